@@ -1,0 +1,172 @@
+"""Stored results and media, keyed by content. Several runs may share one cache."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel
+
+from benchkit import files, process, scratch
+from benchkit.errors import InputError
+from benchkit.schema import FORMAT_VERSION, Record
+
+log = logging.getLogger(__name__)
+
+Shelf = Literal["results", "pairs", "timings", "media", "digests", "tools", "stills"]
+R = TypeVar("R", bound=BaseModel)
+
+
+def key_of(*parts: object) -> str:
+    text = json.dumps(parts, sort_keys=True, default=lambda record: record.model_dump(mode="json"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class _Digest(Record):
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Cache:
+    root: Path
+
+    @classmethod
+    def at(cls, folder: str | Path | None = None) -> "Cache":
+        """Open the cache, check that it can be written, and clear what killed runs left."""
+        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "benchkit"
+        cache = cls(Path(folder or os.environ.get("BENCHKIT_CACHE_DIR") or home).expanduser().absolute())
+        scratch.sweep(cache.root / "tmp")
+        return cache
+
+    def check_writable(self) -> None:
+        try:
+            files.check_writable(self.root / "tmp", folder=True)
+        except InputError as error:
+            raise InputError(f"The cache cannot be used (see --cache-dir). {error}") from error
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        return scratch.folder(self.root / "tmp")
+
+    def lock(self, key: str, *, wait: bool = True) -> AbstractContextManager[bool]:
+        return scratch.locked(scratch.lock_path(self.root / "tmp", key), wait=wait)
+
+    def path(self, shelf: Shelf, key: str, suffix: str = ".json") -> Path:
+        return self.root / shelf / key[:2] / f"{key}{suffix}"
+
+    def get(self, shelf: Shelf, key: str, kind: type[R]) -> R | None:
+        """The entry, or None if it is missing, damaged or from a newer benchkit."""
+        path = self.path(shelf, key)
+        try:
+            entry = json.loads(path.read_bytes())
+            if _is_newer(entry):
+                log.warning(
+                    "%s is in a newer format (%s; this benchkit reads %s). It is left intact and its job "
+                    "is run again. Upgrade benchkit to use it.",
+                    *(path, entry["format_version"], FORMAT_VERSION),
+                )
+                return None
+            if entry["checksum"] != key_of(key, entry["value"]):
+                raise ValueError("checksum")
+            return kind.model_validate(entry["value"])
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError, TypeError):
+            log.warning("The cache entry %s is damaged and will be recomputed.", path)
+            return None
+
+    def put(self, shelf: Shelf, key: str, record: BaseModel) -> None:
+        path = self.path(shelf, key)
+        if _holds_newer(path):
+            return
+        value = record.model_dump(mode="json")
+        entry = {"format_version": FORMAT_VERSION, "checksum": key_of(key, value), "value": value}
+        with self.scratch() as work, files.replacing(path, via=work) as stream:
+            stream.write(json.dumps(entry, allow_nan=False))
+
+    def digest(self, path: Path) -> str:
+        """SHA-256 of a file's content. The file is read only when it has changed since last time."""
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise InputError(f"{path} is not a regular file.")
+        # ctime, unlike mtime, cannot be set back by a copy that preserves dates.
+        key = key_of(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if known := self.get("digests", key, _Digest):
+            return known.sha256
+        with self.lock(key):
+            if known := self.get("digests", key, _Digest):
+                return known.sha256
+            # A write within the same tick of the file system's clock would leave the key unchanged.
+            tick_s = 0.02 if status.st_ctime_ns % 10**9 else 2.0
+            time.sleep(min(tick_s, max(0.0, status.st_ctime + tick_s - time.time())))
+            sha256 = hashlib.sha256()
+            with path.open("rb") as stream:
+                while block := stream.read(1 << 20):
+                    process.raise_if_stopped()
+                    sha256.update(block)
+            self.put("digests", key, _Digest(sha256=sha256.hexdigest()))
+        return sha256.hexdigest()
+
+    def find_media(self, key: str, suffix: str) -> Path | None:
+        """A video made earlier, if it is still the one that was made."""
+        path = self.path("media", key, suffix)
+        made = self.get("media", key, _Digest)
+        return path if made and path.is_file() and self.digest(path) == made.sha256 else None
+
+    def keep_media(self, key: str, draft: Path) -> Path:
+        path = self.path("media", key, draft.suffix)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(path)
+        self.put("media", key, _Digest(sha256=self.digest(path)))
+        return path
+
+    def media(self, key: str, suffix: str, make: Callable[[Path], object]) -> Path:
+        """The video for `key`; `make` writes it to the path it is given if need be."""
+        with self.lock(key):
+            if path := self.find_media(key, suffix):
+                return path
+            with self.scratch() as work:
+                make(work / f"made{suffix}")
+                return self.keep_media(key, work / f"made{suffix}")
+
+    def _files(self, shelf: str) -> Iterator[tuple[Path, os.stat_result]]:
+        # Only names of our own making, so that pruning a wrong --cache-dir harms nothing.
+        for path in (self.root / shelf).glob("??/*"):
+            if re.fullmatch(r"[0-9a-f]{64}\.\w+", path.name):
+                with contextlib.suppress(FileNotFoundError):
+                    yield path, path.stat()
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The number of files and of bytes on each shelf."""
+        found = {shelf: [status.st_size for _, status in self._files(shelf)] for shelf in get_args(Shelf)}
+        return {shelf: (len(sizes), sum(sizes)) for shelf, sizes in found.items()}
+
+    def prune(self, *, older_than_days: float) -> tuple[int, int]:
+        """Remove what was written longer ago than that. Returns the files and bytes removed."""
+        cutoff = time.time() - older_than_days * 86400
+        removed = []
+        for shelf in get_args(Shelf):
+            for path, status in self._files(shelf):
+                if status.st_mtime <= cutoff and not _holds_newer(path.with_suffix(".json")):
+                    path.unlink(missing_ok=True)
+                    removed.append(status.st_size)
+        return len(removed), sum(removed)
+
+
+def _is_newer(entry: Any) -> bool:
+    return entry["format_version"] > FORMAT_VERSION
+
+
+def _holds_newer(path: Path) -> bool:
+    try:
+        return _is_newer(json.loads(path.read_bytes()))
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

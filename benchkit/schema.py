@@ -1,0 +1,141 @@
+"""The records that cross a file or process boundary."""
+
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+# Of cache entries and run folders. Raising it needs a migration, tested on the files in tests/stored.
+FORMAT_VERSION = 1
+
+Backend = Literal["auto", "cpu", "cuda", "sycl", "vulkan", "hip", "metal"]
+BACKENDS: tuple[Backend, ...] = get_args(Backend)
+Mapping = Literal["none", "linear", "cubic", "logistic4"]
+VoteMethod = Literal["mean", "bt500", "p910"]
+Direction = Literal["higher", "lower"]
+Kind = Literal["full-reference", "no-reference", "in-encoder"]
+Status = Literal["ok", "unavailable", "not_applicable", "failed"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class RawFormat(Record):
+    """What a headerless file holds. `assumed` names the fields that nobody stated."""
+
+    width: int = Field(gt=0)
+    height: int = Field(gt=0)
+    pixfmt: str = "yuv420p"
+    fps: float = Field(default=24.0, gt=0)
+    assumed: tuple[str, ...] = ()
+
+
+class Video(Record):
+    path: Path
+    raw: RawFormat | None = None
+
+
+class Alignment(Record):
+    """Frame n of the distorted clip is paired with frame n + `frame_offset` of the reference."""
+
+    frame_offset: int = 0
+    trim: bool = False
+    frame_limit: int | None = Field(default=None, gt=0)
+
+
+class Pair(Record):
+    """A distorted video and, unless only no-reference predictors are to see it, its reference."""
+
+    dis: Video
+    ref: Video | None = None
+    alignment: Alignment = Alignment()
+
+
+class Stream(Record):
+    """A video as its first decoded frame shows it. The size is after rotation."""
+
+    width: int
+    height: int
+    pixfmt: str
+    fps: float | None
+    codec: str
+    sar: float = 1.0
+    range: Literal["tv", "pc"] = "tv"
+    matrix: str | None = None
+    transfer: str | None = None
+    scan: str = "progressive"
+    rotation: int = 0
+
+
+class Plan(Record):
+    """The common format to which both sides of a pair are brought."""
+
+    dis: Stream
+    ref: Stream | None
+    width: int
+    height: int
+    pixfmt: str
+    fps: float
+    range: Literal["tv", "pc"]
+    conversions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class CheckedPair(Plan):
+    """A plan whose videos decoded whole into `frames` paired frames."""
+
+    frames: int
+
+
+class Machine(Record):
+    host: str
+    cpu: str
+    cores: int
+    system: str
+
+
+class Usage(Record):
+    wall_s: float
+    cpu_s: float | None = None
+    peak_mb: float | None = None
+
+    def then(self, other: "Usage") -> "Usage":
+        """The cost of this step followed by another."""
+        cpu_s = None if self.cpu_s is None or other.cpu_s is None else self.cpu_s + other.cpu_s
+        peak_mb = max(self.peak_mb or 0, other.peak_mb or 0) or None
+        return Usage(wall_s=self.wall_s + other.wall_s, cpu_s=cpu_s, peak_mb=peak_mb)
+
+
+class Scores(Record):
+    """What a predictor said about one clip."""
+
+    score: float
+    frame_idx: list[int] = []
+    frame_scores: list[float] = []
+    params: int | None = None
+    gflops: float | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Result(Scores):
+    """One (clip, wrapper) job. `measured` is the job as it ran; `cost` is the competitor alone."""
+
+    competitor: str
+    identity: dict[str, str]
+    pair: CheckedPair
+    measured: Usage
+    cost: Usage
+    cost_method: str
+    machine: Machine
+    versions: dict[str, str]
+    backend_requested: Backend | None = None
+    backend_used: Backend | None = None
+
+
+def first_problem(error: ValidationError) -> str:
+    """`frames[3].frame_idx: Input should be a valid integer (got 'x')`, for the first bad field."""
+    problem = error.errors()[0]
+    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    got = "" if problem["type"] == "missing" else f" (got {repr(problem['input'])[:80]})"
+    return f"{field or 'top level'}: {problem['msg'].removeprefix('Value error, ')}{got}"

@@ -1,0 +1,1 @@
+"""Probing, pairing, checking and measuring video, all through ffmpeg as a subprocess."""

@@ -1,0 +1,131 @@
+"""Pixel formats, and the geometry of headerless video."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from benchkit.errors import RefusedError
+from benchkit.schema import RawFormat, Video, first_problem
+
+RAW_SUFFIXES = (".yuv", ".raw")
+
+# Luma samples per chroma sample, across and down.
+_SUBSAMPLING = {"410": (4, 4), "411": (4, 1), "420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1)}
+_PACKED = {
+    "nv12": ("420", 8),
+    "nv21": ("420", 8),
+    "p010le": ("420", 10),
+    "uyvy422": ("422", 8),
+    "yuyv422": ("422", 8),
+}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    chroma: str
+    depth: int
+
+    @classmethod
+    def of(cls, pixfmt: str, role: str = "video") -> "Sampling":
+        if planar := re.fullmatch(r"yuv[ja]?(410|411|420|422|440|444)p(?:(9|1[0246])[lb]e)?", pixfmt):
+            return cls(planar[1], int(planar[2] or 8))
+        if pixfmt in _PACKED:
+            return cls(*_PACKED[pixfmt])
+        if re.search("rgb|bgr|gbr|pal8", pixfmt):
+            raise RefusedError(
+                f"The {role} is RGB ({pixfmt}), and a score would depend on a guessed colour matrix. "
+                "Use the YUV frames that the encoder was given."
+            )
+        if re.match("gray|ya[0-9]|mono", pixfmt):
+            raise RefusedError(
+                f"The {role} is grey ({pixfmt}), and a score would depend on a guessed range. "
+                "Use the YUV frames that the encoder was given."
+            )
+        raise RefusedError(f"The {role} has the unsupported pixel format {pixfmt!r}; use planar YUV.")
+
+    @classmethod
+    def holding(cls, *samplings: "Sampling") -> "Sampling":
+        """The smallest format that libvmaf reads and that loses nothing from any of `samplings`."""
+        across, down = (min(_SUBSAMPLING[s.chroma][axis] for s in samplings) for axis in (0, 1))
+        deepest = max(s.depth for s in samplings)
+        chroma = "444" if across == 1 else "422" if down == 1 else "420"
+        return cls(chroma, next(depth for depth in (8, 10, 12, 16) if depth >= deepest))
+
+    @property
+    def pixfmt(self) -> str:
+        return f"yuv{self.chroma}p" + (f"{self.depth}le" if self.depth > 8 else "")
+
+    def frame_bytes(self, width: int, height: int) -> int:
+        across, down = _SUBSAMPLING[self.chroma]
+        samples = width * height + 2 * -(-width // across) * -(-height // down)
+        return samples * (2 if self.depth > 8 else 1)
+
+
+def full_pixfmt(text: str) -> str:
+    """ffmpeg's name for a format that may be written as `420`, `420p10` or `yuv420p10`."""
+    if short := re.fullmatch(r"(?:yuv|i)?(4[0-4][0-4])p?(8|9|1[0246])?(?:le)?", text.strip().lower()):
+        return Sampling(short[1], int(short[2] or 8)).pixfmt
+    return text.strip().lower()
+
+
+def _stated(name: str, pattern: str, what: str) -> str | None:
+    found = sorted(set(re.findall(rf"(?:^|[_.\- ]){pattern}(?=$|[_.\- ])", name.lower())))
+    if len(found) > 1:
+        raise RefusedError(f"The name {name!r} states more than one {what}: {' and '.join(found)}.")
+    return found[0] if found else None
+
+
+def size_in(name: str) -> tuple[int, int] | None:
+    size = _stated(name, r"(\d+x\d+)p?", "size")
+    return (int(size.split("x")[0]), int(size.split("x")[1])) if size else None
+
+
+def pixfmt_in(name: str) -> str | None:
+    whole = _stated(name, r"(yuv4[024]{2}p(?:9|1[0246])(?:le)?|nv12|nv21|p010le)", "pixel format")
+    depth = _stated(name, r"(8|1[0246])-?bits?", "bit depth")
+    chroma = _stated(name, r"(?:yuv|i|p)?(42[02]|444)", "chroma format")
+    chroma = chroma or _stated(name, r"yuv(42[02]|444)p", "chroma format")
+    if whole:
+        return full_pixfmt(whole)
+    return Sampling(chroma or "420", int(depth or 8)).pixfmt if depth or chroma else None
+
+
+def fps_in(name: str) -> float | None:
+    rate = _stated(name, r"(\d+(?:\.\d+)?)fps", "frame rate")
+    return float(rate) if rate else None
+
+
+def locate(
+    path: str | Path,
+    *,
+    width: int | None = None,
+    height: int | None = None,
+    pixfmt: str | None = None,
+    fps: float | None = None,
+) -> Video:
+    """A video file. A raw one takes its geometry from the arguments, else from its name."""
+    path = Path(path).absolute()
+    if path.suffix.lower() not in RAW_SUFFIXES:
+        return Video(path=path)
+    size = (width, height) if width is not None and height is not None else size_in(path.stem)
+    if size is None:
+        raise RefusedError(
+            f"{path.name} is raw video of unknown size. Give its width and height, "
+            "or put _WxH in its name; a size is never guessed."
+        )
+    pixfmt = full_pixfmt(pixfmt) if pixfmt else pixfmt_in(path.stem)
+    fps = fps_in(path.stem) if fps is None else fps
+    assumed = tuple(name for name, value in (("pixfmt", pixfmt), ("fps", fps)) if value is None)
+    try:
+        raw = RawFormat(
+            width=size[0],
+            height=size[1],
+            pixfmt=pixfmt or "yuv420p",
+            fps=24.0 if fps is None else fps,
+            assumed=assumed,
+        )
+    except ValidationError as error:
+        raise RefusedError(f"{path.name}: {first_problem(error)}") from error
+    return Video(path=path, raw=raw)

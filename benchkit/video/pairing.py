@@ -1,0 +1,194 @@
+"""Bringing two videos to one format, frame by frame, and what their headers say against doing so."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from benchkit.errors import RefusedError
+from benchkit.schema import Alignment, Pair, Plan, Stream, Video
+from benchkit.video.formats import Sampling
+from benchkit.video.probe import probe
+
+# Part of every cache key. Raise it when a change under benchkit/video can change a score or a warning.
+RECIPE_VERSION = 1
+
+Side = Literal["dis", "ref"]
+ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
+
+_SMALLEST_SIDE = 33
+_HDR = {"smpte2084": "PQ", "arib-std-b67": "HLG"}
+_RANGES = {"tv": "limited", "pc": "full"}
+_SAME_MATRIX = {"bt470bg": "smpte170m"}  # Two names for BT.601.
+
+
+def sides(pair: Pair) -> dict[Side, Video]:
+    """The pair's videos in ffmpeg's input order."""
+    return {"dis": pair.dis, "ref": pair.ref} if pair.ref else {"dis": pair.dis}
+
+
+def names(pair: Pair) -> list[str]:
+    return [f"the {ROLES[side]} {video.path.name}" for side, video in sides(pair).items()]
+
+
+def _size(stream: Stream) -> str:
+    return f"{stream.width}x{stream.height}"
+
+
+def plan(pair: Pair) -> Plan:
+    """Decide the conversions, or refuse the pair. Reads only the first frame of each video."""
+    streams = {side: probe(video, ROLES[side]) for side, video in sides(pair).items()}
+    dis, ref = streams["dis"], streams.get("ref")
+    lead = ref or dis
+    common = Sampling.holding(*(Sampling.of(stream.pixfmt, ROLES[side]) for side, stream in streams.items()))
+    if min(lead.width, lead.height) < _SMALLEST_SIDE:
+        raise RefusedError(
+            f"The frames are too small: {_size(lead)}, and each side must be over "
+            f"{_SMALLEST_SIDE - 1} pixels. libvmaf crashes or is unreliable at this size."
+        )
+    warnings = [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)] if ref else []
+    warnings += _hdr_warnings(dis, lead)
+    conversions = [
+        f"{ROLES[side]}: {step}"
+        for side, video in sides(pair).items()
+        for step in _conversions(video, streams[side], lead, common)
+    ]
+    return Plan(
+        dis=dis,
+        ref=ref,
+        width=lead.width,
+        height=lead.height,
+        pixfmt=common.pixfmt,
+        fps=lead.fps or dis.fps or 24.0,
+        range=lead.range,
+        conversions=(*conversions, *_alignment_steps(pair.alignment)),
+        warnings=tuple(warnings),
+    )
+
+
+def _same_shape(dis: Stream, ref: Stream, *, displayed: bool) -> bool:
+    """Whether one is a scaled copy of the other, allowing for rounding to even sizes."""
+    dis_aspect, ref_aspect = (s.width / s.height * (s.sar if displayed else 1) for s in (dis, ref))
+    return abs(dis_aspect / ref_aspect - 1) < 2 / min(max(s.width, s.height) for s in (dis, ref))
+
+
+def _shape_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
+    if not _same_shape(dis, ref, displayed=True):
+        shapes = [f"{_size(s)} (aspect {s.width / s.height * s.sar:.3f})" for s in (dis, ref)]
+        if not _same_shape(dis, ref, displayed=False):
+            raise RefusedError(
+                f"The aspect ratios differ: the distorted clip is {shapes[0]} and the reference "
+                f"{shapes[1]}. One was cropped, padded or rotated, and stretching it would be wrong."
+            )
+        yield (
+            f"The pixel aspect tags differ: the distorted clip is {shapes[0]} and the reference "
+            f"{shapes[1]}. The stored pixels were compared."
+        )
+    elif 0 < max(abs(dis.width - ref.width), abs(dis.height - ref.height)) <= 2:
+        yield (
+            f"The sizes nearly match ({_size(dis)} against the reference's {_size(ref)}). The distorted "
+            "clip was scaled; if it was really cropped or padded, the score is too low."
+        )
+
+
+def _tag_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
+    if dis.fps and ref.fps and abs(dis.fps / ref.fps - 1) > 0.005:
+        yield (
+            f"The frame rates differ: {dis.fps:.5g} fps against the reference's {ref.fps:.5g}. "
+            "Frames were paired by position."
+        )
+    matrices = {_SAME_MATRIX.get(s.matrix, s.matrix) for s in (dis, ref) if s.matrix}
+    if len(matrices) > 1:
+        yield (
+            f"The colour matrix tags differ: {dis.matrix} against the reference's {ref.matrix}. "
+            "The samples were compared unconverted."
+        )
+    # A quarter turn that was lost changes the shape and is refused; a half turn is invisible in headers.
+    if (dis.rotation - ref.rotation) % 360 == 180 or (
+        dis.rotation != ref.rotation and ref.width == ref.height
+    ):
+        yield (
+            f"The rotation flags differ: {dis.rotation} degrees against the reference's {ref.rotation}. "
+            "Both were applied; if the encoder dropped the flag without turning the pixels, "
+            "the score is wrong."
+        )
+    if dis.scan != ref.scan:
+        yield (
+            f"The field orders differ: the distorted clip is {dis.scan} and the reference {ref.scan}. "
+            "The score includes the effect of any deinterlacer."
+        )
+
+
+def _hdr_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
+    hdr = _HDR.get(ref.transfer or "") or _HDR.get(dis.transfer or "")
+    if not hdr:
+        return
+    if dis.transfer and ref.transfer and dis.transfer != ref.transfer:
+        raise RefusedError(
+            f"HDR ({hdr}) against another transfer function: the distorted clip is {dis.transfer} and "
+            f"the reference {ref.transfer}. Their sample values cannot be compared."
+        )
+    yield f"The video is HDR ({hdr}). Its samples were scored as they are, by metrics made for SDR."
+
+
+def _conversions(video: Video, stream: Stream, lead: Stream, common: Sampling) -> Iterator[str]:
+    own = Sampling.of(stream.pixfmt)
+    if video.raw and video.raw.assumed:
+        values = {"pixfmt": "8-bit yuv420p", "fps": "24 fps"}
+        yield f"raw, assumed {' and '.join(values[field] for field in video.raw.assumed)} (not stated)"
+    if stream.rotation:
+        yield f"rotated by its flag of {stream.rotation} degrees"
+    if _size(stream) != _size(lead):
+        yield f"scaled from {_size(stream)} to {_size(lead)} (bicubic)"
+    if stream.range != lead.range:
+        yield f"range converted from {_RANGES[stream.range]} to {_RANGES[lead.range]}"
+    if own.depth != common.depth:
+        yield f"depth raised from {own.depth} to {common.depth} bits"
+    if own.chroma != common.chroma:
+        yield f"chroma upsampled from {':'.join(own.chroma)} to {':'.join(common.chroma)} (bicubic)"
+
+
+def _alignment_steps(alignment: Alignment) -> Iterator[str]:
+    if offset := alignment.frame_offset:
+        yield f"{ROLES['ref' if offset > 0 else 'dis']}: first {abs(offset)} skipped (frame offset {offset})"
+    if alignment.frame_limit:
+        yield f"at most {alignment.frame_limit} frames scored (frame limit)"
+
+
+def skipped(side: Side, alignment: Alignment) -> int:
+    return max(0, alignment.frame_offset if side == "ref" else -alignment.frame_offset)
+
+
+def chain(side: Side, plan: Plan, alignment: Alignment, limit: int | None = None) -> str:
+    """The filters that number one side's frames and convert them to the plan's format.
+
+    Frames are numbered because ffmpeg otherwise pairs them by timestamp. The matrix tag is dropped
+    because ffmpeg otherwise converts samples when only one side has it.
+    """
+    stream = plan.ref if side == "ref" and plan.ref else plan.dis
+    start, count = skipped(side, alignment), limit or alignment.frame_limit
+    end = f":end_frame={start + count}" if count else ""
+    trim = f"trim=start_frame={start}{end}," if start or count else ""
+    return (
+        f"{trim}settb=1/25,setpts=N,setparams=colorspace=unknown,"
+        f"scale={plan.width}:{plan.height}:flags=bicubic:in_range={stream.range}:out_range={plan.range},"
+        f"format={plan.pixfmt}"
+    )
+
+
+def paired_frames(dis: int, ref: int, alignment: Alignment) -> int:
+    """How many frames are scored, given how many each side decoded after its skipped ones."""
+    if min(dis, ref) == 0:
+        raise RefusedError(
+            f"No frames to pair: the distorted clip has {dis} and the reference {ref} "
+            f"at frame offset {alignment.frame_offset}."
+        )
+    # An offset between equally long clips leaves that many frames over at the other one's end.
+    left_by_offset = dis - ref == alignment.frame_offset
+    if dis != ref and not alignment.trim and not left_by_offset:
+        where = f" at frame offset {alignment.frame_offset}" if alignment.frame_offset else ""
+        where += f" within the limit of {alignment.frame_limit}" if alignment.frame_limit else ""
+        raise RefusedError(
+            f"The frame counts differ: the distorted clip has {dis} frames and the reference {ref}{where}. "
+            "Frames were dropped or added, or a file is truncated. If you know how they line up, "
+            "give --frame-offset or --trim."
+        )
+    return min(dis, ref)
