@@ -22,7 +22,7 @@ from benchkit.schema import FORMAT_VERSION, Record
 
 log = logging.getLogger(__name__)
 
-Shelf = Literal["results", "pairs", "timings", "media", "digests", "tools", "stills"]
+Shelf = Literal["results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos"]
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -41,7 +41,7 @@ class Cache:
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
-        """Open the cache, check that it can be written, and clear what killed runs left."""
+        """Open the cache and clear what killed runs left."""
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "benchkit"
         cache = cls(Path(folder or os.environ.get("BENCHKIT_CACHE_DIR") or home).expanduser().absolute())
         scratch.sweep(cache.root / "tmp")

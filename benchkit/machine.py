@@ -26,6 +26,4 @@ def this_machine() -> Machine:
     with contextlib.suppress(OSError):
         if found := re.search(r"^model name\s*: (.+)$", Path("/proc/cpuinfo").read_text(), re.M):
             cpu = found[1]
-    return Machine(
-        host=platform.node(), cpu=cpu, cores=cores(), system=f"{platform.system()} {platform.machine()}"
-    )
+    return Machine(host=platform.node(), cpu=cpu, cores=cores(), system=f"{platform.system()} {platform.machine()}")

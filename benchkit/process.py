@@ -8,12 +8,12 @@ import selectors
 import signal
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import psutil
 
@@ -26,7 +26,12 @@ _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 # Its stdin closes without a line only when benchkit dies, even by SIGKILL; the tool then dies too.
 _WATCHDOG = 'read -r _ || kill -s KILL -- "-$1"'
 
-_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
+
+class Flag(Protocol):
+    def is_set(self) -> bool: ...
+
+
+_stops: ContextVar[tuple[Flag, ...]] = ContextVar("stops", default=())
 
 
 class Cancelled(BaseException):
@@ -34,7 +39,7 @@ class Cancelled(BaseException):
 
 
 @contextlib.contextmanager
-def stop_on(event: threading.Event) -> Iterator[None]:
+def stop_on(event: Flag) -> Iterator[None]:
     """Tools started in this context are killed, and `Cancelled` is raised, once `event` is set."""
     token = _stops.set((*_stops.get(), event))
     try:
@@ -132,7 +137,7 @@ class _Output:
             key.data.extend(chunk)
             del key.data[:-KEPT_BYTES]
             if self.on_stderr and key.data is self.stderr:
-                *lines, self.partial = (self.partial[-4096:] + (chunk or b"\n")).split(b"\n")
+                *lines, self.partial = re.split(rb"[\r\n]", self.partial[-4096:] + (chunk or b"\n"))
                 for line in filter(None, lines):
                     self.on_stderr(line.decode(errors="replace"))
         return bool(ready)

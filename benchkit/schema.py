@@ -1,9 +1,11 @@
 """The records that cross a file or process boundary."""
 
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from benchkit.errors import InputError, explain
 
 # Of cache entries and run folders. Raising it needs a migration, tested on the files in tests/stored.
 FORMAT_VERSION = 1
@@ -15,10 +17,32 @@ VoteMethod = Literal["mean", "bt500", "p910"]
 Direction = Literal["higher", "lower"]
 Kind = Literal["full-reference", "no-reference", "in-encoder"]
 Status = Literal["ok", "unavailable", "not_applicable", "failed"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Stored(Record):
+    """A JSON file in a run folder."""
+
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            text = path.read_bytes()
+            if (version := Stored.model_validate_json(text).format_version) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} is in a newer format ({version}; this benchkit reads {FORMAT_VERSION}). "
+                    "Upgrade benchkit to open it."
+                )
+            return cls.model_validate_json(text)
+        except OSError as error:
+            raise InputError(f"Cannot open the run folder: {explain(error)}") from error
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: {first_problem(error)}.") from error
 
 
 class RawFormat(Record):
@@ -66,6 +90,7 @@ class Stream(Record):
     transfer: str | None = None
     scan: str = "progressive"
     rotation: int = 0
+    claimed_frames: int | None = None  # From the header; good enough to order jobs and no more.
 
 
 class Plan(Record):
@@ -80,6 +105,10 @@ class Plan(Record):
     range: Literal["tv", "pc"]
     conversions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    @property
+    def matrix(self) -> str | None:
+        return (self.ref.matrix if self.ref else None) or self.dis.matrix
 
 
 class CheckedPair(Plan):

@@ -70,6 +70,10 @@ def build(cache: Cache) -> Build:
     return found
 
 
+def lacks(filter_name: str) -> str:
+    return f"{executable()} has no {filter_name} filter. Unset BENCHKIT_FFMPEG, or set it to a build that has."
+
+
 def rate(fps: float) -> str:
     exact = Fraction(fps).limit_denominator(1001)
     return f"{exact.numerator}/{exact.denominator}"
@@ -92,12 +96,7 @@ class Ran:
 
 
 def run(
-    args: Sequence[str],
-    *,
-    cwd: Path,
-    inputs: Sequence[str] = (),
-    threads: int = 1,
-    timeout_s: float | None = None,
+    args: Sequence[str], *, cwd: Path, inputs: Sequence[str] = (), threads: int = 1, timeout_s: float | None = None
 ) -> Ran:
     """Run ffmpeg in `cwd` and accept no error, even one that it conceals and exits 0 on.
 

@@ -9,17 +9,9 @@ from pydantic import ValidationError
 from benchkit.errors import RefusedError
 from benchkit.schema import RawFormat, Video, first_problem
 
-RAW_SUFFIXES = (".yuv", ".raw")
-
 # Luma samples per chroma sample, across and down.
 _SUBSAMPLING = {"410": (4, 4), "411": (4, 1), "420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1)}
-_PACKED = {
-    "nv12": ("420", 8),
-    "nv21": ("420", 8),
-    "p010le": ("420", 10),
-    "uyvy422": ("422", 8),
-    "yuyv422": ("422", 8),
-}
+_PACKED = {"nv12": ("420", 8), "nv21": ("420", 8), "p010le": ("420", 10), "uyvy422": ("422", 8), "yuyv422": ("422", 8)}
 
 
 @dataclass(frozen=True)
@@ -97,6 +89,10 @@ def fps_in(name: str) -> float | None:
     return float(rate) if rate else None
 
 
+def is_raw(path: Path) -> bool:
+    return path.suffix.lower() in (".yuv", ".raw")
+
+
 def locate(
     path: str | Path,
     *,
@@ -107,7 +103,7 @@ def locate(
 ) -> Video:
     """A video file. A raw one takes its geometry from the arguments, else from its name."""
     path = Path(path).absolute()
-    if path.suffix.lower() not in RAW_SUFFIXES:
+    if not is_raw(path):
         return Video(path=path)
     size = (width, height) if width is not None and height is not None else size_in(path.stem)
     if size is None:
@@ -120,11 +116,7 @@ def locate(
     assumed = tuple(name for name, value in (("pixfmt", pixfmt), ("fps", fps)) if value is None)
     try:
         raw = RawFormat(
-            width=size[0],
-            height=size[1],
-            pixfmt=pixfmt or "yuv420p",
-            fps=24.0 if fps is None else fps,
-            assumed=assumed,
+            width=size[0], height=size[1], pixfmt=pixfmt or "yuv420p", fps=24.0 if fps is None else fps, assumed=assumed
         )
     except ValidationError as error:
         raise RefusedError(f"{path.name}: {first_problem(error)}") from error

@@ -58,13 +58,7 @@ def _decode(
 
 
 def measure(
-    pair: Pair,
-    plan: Plan,
-    metrics: Sequence[Metric],
-    work: Path,
-    *,
-    threads: int = 1,
-    timeout_s: float | None = None,
+    pair: Pair, plan: Plan, metrics: Sequence[Metric], work: Path, *, threads: int = 1, timeout_s: float | None = None
 ) -> Measured:
     """Decode the pair in the folder `work`. Raises `RefusedError` rather than give a misleading score."""
     videos = pairing.sides(pair)
@@ -83,9 +77,7 @@ def measure(
             f"and {counts[-1]} in the reference"
         )
     if ran.changed_midway:
-        conversions.append(
-            f"size or format changes midway: every frame scaled to {plan.width}x{plan.height} (bicubic)"
-        )
+        conversions.append(f"size or format changes midway: every frame scaled to {plan.width}x{plan.height} (bicubic)")
     warnings += suspicions.find(pair, plan, work, frames)
     found = {"frames": frames, "conversions": conversions, "warnings": warnings}
     return Measured(CheckedPair.model_validate(plan.model_dump() | found), logs, ran.usage)

@@ -102,9 +102,7 @@ def _tag_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
             "The samples were compared unconverted."
         )
     # A quarter turn that was lost changes the shape and is refused; a half turn is invisible in headers.
-    if (dis.rotation - ref.rotation) % 360 == 180 or (
-        dis.rotation != ref.rotation and ref.width == ref.height
-    ):
+    if (dis.rotation - ref.rotation) % 360 == 180 or (dis.rotation != ref.rotation and ref.width == ref.height):
         yield (
             f"The rotation flags differ: {dis.rotation} degrees against the reference's {ref.rotation}. "
             "Both were applied; if the encoder dropped the flag without turning the pixels, "
@@ -192,3 +190,9 @@ def paired_frames(dis: int, ref: int, alignment: Alignment) -> int:
             "give --frame-offset or --trim."
         )
     return min(dis, ref)
+
+
+def workload(stream: Stream, frame_limit: int | None) -> float:
+    """Roughly how many pixels a video holds, for starting the long jobs first."""
+    frames = stream.claimed_frames or 250
+    return stream.width * stream.height * min(frames, frame_limit or frames)

@@ -39,7 +39,14 @@ def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
             f"{size / frame_bytes:.2f} frames). The size or format is wrong, or the file is truncated."
         )
     fps = None if "fps" in raw.assumed else raw.fps
-    return Stream(width=raw.width, height=raw.height, pixfmt=raw.pixfmt, fps=fps, codec="rawvideo")
+    return Stream(
+        width=raw.width,
+        height=raw.height,
+        pixfmt=raw.pixfmt,
+        fps=fps,
+        codec="rawvideo",
+        claimed_frames=size // frame_bytes,
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -62,14 +69,17 @@ def _decoded(video: Video, role: str, _version: object) -> Stream:
         found = re.search(rf"{label}:(\S+)", info)
         return found[1] if found and found[1] not in ("unknown", "reserved") else None
 
-    fps = re.search(r"config in .*frame_rate: ([1-9]\d*)/([1-9]\d*)", info)
+    rate = re.search(r"config in .*frame_rate: ([1-9]\d*)/([1-9]\d*)", info)
+    fps = int(rate[1]) / int(rate[2]) if rate else None
+    clock = re.search(r"^  Duration: (\d+):(\d+):([\d.]+)", done.stderr, re.M)
+    seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) if clock else None
     codec = re.search(r"^  Stream #0:\d+ -> #0:0 \((\w+)", done.stderr, re.M)
     turned = re.search(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", done.stderr, re.M)
     return Stream(
         width=int(frame[4]),
         height=int(frame[5]),
         pixfmt=frame[1],
-        fps=int(fps[1]) / int(fps[2]) if fps else None,
+        fps=fps,
         codec=codec[1] if codec else "unknown",
         sar=int(frame[2]) / int(frame[3]) if int(frame[2]) and int(frame[3]) else 1.0,
         range="pc" if tag("color_range") == "pc" or frame[1].startswith("yuvj") else "tv",
@@ -77,4 +87,5 @@ def _decoded(video: Video, role: str, _version: object) -> Stream:
         transfer=tag("color_trc"),
         scan=_SCANS[frame[6]],
         rotation=round(float(turned[1])) % 360 if turned else 0,
+        claimed_frames=round(seconds * fps) if seconds and fps else None,
     )

@@ -1,0 +1,47 @@
+"""What the shipped Python adapters share: the protocol's flags, its exit codes and its payload.
+
+Only the standard library is imported here, because an adapter's start-up counts as its cost.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from benchkit.errors import BenchkitError, explain
+
+
+def parser(key: str) -> argparse.ArgumentParser:
+    flags = argparse.ArgumentParser(prog=f"{key}/run.sh", allow_abbrev=False)
+    flags.add_argument("--dis", type=Path, required=True)
+    flags.add_argument("--ref", type=Path)
+    flags.add_argument("--width", type=int, required=True)
+    flags.add_argument("--height", type=int, required=True)
+    flags.add_argument("--fps", type=float, default=24.0)
+    flags.add_argument("--pixfmt", default="yuv420p")
+    flags.add_argument("--out", type=Path, required=True)
+    return flags
+
+
+def payload(
+    key: str, frames: Iterable[float], metadata: dict[str, object], **summary: float | None
+) -> dict[str, object]:
+    rows = [{"frame_idx": n, "predicted_vmaf_or_mos": float(value)} for n, value in enumerate(frames)]
+    return {"frames": rows, "summary": {"competitor": key, **summary}, "metadata": metadata}
+
+
+def main(
+    flags: argparse.ArgumentParser,
+    score: Callable[[argparse.Namespace], object],
+    probe: Callable[[], object] | None = None,
+) -> None:
+    try:
+        if probe and sys.argv[1:] == ["--probe"]:
+            print(json.dumps(probe(), default=str))
+        else:
+            args = flags.parse_args()
+            args.out.write_text(json.dumps(score(args), allow_nan=False))
+    except (BenchkitError, OSError) as error:
+        print(explain(error), file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))

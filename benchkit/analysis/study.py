@@ -1,0 +1,105 @@
+"""The analysis of a whole run: a comparison for each data set, since scales are never pooled."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.sample import select
+from benchkit.corpora.manifest import Corpus, tidy
+from benchkit.options import Options
+from benchkit.running.record import Run
+from benchkit.tabular import labels
+from benchkit.tabular.tables import few, find_name
+
+_WHOLE = ("n_clips", "n_sources", "n_failed", "params")
+
+
+def _strict(name: str, value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, float):
+        return None if not math.isfinite(value) else int(value) if name in _WHOLE else value
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _relabelled(run: Run, options: Options) -> Run:
+    """The run with `--labels` joined, unless it was made with them."""
+    made_with = Options.of(**run.corpus.info.options)
+    if options.labels is None or (options.labels, options.votes) == (made_with.labels, made_with.votes):
+        return run
+    clips, notes = labels.join(
+        run.corpus.clips, labels.read_labels(options.labels, options.votes, options.target), options.target
+    )
+    info = run.corpus.info.model_copy(update={"notes": [*run.corpus.info.notes, *notes]})
+    return replace(run, corpus=Corpus(tidy(clips)[clips.columns], info))
+
+
+@dataclass(frozen=True)
+class Analysis:
+    run: Run
+    options: Options
+    comparisons: list[Comparison]
+
+    @classmethod
+    def of(cls, run: Run, options: Options) -> "Analysis":
+        run = _relabelled(run, options)
+        clips = run.corpus.clips
+        apart = (
+            "dataset" in clips and clips["dataset"].nunique() > 1 and find_name(options.group or "", clips) != "dataset"
+        )
+        parts = clips.groupby("dataset", sort=False) if apart else [(None, clips)]
+        return cls(run, options, [Comparison(run, options, select(run, part, name, options)) for name, part in parts])
+
+    @property
+    def exit_code(self) -> int:
+        return self.run.info.exit_code
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self.run.scores
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The rows of every data set."""
+        return pd.DataFrame(self.rows())
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The contents of summary.json."""
+        rows = []
+        for comparison in self.comparisons:
+            named = {} if comparison.sample.dataset is None else {"dataset": comparison.sample.dataset}
+            rows += [named | {k: _strict(k, v) for k, v in row.items()} for row in comparison.table.to_dict("records")]
+        return rows
+
+    def command(self) -> str:
+        """What reproduces this analysis."""
+        return Options.of(**self.run.info.options | self.options.chosen() | {"out": None}).command()
+
+    def notes(self) -> list[str]:
+        return [*self.run.corpus.info.notes, *self.run.info.notes]
+
+    def _messages(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
+        for message, alike in rows.fillna({"message": "No reason is recorded."}).groupby("message", sort=False):
+            clips = alike["clip"].unique()
+            where = "every clip" if len(clips) == len(self.run.corpus.clips) > 1 else few(clips, 3)
+            yield few(alike["competitor"].unique(), 12), where, message
+
+    def unscored(self) -> list[str]:
+        """A line for each reason why jobs gave no score, and for each file that was passed over."""
+        words = {"unavailable": "is unavailable for", "failed": "failed on", "not_applicable": "does not apply to"}
+        lines = [
+            f"{who} {verb} {where}: {message}".replace("unavailable for every clip", "unavailable")
+            for status, verb in words.items()
+            for who, where, message in self._messages(self.scores[self.scores["status"] == status])
+        ]
+        return lines + [f"Passed over {path}: {reason}" for path, reason in self.run.corpus.info.skipped.items()]
+
+    def suspicions(self) -> list[str]:
+        """The warnings of the pair checks, for clips that were scored all the same."""
+        warned = self.scores[(self.scores["status"] == "ok") & self.scores["message"].notna()]
+        return [f"{where}: {message}" for _, where, message in self._messages(warned)]

@@ -1,0 +1,41 @@
+"""What a baseline's run.sh runs. In a corpus run the same metric joins the pair's shared pass instead."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from benchkit import adapter, registry
+from benchkit.errors import InputError
+from benchkit.schema import Pair
+from benchkit.video import pairing
+from benchkit.video.formats import locate
+from benchkit.video.measure import Measured, measure
+from benchkit.video.metrics import Metric
+
+
+def measure_flags(args: argparse.Namespace, metric: Metric, work: Path) -> Measured:
+    """Check and measure the pair that a wrapper's flags name."""
+    if args.ref is None:
+        raise InputError("This is a full-reference wrapper: --ref is required.")
+    geometry = {"width": args.width, "height": args.height, "pixfmt": args.pixfmt, "fps": args.fps}
+    pair = Pair(dis=locate(args.dis, **geometry), ref=locate(args.ref, **geometry))
+    return measure(pair, pairing.plan(pair), [metric], work)
+
+
+def main(folder: Path) -> None:
+    def score(args: argparse.Namespace) -> object:
+        metric = registry.declared(folder).ffmpeg
+        if metric is None:
+            raise InputError(f"{folder / 'wrapper.toml'} has no [ffmpeg] table.")
+        with tempfile.TemporaryDirectory() as work:
+            measured = measure_flags(args, metric, Path(work))
+            scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
+        metadata = scores.metadata | {"warnings": measured.pair.warnings}
+        return adapter.payload(folder.name, scores.frame_scores, metadata, score=scores.score)
+
+    adapter.main(adapter.parser(folder.name), score)
+
+
+if __name__ == "__main__":
+    main(Path(os.environ["BENCHKIT_WRAPPER"]).resolve())

@@ -1,0 +1,272 @@
+"""The `benchkit` command. Results go to stdout; progress and messages to stderr."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+from benchkit import __version__, api, files, terminal
+from benchkit.cache import Cache
+from benchkit.errors import BenchkitError, InputError, explain
+from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
+from benchkit.schema import BACKENDS
+
+if TYPE_CHECKING:
+    from benchkit.analysis.study import Analysis
+
+Args = argparse.Namespace
+_METAVARS = {
+    "DIR": "bvi_dvc_root netflix_public_root wrappers_dir cache_dir out",
+    "FILE": "labels",
+    "TABLE": "scores",
+    "KEY": "competitors",
+    "NAME": "target",
+    "COLUMN": "group by metrics lower_is_better same_scale",
+    "SECONDS": "timeout",
+    "ADDRESS": "scheduler",
+}
+
+
+def _say(*lines: object) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)
+
+
+def _options(args: Args) -> dict[str, Any]:
+    return {name: value for name, value in vars(args).items() if name in Options.model_fields}
+
+
+def _check_outputs(args: Args, *outputs: Path | None) -> None:
+    inputs = [Path(path) for name in ("corpus", "labels", "scores") if (path := getattr(args, name, None))]
+    for path in filter(None, outputs):
+        if path.is_file() and any(given.exists() and path.samefile(given) for given in inputs):
+            raise InputError(f"Cannot write {path}: it is also an input.")
+        files.check_writable(path)
+
+
+def _show(analysis: Analysis, out_json: Path | None, rows: list[dict[str, Any]]) -> None:
+    print(terminal.tables(analysis), flush=True)
+    _say(*terminal.remarks(analysis))
+    if out_json:
+        files.write_json(out_json, rows)
+
+
+def _compare(args: Args) -> int:
+    _check_outputs(args, args.out_json, args.out_scores, args.out_jsonl)
+    options = _options(args)
+    run = api.run(**options)
+    if args.out_scores:
+        run.write_scores(args.out_scores)
+    if args.out_jsonl:
+        run.write_jsonl(args.out_jsonl)
+    analysis = api.analyze(run, **options)
+    means = ("plcc", "srocc", "rmse")  # external-bench's readers expect these names.
+    _show(analysis, args.out_json, [row | {f"{name}_mean": row[name] for name in means} for row in analysis.rows()])
+    return analysis.exit_code
+
+
+def _analyze(args: Args) -> int:
+    _check_outputs(args, args.out_json)
+    analysis = api.analyze(**_options(args))
+    _show(analysis, args.out_json, analysis.rows())
+    return 0
+
+
+def _report(args: Args) -> int:
+    options = _options(args)
+    run = api.report(**options)
+    print(Options.of(**options).out / "report.html")
+    return run.info.exit_code
+
+
+def _score(args: Args) -> int:
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    result = api.score(**{name: value for name, value in given.items() if name not in ("run", "json")})
+    if args.json:
+        print(json.dumps(result.model_dump(mode="json"), indent=2, allow_nan=False))
+    else:
+        print(f"VMAF {result.vmaf:.4f} ({result.model}, {len(result.frames)} frames, {result.backend_used})")
+        _say(*(f"Note: {step}" for step in result.conversions))
+    _say(*(f"Warning: {line}" for line in (*result.warnings, result.mismatched_model_warning) if line))
+    return 0
+
+
+def _wrappers(args: Args) -> int:
+    if args.check:
+        from benchkit.running.conformance import check
+
+        for line in check(args.check, Options.of(**_options(args))):
+            print(line, flush=True)
+        return 0
+    found = api.list_wrappers(args.wrappers_dir, args.cache_dir)
+    columns = ("key", "kind", "scale", "direction", "licence")
+    rows = [
+        [*(row[c] or "-" for c in columns), "ready" if row["ready"] else f"unavailable: {row['remedy']}"]
+        for row in found
+    ]
+    table = terminal.fixed_width([*columns, "status"], rows).split("\n")
+    table[1] = table[1][: len(table[0])]
+    print(json.dumps(found, indent=2) if args.json else "\n".join(table))
+    return 0
+
+
+def _init(args: Args) -> int:
+    print(*api.init(args.folder), sep="\n")
+    return 0
+
+
+def _labels(args: Args) -> int:
+    from benchkit.tabular.labels import read_labels
+    from benchkit.tabular.tables import write_csv
+
+    table = read_labels(args.labels, Options.of(votes=args.votes).votes)
+    write_csv(table.frame, None)
+    _say(*table.notes)
+    return 0
+
+
+def _cache(args: Args) -> int:
+    cache = Cache.at(args.cache_dir)
+    if args.action == "prune":
+        if args.older_than is None and not args.all:
+            raise InputError("Say what to remove: --older-than DAYS, or --all.")
+        count, size = cache.prune(older_than_days=args.older_than or 0)
+        print(f"Removed {count} files, {size / 1e6:.1f} MB.")
+    elif args.older_than is not None or args.all:
+        raise InputError("--older-than and --all go with `benchkit cache prune`.")
+    sizes = cache.sizes()
+    sizes["total"] = (sum(count for count, _ in sizes.values()), sum(size for _, size in sizes.values()))
+    rows = [[shelf, str(count), f"{size / 1e6:.1f}"] for shelf, (count, size) in sizes.items()]
+    print(cache.root, terminal.fixed_width(["entries", "files", "MB"], rows), sep="\n")
+    return 0
+
+
+def _mcp(_args: Args) -> int:
+    import importlib.util
+
+    if not importlib.util.find_spec("mcp"):
+        raise InputError("The MCP server needs its SDK: install benchkit with its `mcp` extra.")
+    from benchkit.mcp_server import serve
+
+    serve()
+    return 0
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
+def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    """Flags for these fields of `Options`, which also checks their values."""
+    for name in names:
+        field = Options.model_fields[name]
+        how: dict[str, Any] = {"help": field.description, "default": None}
+        if field.annotation is bool:
+            how["action"] = "store_true"
+        elif choices := _choices(field.annotation):
+            how["choices"] = choices
+        else:
+            how["metavar"] = next((word for word, users in _METAVARS.items() if name in users.split()), "N")
+        if get_origin(field.annotation) is tuple:
+            how |= {"nargs": "+", "action": "extend"}
+        parser.add_argument(flag(name), **how)
+
+
+def parser() -> argparse.ArgumentParser:
+    about = "Which video-quality predictor is more accurate, at what cost, and how sure can we be?"
+    top = argparse.ArgumentParser(prog="benchkit", description=about, allow_abbrev=False)
+    top.add_argument("--version", action="version", version=f"benchkit {__version__}")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[[Args], int], does: str, *options: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=does, description=does, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        _add(sub, options)
+        return sub
+
+    shared = (*CORPUS_OPTIONS, *RUN_OPTIONS, *ANALYSIS_OPTIONS)
+    compare = command("compare", _compare, "run the wrappers and print the table", *shared)
+    report = command(
+        "report", _report, "the same through the notebooks, to one HTML file", "out", "scores", "metrics", *shared
+    )
+    analyze = command("analyze", _analyze, "the table for scores that already exist", "metrics", *ANALYSIS_OPTIONS)
+    analyze.add_argument(
+        "scores", metavar="TABLE", help="a row per clip and a column per metric, a scores.csv, or a run folder"
+    )
+    for sub in (compare, report):
+        sub.add_argument("corpus", nargs="?", metavar="CORPUS", help=Options.model_fields["corpus"].description)
+    for sub in (compare, analyze):
+        sub.add_argument("--out-json", type=Path, metavar="FILE", help="write the table's rows, with intervals")
+    compare.add_argument("--out-scores", type=Path, metavar="FILE", help="write a CSV row per clip and wrapper")
+    compare.add_argument("--out-jsonl", type=Path, metavar="FILE", help="write the scores as JSON Lines")
+
+    score = command("score", _score, "VMAF of one pair", "cache_dir", "trim")
+    score.add_argument("ref", metavar="REF")
+    score.add_argument("dis", metavar="DIS")
+    score.add_argument("--model", metavar="NAME", help="a built-in model or a file (default vmaf_v0.6.1)")
+    score.add_argument("--backend", choices=BACKENDS, help="default auto")
+    for name, kind in (("width", int), ("height", int), ("pixfmt", str), ("fps", float)):
+        score.add_argument(flag(name), type=kind, help="of raw video")
+    for name in ("frame_offset", "frames"):
+        score.add_argument(flag(name), type=int, metavar="N", help=Options.model_fields[name].description)
+    score.add_argument("--json", action="store_true", help="print the full result")
+
+    wrappers = command("wrappers", _wrappers, "list the wrappers, or check one", "wrappers_dir", "cache_dir", "timeout")
+    wrappers.add_argument(
+        "--check", metavar="WRAPPER", help="try a key or a folder against the protocol on a tiny clip"
+    )
+    wrappers.add_argument("--json", action="store_true", help="list them as JSON")
+    command("init", _init, "copy the notebooks for editing in JupyterLab").add_argument("folder", metavar="DIR")
+    command("labels", _labels, "print opinion scores or raw votes as a MOS table", "votes").add_argument(
+        "labels", metavar="FILE"
+    )
+    cache = command("cache", _cache, "show the cache's size, or prune it", "cache_dir")
+    cache.add_argument("action", nargs="?", choices=("size", "prune"), default="size")
+    which = cache.add_mutually_exclusive_group()
+    which.add_argument("--older-than", type=float, metavar="DAYS", help="prune what was written before then")
+    which.add_argument("--all", action="store_true", help="prune everything")
+    command("mcp", _mcp, "serve the MCP tools on stdio")
+    return top
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    # A second signal would break off the clean-up, which is quick.
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt(number)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    # Idle BLAS threads would spin on cores that the jobs need; the arrays here are small.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.basicConfig(format="%(message)s")
+    wanted = [
+        signal.SIGINT,
+        signal.SIGTERM,
+        *([signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []),
+    ]
+    previous = {number: signal.signal(number, _interrupt) for number in wanted}
+    try:
+        return args.run(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (BenchkitError, OSError) as error:
+        _say(f"benchkit: {explain(error)}")
+        return getattr(error, "exit_code", InputError.exit_code)
+    except KeyboardInterrupt as interrupt:
+        _say("benchkit: stopped. Finished jobs are cached, and the same command does the rest.")
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""From whatever CORPUS names to one manifest: a row for each distorted clip."""

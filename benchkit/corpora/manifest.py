@@ -1,0 +1,137 @@
+"""The manifest: reading one, turning a row into a pair, and keeping it in a run folder."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from benchkit import files
+from benchkit.errors import InputError, RefusedError
+from benchkit.schema import Alignment, Pair, Stored, VoteMethod, first_problem
+from benchkit.tabular.labels import LABEL_COLUMNS, fold_votes
+from benchkit.tabular.tables import Table, read_own_csv, read_table, write_csv
+from benchkit.video.formats import is_raw, locate
+
+NAME_COLUMNS = ("dataset", "clip", "source")
+PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "problem")
+
+
+@dataclass
+class Found:
+    """What a reader found, without opening any video. `references` still need a ladder."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    references: list[dict[str, Any]] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Found", **columns: object) -> None:
+        self.rows += [columns | row for row in other.rows]
+        self.references += [columns | row for row in other.references]
+        self.skipped |= other.skipped
+        self.notes += other.notes
+
+
+class CorpusInfo(Stored):
+    """corpus.json. `skipped` gives the reason for each file that was passed over."""
+
+    options: dict[str, Any] = {}
+    demo: bool = False
+    skipped: dict[str, str] = {}
+    notes: list[str] = []
+
+
+@dataclass(frozen=True)
+class Corpus:
+    clips: pd.DataFrame
+    info: CorpusInfo
+
+    def save(self, folder: str | Path) -> None:
+        write_csv(self.clips, Path(folder, "manifest.csv"))
+        files.write_json(Path(folder, "corpus.json"), self.info.model_dump(mode="json"))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Corpus":
+        info = CorpusInfo.read(Path(folder, "corpus.json"))
+        return cls(read_own_csv(Path(folder, "manifest.csv")), info)
+
+    @property
+    def conditions(self) -> list[str]:
+        return [c for c in self.clips if c not in (*NAME_COLUMNS, *PAIR_COLUMNS, *LABEL_COLUMNS)]
+
+
+def keys(frame: pd.DataFrame) -> list[str]:
+    """The columns that name a clip: one name may recur in several data sets."""
+    return ["dataset", "clip"] if "dataset" in frame else ["clip"]
+
+
+def tidy(clips: pd.DataFrame) -> pd.DataFrame:
+    """Names first, rows numbered from 0, and no clip outside every data set."""
+    if "dataset" in clips:
+        clips = clips.assign(dataset=clips["dataset"].fillna("(unnamed)"))
+    first = [column for column in NAME_COLUMNS if column in clips]
+    return clips[[*first, *clips.columns.drop(first)]].reset_index(drop=True)
+
+
+def _beside(manifest: Path, written: str) -> Path:
+    path = (manifest.parent / os.path.expanduser(written)).absolute()  # noqa: PTH111 (`~name` may be a file)
+    from_windows = (manifest.parent / written.replace("\\", "/")).absolute()
+    return from_windows if not os.path.exists(path) and os.path.exists(from_windows) else path  # noqa: PTH110
+
+
+def _stand_in(table: Table, column: str, other: str) -> None:
+    """A column such as `video_name` or `src` gives the paths if it names files and no other column does."""
+    frame = table.frame
+    if column not in frame and other in frame:
+        paths = [_beside(table.path, name) for name in frame[other].dropna()]
+        if any(map(os.path.isfile, paths)):
+            frame[column] = frame[other]
+            table.notes.append(f"{table.path.name} has no {column!r} column; its {other} names were taken as paths.")
+
+
+def read_manifest(path: Path, votes: VoteMethod) -> Found:
+    table = read_table(path)
+    _stand_in(table, "dis", "clip")
+    table.need_names("dis")
+    _stand_in(table, "ref", "source")
+    frame = table.frame
+    table.need_numbers(["frame_offset", "frame_limit"])
+    frame["clip"] = frame["clip"].fillna(frame["dis"]) if "clip" in frame else frame["dis"]
+    if "ref" in frame:
+        references = frame["ref"].map(os.path.normpath, na_action="ignore")
+        frame["source"] = frame["source"].fillna(references) if "source" in frame else references
+    table.drop_repeats(["clip", "dataset"])
+    fold_votes(table, votes)
+    for column in {"ref", "dis"} & set(table.frame):
+        table.frame[column] = table.frame[column].map(lambda name: str(_beside(path, name)), na_action="ignore")
+    return Found(rows=table.frame.to_dict("records"), notes=table.notes)
+
+
+def _number(row: Mapping[str, Any], column: str) -> Any:
+    try:
+        return None if (value := row.get(column)) is None else float(value)
+    except ValueError:
+        raise RefusedError(f"{value!r} in the column {column!r} is not a number.") from None
+
+
+def pair_of(row: Mapping[str, Any]) -> Pair:
+    """Raises `InputError` if the row names no usable pair."""
+    row = {column: value for column, value in row.items() if not pd.isna(value)}
+    if "problem" in row:
+        raise RefusedError(row["problem"])
+    geometry = {"pixfmt": row.get("pixfmt")}
+    if any(is_raw(Path(row[side])) for side in ("dis", "ref") if side in row):
+        geometry["fps"] = _number(row, "fps")
+        # A height alone is a condition, such as the rung of a ladder.
+        if "width" in row and "height" in row:
+            geometry |= {side: _number(row, side) for side in ("width", "height")}
+    try:
+        alignment = Alignment.model_validate({name: row[name] for name in Alignment.model_fields if name in row})
+    except ValidationError as error:
+        raise InputError(f"Bad manifest cell {first_problem(error)}.") from error
+    ref = locate(row["ref"], **geometry) if "ref" in row else None
+    return Pair(dis=locate(row["dis"], **geometry), ref=ref, alignment=alignment)

@@ -1,0 +1,50 @@
+"""A look at each source: a thumbnail, and its spatial and temporal information (ITU-T P.910)."""
+
+import re
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from benchkit.cache import key_of
+from benchkit.corpora.manifest import Corpus, pair_of
+from benchkit.errors import ToolError
+from benchkit.pool import Context, Pool
+from benchkit.schema import Alignment, Pair, Record
+from benchkit.video import ffmpeg, measure, pairing, stills
+
+FRAMES = 24
+MOST_SOURCES = 48
+
+
+class _Information(Record):
+    si: float
+    ti: float
+
+
+def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Information]:
+    given, cache = pair_of(row), context.cache
+    pair = Pair(dis=given.ref or given.dis, alignment=Alignment(frame_limit=FRAMES))
+    key = key_of("siti", measure.pair_key(pair, cache, context.ffmpeg_sha256))
+    if (known := cache.get("pairs", key, _Information)) is None:
+        graph = f"[0:V:0]{pairing.chain('dis', pairing.plan(pair), pair.alignment)},siti,metadata=print:file=log"
+        with cache.scratch() as work:
+            args = [*ffmpeg.input_args(pair.dis), "-filter_complex", graph, "-f", "null", "-"]
+            ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s)
+            log = (work / "log").read_text()
+        series = {name: re.findall(rf"lavfi.siti.{name}=([\d.]+)", log) for name in ("si", "ti")}
+        if not all(series.values()):
+            raise ToolError("ffmpeg's siti filter gave no values.")
+        known = _Information(**{name: max(map(float, values)) for name, values in series.items()})
+        cache.put("pairs", key, known)
+    return stills.files(pair, "dis", [0], cache)[0], known
+
+
+def previews(corpus: Corpus, pool: Pool) -> pd.DataFrame:
+    """`source`, `png`, `si` and `ti` for the first sources that can be read; the run reports the others."""
+    clips = corpus.clips
+    names = clips["source"].fillna(clips["clip"]) if "source" in clips else clips["clip"]
+    rows = clips.assign(source=names).drop_duplicates("source").head(MOST_SOURCES).to_dict("records")
+    made = sorted(pool.run([partial(_preview, row) for row in rows], local=True))
+    found = [(rows[n]["source"], got[0], got[1].si, got[1].ti) for n, got in made if not isinstance(got, str)]
+    return pd.DataFrame(found, columns=["source", "png", "si", "ti"])

@@ -1,0 +1,1 @@
+"""VMAF of one pair, on a backend that has been seen to work."""

@@ -1,0 +1,295 @@
+"""Tables with tidy headers and typed columns, read from and written for spreadsheets."""
+
+import contextlib
+import re
+import sys
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchkit import files
+from benchkit.errors import InputError, explain
+from benchkit.tabular.cells import Cell, Rows, read_rows
+
+# Our name for a column, then the others it goes by, the likeliest first.
+_ALIASES = {
+    "clip": "clip_id clip_name video_name videoname video name filename file_name file stimulus pvs",
+    "source": "src source_name src_name source_id content_name content content_id",
+    "dis": "distorted dist dis_path distorted_path",
+    "ref": "reference ref_path reference_path",
+    "dataset": "data_set",
+    "mos": "mean_opinion_score",
+    "dmos": "",
+    "mos_std": "mos_sd dmos_std std stdev stddev std_dev sd",
+    "mos_ci95": "mos_ci dmos_ci ci95 ci_95 ci",
+    "n_ratings": "num_ratings n_votes num_votes n_raters n_subjects",
+    "pixfmt": "pix_fmt pixel_format",
+    "frame_offset": "",
+    "frame_limit": "",
+}
+_KEYS = {name for key in ("clip", "dis") for name in (key, *_ALIASES[key].split())}
+_TEXT = {"clip", "source", "dis", "ref", "dataset", "pixfmt", "competitor", "status", "message", "problem"}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(\.\d{3}){2,}", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
+_FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
+
+
+@dataclass
+class Table:
+    """`frame` is indexed by line number. A column of numbers with a bad cell is text, and in `problems`."""
+
+    path: Path
+    frame: pd.DataFrame
+    headerless: bool = False
+    problems: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def numeric(self) -> list[str]:
+        """The columns that hold numbers, or were meant to."""
+        return [c for c in self.frame if self.frame[c].dtype.kind in "fi" or c in self.problems]
+
+    def need_numbers(self, columns: Iterable[str]) -> None:
+        for column in columns:
+            if column in self.problems:
+                raise InputError(self.problems[column])
+            if column in self.frame and column not in self.numeric():
+                line, value = next(iter(self.frame[column].dropna().items()), (0, ""))
+                raise InputError(f"{self.path}, line {line}: {value!r} in column {column!r} is not a number.")
+
+    def need_names(self, column: str) -> None:
+        if column not in self.frame:
+            raise InputError(
+                f"{self.path} has no {column!r} column (nor {', '.join(_ALIASES[column].split()[:4])}). "
+                + ("It has no header row." if self.headerless else f"It has: {few(self.frame.columns, 12)}.")
+            )
+        if (blank := self.frame[column].isna()).any():
+            raise InputError(f"{self.path}, line {blank.idxmax()}: the {column!r} cell is empty.")
+
+    def drop_repeats(self, keys: list[str]) -> None:
+        """Rows that repeat exactly count once, with a note. Rows that disagree are an error."""
+        keys = [key for key in dict.fromkeys(keys) if key in self.frame]
+        again = self.frame.duplicated()
+        if again.any():
+            self.notes.append(
+                f"{self.path.name}: {again.sum()} duplicate rows were counted once (lines "
+                f"{few(self.frame.index[again])}): {few(self.frame.loc[again, keys[0]].unique())}."
+            )
+            self.frame = self.frame[~again]
+        clash = self.frame[self.frame.duplicated(keys, keep=False)]
+        if len(clash):
+            name = clash[keys[0]].iloc[0]
+            raise InputError(
+                f"{self.path}: duplicate {keys[0]} {name!r} with different values on lines "
+                f"{few(clash.index[clash[keys[0]] == name])} ({len(clash)} rows are affected). "
+                "Remove one, rename it, or tell them apart with a 'dataset' column."
+            )
+
+
+def few(names: Iterable[object], most: int = 5) -> str:
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def find_name(name: str, among: Iterable[str]) -> str | None:
+    """The column that a user means, whatever its case or alias."""
+    among = list(among)
+    ours = [key for key, aliases in _ALIASES.items() if _slug(name) in aliases.split()]
+    matches = [name, *(column for column in among if _slug(column) == _slug(name)), *ours]
+    return next((match for match in matches if match in among), None)
+
+
+def _tidy(cell: Cell) -> str:
+    name = " ".join(_text(cell).replace("\ufeff", "").split())
+    return name.lower() if re.fullmatch(r"[\w .-]*", name) else name
+
+
+def _text(cell: Cell) -> str:
+    text = str(cell)
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def _plain(cell: Cell) -> str:
+    return re.sub(r"(?<=\d)[ '\u00a0\u202f’](?=\d{3}\b)", "", str(cell).lower().replace("−", "-"))
+
+
+def _is_number(cell: Cell) -> bool:
+    text = _plain(cell)
+    return any(pattern.fullmatch(text) for pattern in (_PLAIN, _COMMA, _GROUPED))
+
+
+def _header_at(rows: Rows) -> int | None:
+    """The index of the header row, below any titles. None for a bare matrix of numbers."""
+    top = [[cell for cell in cells if cell != ""] for _, cells in rows[:50]]
+    width = Counter(map(len, top)).most_common(1)[0][0]
+    for index, cells in enumerate(top):
+        if any(_slug(str(cell)) in _KEYS for cell in cells) and len(cells) >= width - 1 + (width == 2):
+            return index
+    index = next(index for index, cells in enumerate(top) if len(cells) >= width - 1 + (width == 2))
+    return None if all(_is_number(c) or str(c).lower() in _MISSING for c in top[index]) else index
+
+
+def _decimal_mark(cells: Iterable[Cell]) -> set[str]:
+    """The decimal marks that these cells prove to be in use."""
+    marks = set()
+    for text in (_plain(cell) for cell in cells if isinstance(cell, str)):
+        if _EITHER.fullmatch(text):
+            continue
+        if _COMMA.fullmatch(text):
+            marks.add(",")
+        elif _GROUPED.fullmatch(text) or ("." in text and _PLAIN.fullmatch(text)):
+            marks.add(".")
+    return marks
+
+
+def _number(cell: Cell, marks: set[str]) -> float:
+    if not isinstance(cell, str):
+        return float(cell)
+    text = _plain(cell)
+    if text in _MISSING:
+        return np.nan
+    if _EITHER.fullmatch(text):
+        if marks == {","} or marks == {"."}:
+            (mark,) = marks
+            return float(text.replace(mark, "_").replace(",", "").replace(".", "").replace("_", "."))
+        raise ValueError("is ambiguous: the mark may set off decimals or thousands. Write plain numbers")
+    if _PLAIN.fullmatch(text):
+        return float(text)
+    if _COMMA.fullmatch(text):
+        return float(text.replace(".", "").replace(",", "."))
+    if _GROUPED.fullmatch(text):
+        return float(text.replace(",", ""))
+    raise ValueError("is not a number")
+
+
+def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int], delimiter: str) -> None:
+    def mostly_numbers(cells: list[Cell]) -> bool:
+        filled = [cell for cell in cells[:2000] if str(cell).lower() not in _MISSING]
+        return 2 * sum(map(_is_number, filled)) >= len(filled)
+
+    numeric = {n: _decimal_mark(c[:2000]) for n, c in columns.items() if n not in _TEXT and mostly_numbers(c)}
+    in_table = set().union(*numeric.values())
+    typed = {}
+    for name, cells in columns.items():
+        values: list[float] = []
+        if name in numeric:
+            # Where the column itself proves nothing, only a mark that the table proves is taken as decimal.
+            used = {mark for mark in ".," if any(isinstance(c, str) and mark in c for c in cells)}
+            likely = in_table or {"."} | ({","} if delimiter in ";\t" and "." not in used else set())
+            marks = numeric[name] or (used & likely)
+            try:
+                values.extend(_number(cell, marks) for cell in cells)
+            except ValueError as error:
+                line, cell = lines[len(values)], cells[len(values)]
+                table.problems[name] = f"{table.path}, line {line}: {cell!r} in column {name!r} {error}."
+        if name in numeric and name not in table.problems:
+            column = pd.Series(values, index=lines, dtype=float)
+            whole = bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+            typed[name] = column.astype(int) if whole else column
+        else:
+            typed[name] = pd.Series([_text(cell) or None for cell in cells], index=lines, dtype="str")
+    table.frame = pd.DataFrame(typed)
+
+
+def _apply_aliases(header: list[str], table: Table) -> list[str]:
+    slugs = [_slug(name) for name in header]
+    for ours, aliases in _ALIASES.items():
+        found = [slugs.index(name) for name in (ours, *aliases.split()) if name in slugs]
+        if len(found) > 1 and ours not in slugs:
+            table.notes.append(
+                f"{table.path.name}: {header[found[0]]!r} was taken as the {ours!r} column, "
+                f"not {header[found[1]]!r}. Rename the one you mean to {ours!r}."
+            )
+        if found:
+            header[found[0]] = ours
+    return header
+
+
+def read_table(path: Path) -> Table:
+    rows, delimiter = read_rows(path)
+    at = _header_at(rows)
+    table = Table(path, pd.DataFrame(), headerless=at is None)
+    body = rows if at is None else rows[at + 1 :]
+    if not body:
+        raise InputError(f"{path} has a header and no rows.")
+    if at is None:
+        header = [f"column{n + 1}" for n in range(max(len(cells) for _, cells in body))]
+    else:
+        header = [_tidy(cell) for cell in rows[at][1]]
+        body = [row for row in body if row[1] != rows[at][1]]  # The header again, from joined files.
+        # R writes no header cell above its row names.
+        if all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, (_, cells) in enumerate(body, 1)):
+            header.insert(0, "")
+    for line, cells in body:
+        if any(cell != "" for cell in cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
+                f"Is there an unquoted {delimiter or ','!r} in a name or a number?"
+            )
+    if short := [line for line, cells in body if delimiter and len(cells) < len(rows[at or 0][1])]:
+        table.notes.append(f"{path.name}: lines {few(short)} end early; their missing cells count as empty.")
+
+    header = _apply_aliases(header, table)
+    columns: dict[str, list[Cell]] = {}
+    for index, name in enumerate(header):
+        cells = [row[index] if index < len(row) else "" for _, row in body]
+        if re.fullmatch(r"|unnamed: \d+(\.\d+)?|index|level_0|#", name, re.I):
+            if all(cell == "" or str(cell).isdigit() for cell in cells):
+                continue  # A pandas index, or an empty margin.
+            name = "clip" if "clip" not in header and not columns else f"column{index + 1}"
+        if name in columns:
+            raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
+        columns[name] = cells
+    _type_columns(table, columns, [line for line, _ in body], delimiter)
+    return table
+
+
+def same_text(text: str) -> str:
+    """macOS and Windows spell accents differently."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
+    """To stdout if there is no path. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with files.replacing(path) if path else contextlib.nullcontext(sys.stdout) as stream:
+        _each_text(frame, _inert).to_csv(stream, index=False, lineterminator="\n")
+
+
+def read_own_csv(path: Path) -> pd.DataFrame:
+    """A file from `write_csv`, of any size, with every name and number exactly as it was."""
+    try:
+        frame = pd.read_csv(
+            path,
+            dtype=dict.fromkeys(_TEXT, "str"),
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
+            low_memory=False,
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {explain(error)}") from error
+    return _each_text(frame, _text)
+
+
+def _each_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    frame = frame.rename(columns=change)
+    for column in frame.columns[[dtype.kind not in "fib" for dtype in frame.dtypes]]:
+        changes = {v: change(v) for v in frame[column].unique() if isinstance(v, str) and change(v) != v}
+        if changes:
+            frame[column] = frame[column].map(lambda value, changes=changes: changes.get(value, value))
+    return frame

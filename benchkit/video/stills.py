@@ -1,0 +1,58 @@
+"""Single frames of a pair as pictures, kept in the cache."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from benchkit.cache import Cache, key_of
+from benchkit.errors import ToolError
+from benchkit.schema import Pair
+from benchkit.video import ffmpeg, measure, pairing
+from benchkit.video.pairing import Side
+
+Picture = NDArray[np.uint8]
+
+
+def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[Path]:
+    """PNG files of the given paired frames, in the order given, at the size at which they are scored."""
+    key = measure.pair_key(pair, cache, ffmpeg.build(cache).sha256)
+    paths = {frame: cache.path("stills", key_of(key, side, frame), ".png") for frame in sorted(frames)}
+    if wanted := [frame for frame, path in paths.items() if not path.is_file()]:
+        plan = pairing.plan(pair)
+        select = "+".join(f"eq(n,{frame})" for frame in wanted)
+        matrix = plan.matrix or ("bt709" if plan.height >= 720 else "smpte170m")
+        graph = (
+            f"[0:V:0]{pairing.chain(side, plan, pair.alignment, wanted[-1] + 1)},select='{select}',"
+            f"setparams=colorspace={matrix},scale,format=rgb24"
+        )
+        args = [*ffmpeg.input_args(pairing.sides(pair)[side]), "-filter_complex", graph, *ffmpeg.EVERY_FRAME]
+        with cache.scratch() as work:
+            ffmpeg.run([*args, "-compression_level", "3", "-start_number", "0", "%d.png"], cwd=work)
+            for index, frame in enumerate(wanted):
+                if not (work / f"{index}.png").exists():
+                    raise ToolError(f"The {pairing.ROLES[side]} has no frame {frame}.")
+                paths[frame].parent.mkdir(parents=True, exist_ok=True)
+                (work / f"{index}.png").replace(paths[frame])
+    return [paths[frame] for frame in frames]
+
+
+def read(path: Path) -> Picture:
+    with Image.open(path) as image:
+        return np.asarray(image.convert("RGB"))
+
+
+def luma(picture: Picture) -> NDArray[np.float32]:
+    return picture.astype(np.float32) @ np.array([0.2126, 0.7152, 0.0722], np.float32)
+
+
+def most_changed(ref: Picture, dis: Picture, width: int, height: int) -> tuple[slice, slice]:
+    """The window of at most that size in which the two pictures differ most."""
+    error = (luma(ref) - luma(dis)).astype(float) ** 2
+    height, width = min(height, error.shape[0]), min(width, error.shape[1])
+    sums = np.pad(error.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
+    windows = sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
+    top, left = map(int, np.unravel_index(windows.argmax(), windows.shape))
+    return slice(top, top + height), slice(left, left + width)

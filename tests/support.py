@@ -1,0 +1,107 @@
+"""What the tests share: the reference data, the real tools, and ways to start benchkit."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from benchkit import cli
+from benchkit.video.ffmpeg import executable
+
+ROOT = Path(__file__).resolve().parents[1]
+FAKES = ROOT / "tests/fakes"
+DATA = ROOT.parent / "shared/data"
+FFMPEG = executable()
+BENCHKIT = [sys.executable, "-m", "benchkit"]
+_INSTALLED = dict(os.environ)
+
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the reference data in ../shared/data is absent")
+
+
+def use_real(monkeypatch, *variables):
+    """Restore the variables that name a real tool, or skip."""
+    for name in variables:
+        if not _INSTALLED.get(name):
+            pytest.skip(f"the real tool is absent: {name} is not set")
+        monkeypatch.setenv(name, _INSTALLED[name])
+
+
+def ffmpeg(*args):
+    subprocess.run([FFMPEG, "-nostdin", "-v", "error", "-y", *map(str, args)], check=True)
+
+
+def main(*args):
+    """The command line, in this process."""
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            code = cli.main([str(arg) for arg in args])
+        except SystemExit as stop:
+            code = stop.code
+    return SimpleNamespace(code=code, out=out.getvalue(), err=err.getvalue())
+
+
+def strict_json(text):
+    return json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+
+
+def wrapper(key, body, toml=None):
+    """A run.sh in ./wrappers. `body` sees the flags as variables; `answer N` writes a payload with that score."""
+    folder = Path("wrappers", key).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "run.sh").write_text(f"""set -eu
+while [ $# -gt 0 ]; do
+  case $1 in --dis|--ref|--width|--height|--fps|--pixfmt|--out|--batch) declare "${{1#--}}=$2"; shift 2;; *) exit 2;; esac
+done
+echo {key} >> {Path("calls.txt").absolute()}
+answer() {{ echo '{{"summary": {{"competitor": "{key}", "score": '"$1"'}}}}' > "$out"; }}
+checksum() {{ cksum < "$dis" | cut -d' ' -f1; }}
+{body}
+""")
+    if toml is not None:
+        (folder / "wrapper.toml").write_text(toml)
+    return folder
+
+
+def calls():
+    """The keys of the `wrapper` scripts that have run since the last time of asking."""
+    path = Path("calls.txt")
+    seen = path.read_text().split() if path.exists() else []
+    path.unlink(missing_ok=True)
+    return sorted(seen)
+
+
+def logged_ffmpeg(monkeypatch, before=""):
+    """Make every ffmpeg call append its arguments to the file returned."""
+    script, log = Path("ffmpeg").absolute(), Path("ffmpeg.log").absolute()
+    script.write_text(f'#!/bin/bash\necho "$*" >> {log}\n{before}\nexec {FFMPEG} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("BENCHKIT_FFMPEG", str(script))
+    return log
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def leftovers():
+    return list(Path("cache/tmp").iterdir())
