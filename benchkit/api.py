@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from benchkit.scoring.worst import WorstFrames
 
 Place = str | Path
+_CHOICE = ("competitors", "metrics")  # A run already marks the ones that it was asked to rank.
 
 
 def build_corpus(corpus: Place | None = None, *, client: Any = None, **options: Any) -> Corpus:
@@ -67,19 +68,21 @@ def analyze(scores: Run | Place, **options: Any) -> Analysis:
     if isinstance(scores, Run) or Path(scores).is_dir():
         done = scores if isinstance(scores, Run) else Run.load(scores)
         # What the run was made for still holds, unless it is overridden here.
-        kept = {name: value for name, value in done.info.options.items() if name not in ("competitors", "metrics")}
+        kept = {name: value for name, value in done.info.options.items() if name not in _CHOICE}
         return Analysis.of(done, Options.of(**kept | {k: v for k, v in options.items() if v is not None}))
     checked = Options.of(**options | {"scores": scores})
     return Analysis.of(read_scores(checked), checked)
 
 
-def report(corpus: Place | None = None, *, client: Any = None, **options: Any) -> Run:
+def report(corpus: Place | None = None, *, client: Any = None, **options: Any) -> Analysis:
     """Run the notebooks and write `out`/report.html, with the files that go with it."""
     from benchkit.reporting.driver import drive
 
     if client is not None:
         options["scheduler"] = client.scheduler.address
-    return drive(Options.of(corpus=corpus, **options))
+    checked = Options.of(corpus=corpus, **options)
+    drive(checked)
+    return analyze(checked.out)
 
 
 def score(

@@ -81,9 +81,10 @@ def _analyze(args: Args) -> int:
 
 def _report(args: Args) -> int:
     options = _options(args)
-    run = api.report(**options)
-    print(Options.of(**options).out / "report.html")
-    return run.info.exit_code
+    analysis = api.report(**options)
+    _show(analysis, None, [])
+    print(f"\n{Options.of(**options).out / 'report.html'}")
+    return analysis.exit_code
 
 
 def _score(args: Args) -> int:

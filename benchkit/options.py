@@ -67,7 +67,7 @@ class Options(Record):
     group: str | None = Field(None, description="correlate within each value of this column, then pool")
     min_group: int = Field(5, ge=2, description="leave out groups with fewer clips (default 5)")
     by: Names = Field((), description="condition columns to break the results down by")
-    seed: int = Field(0, ge=0, description="for the random steps on large tables (default 0)")
+    seed: int = Field(0, ge=0, description="for resampling (default 0)")
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
 
     scores: Place | None = Field(None, description="table of existing scores; no video is read")
@@ -88,8 +88,8 @@ class Options(Record):
             raise InputError(f"Bad option {first_problem(error)}.") from error
 
     def chosen(self) -> dict[str, Any]:
-        """The options that differ from their defaults, as plain values."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        """The options that differ from their defaults, as plain values. `out` changes no result, so it is not one."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"out"})
 
     def command(self) -> str:
         """The `benchkit report` command line that these options amount to."""
@@ -105,6 +105,7 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
 CORPUS_OPTIONS = (
     *("demo", "bvi_dvc_root", "netflix_public_root", "limit", "frames", "frame_offset", "trim"),
     *("encoders", "crfs", "heights"),

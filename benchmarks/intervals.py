@@ -22,36 +22,34 @@ from scipy.optimize import curve_fit
 from scipy.stats import pearsonr, spearmanr
 
 import benchkit
-from benchkit.stats import uncertainty
-from benchkit.stats.agreement import agreement
 
 RATINGS = Path(__file__).resolve().parents[2] / "shared/data/ratings"
 METRICS = ("vmaf", "psnr", "ms_ssim")
 
 
-def estimates(clips):
-    keep, y = uncertainty.samples(clips["source"].to_numpy(), 0), clips["mos"].to_numpy()
-    return {m: agreement(clips[m].to_numpy(float), y, keep, "logistic4", [np.arange(len(y))]) for m in METRICS}
+def compare(clips):
+    with tempfile.NamedTemporaryFile(suffix=".csv") as table:
+        clips[["source", "mos", *METRICS]].assign(clip=range(len(clips))).to_csv(table.name, index=False)
+        return benchkit.analyze(table.name).comparisons[0]
 
 
 def trial(population, truth, sources, seed):
     drawn = np.random.default_rng([sources, seed]).integers(len(population), size=sources)
-    clips = pd.concat(population[index].assign(source=n) for n, index in enumerate(drawn))
-    found, rows = estimates(clips), []
+    found = compare(pd.concat(population[index].assign(source=n) for n, index in enumerate(drawn)))
+    rows = []
     for statistic in ("plcc", "srocc"):
-        own, true = ({m: getattr(side[m], statistic) for m in METRICS} for side in (found, truth))
-        for m in METRICS:
-            low, high = uncertainty.interval(own[m], len(clips))
-            rows.append((statistic, m, sources, low <= true[m][0] <= high))
+        for metric in METRICS:
+            low, high = found.table.loc[metric, f"{statistic}_ci"]
+            rows.append((statistic, metric, sources, low <= truth.loc[metric, statistic] <= high))
         for a, b in itertools.combinations(METRICS, 2):
-            gap = uncertainty.difference(own[a], own[b], len(clips))
-            rows.append((statistic, f"{a} - {b}", sources, gap.low <= true[a][0] - true[b][0] <= gap.high))
+            gap, true = found.against(a, statistic).loc[b], truth.loc[a, statistic] - truth.loc[b, statistic]
+            rows.append((statistic, f"{a} - {b}", sources, gap["low"] <= true <= gap["high"]))
     return rows
 
 
 def coverage(trials):
     stacked = pd.concat(pd.read_csv(RATINGS / f"avt_uhd1/test{n}.csv") for n in range(1, 5))
-    population, truth = [part for _, part in stacked.groupby("source")], estimates(stacked)
+    population, truth = [part for _, part in stacked.groupby("source")], compare(stacked).table
     with ProcessPoolExecutor() as pool:
         each = [pool.map(partial(trial, population, truth, n), range(trials), chunksize=25) for n in (6, 17)]
         rows = [row for results in each for rows in results for row in rows]

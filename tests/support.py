@@ -59,7 +59,10 @@ def wrapper(key, body, toml=None):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "run.sh").write_text(f"""set -eu
 while [ $# -gt 0 ]; do
-  case $1 in --dis|--ref|--width|--height|--fps|--pixfmt|--out|--batch) declare "${{1#--}}=$2"; shift 2;; *) exit 2;; esac
+  case $1 in
+    --dis|--ref|--width|--height|--fps|--pixfmt|--out|--batch) declare "${{1#--}}=$2"; shift 2;;
+    *) exit 2;;
+  esac
 done
 echo {key} >> {Path("calls.txt").absolute()}
 answer() {{ echo '{{"summary": {{"competitor": "{key}", "score": '"$1"'}}}}' > "$out"; }}

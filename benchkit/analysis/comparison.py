@@ -104,6 +104,7 @@ class Comparison:
     def _accuracy(self, key: str) -> dict[str, Any]:
         sample, among = self.sample, self._scored(key)
         (x, y), groups, found = self._oriented(key, among), sample.groups(among), self._agreement(key, among)
+        draws = uncertainty.resamples(uncertainty.restricted(self._keep, among), self.options.seed)
         taus = np.array([agreement.kendall(x[members], y[members]) for members in groups])
         row = {
             "n_clips": int(among.sum()),
@@ -111,7 +112,7 @@ class Comparison:
             "srocc": found.srocc[0],
             "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)),
             "plcc_ci": uncertainty.interval(found.plcc, len(x)),
-            "srocc_ci": uncertainty.interval(found.srocc, len(x)),
+            "srocc_ci": uncertainty.interval(found.srocc, len(x), agreement.pooled_spearman(x, y, draws, groups)),
         }
         ci95, standard_error = (None if part is None else part[among] for part in sample.spread())
         row |= agreement.errors(self.mapped[key].to_numpy()[among], sample.truth.to_numpy()[among], found.freedom, ci95)

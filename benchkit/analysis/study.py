@@ -78,7 +78,8 @@ class Analysis:
 
     def command(self) -> str:
         """What reproduces this analysis."""
-        return Options.of(**self.run.info.options | self.options.chosen() | {"out": None}).command()
+        asked = {name: self.run.info.options.get(name) for name in ("competitors", "metrics")}
+        return Options.of(**asked | self.options.chosen()).command()
 
     def notes(self) -> list[str]:
         return [*self.run.corpus.info.notes, *self.run.info.notes]

@@ -54,11 +54,10 @@ def _headline(best: str, others: pd.DataFrame, comparison: Comparison) -> str:
     if apart.all():
         rest = "any other predictor" if len(others) > 1 else others.index[0]
         return f"{best} wins: it agrees with {target} better than {rest}."
-    level = list(others.index[~apart])
-    if len(level) > 4:
-        return (
-            f"No clear winner: {best} leads, but it and {len(level)} of the {len(others)} others cannot be told apart."
-        )
+    # Those that not even a single test sets apart; failing that, those that the correction leaves.
+    level = list(others.index[~(others["p"] < ALPHA)]) or list(others.index[~apart])
+    if len(level) > 3:
+        return f"No clear winner: {best} leads, but it and {len(level)} others cannot be told apart."
     return f"No clear winner: {listing([best, *level])} cannot be told apart."
 
 
@@ -73,13 +72,15 @@ def _details(best: str, others: pd.DataFrame, comparison: Comparison) -> Iterato
     if others.empty:
         return
     yield f"Its lead over the next, {others.index[0]}, is {_gap(others.iloc[0])}."
+    if len(level := others.index[others["p"] >= ALPHA]) > 3:
+        yield f"No test sets it apart from {listing(level)}."
     beaten = others[(others["p_holm"] < ALPHA) & (others["difference"] > 0)]
     tests = comparison.pairs.loc[comparison.pairs["statistic"] == "srocc", "p"].count()
     corrected = f"after Holm's correction for {tests} pairs" if tests > 1 else "at the 5% level"
     if 0 < len(beaten) < len(others):
         yield f"It is ahead of {listing(beaten.index)}, {corrected}."
     if len(hinted := others.index[(others["p"] < ALPHA) & (others["p_holm"] >= ALPHA) & (others["difference"] > 0)]):
-        yield f"Its lead over {listing(hinted)} would pass a single test, but not {corrected}."
+        yield f"It is probably ahead of {listing(hinted)}: each lead passes a test alone, but not {corrected}."
     if (others["p_holm"] >= ALPHA).any():
         yield "Not being told apart does not make predictors equal; more sources would narrow the intervals."
 
@@ -91,21 +92,23 @@ def _details(best: str, others: pd.DataFrame, comparison: Comparison) -> Iterato
         if whole[column].max() > row[column] + 5e-4:
             top = whole[column].idxmax()
             yield f"{what}, {top} is highest instead: {whole.loc[top, column]:.3f} against {row[column]:.3f}."
-    level = whole.loc[whole.index.isin([best, *others.index[others["p_holm"] >= ALPHA]]), "runtime_total_ms"]
-    if len(level) > 1 and level.notna().all():
-        cheapest = level.idxmin()
-        against = (
-            "" if cheapest == best else f" against {duration(level[best])}, with SROCC {whole.srocc[cheapest]:.3f}"
+    yield from _cost(best, others, whole)
+
+
+def _cost(best: str, others: pd.DataFrame, ranking: pd.DataFrame) -> Iterator[str]:
+    costs = ranking["runtime_total_ms"].dropna()
+    if best not in costs or len(costs) < 2:
+        yield "Cost is not compared, for want of runtimes."
+        return
+    level = costs[costs.index.isin([best, *others.index[others["p"] >= ALPHA]])]
+    rivals, among = (level, "of those that no test sets apart from it") if len(level) > 1 else (costs, "of all")
+    if (cheapest := rivals.idxmin()) == best:
+        yield f"It takes {duration(costs[best])} on these clips, the least {among}."
+    else:
+        yield (
+            f"It takes {duration(costs[best])} on these clips. The cheapest {among} is {cheapest}: "
+            f"{duration(costs[cheapest])}, at an SROCC of {ranking.loc[cheapest, 'srocc']:.3f}."
         )
-        yield f"Of those that cannot be told apart, {cheapest} costs least: {duration(level[cheapest])}{against}."
-    elif len(costs := whole["runtime_total_ms"].dropna()) > 1 and best in costs:
-        cheapest = costs.idxmin()
-        other = (
-            "the least of all"
-            if cheapest == best
-            else f"against {duration(costs[cheapest])} for the cheapest, {cheapest}"
-        )
-        yield f"It costs {duration(costs[best])} in all, {other}."
 
 
 def verdict(comparison: Comparison) -> Verdict:

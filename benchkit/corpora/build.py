@@ -8,16 +8,14 @@ import pandas as pd
 from benchkit.corpora import demo, ladder, layouts
 from benchkit.corpora.manifest import Corpus, CorpusInfo, Found, tidy
 from benchkit.errors import InputError
-from benchkit.options import Options, flag
+from benchkit.options import CORPUS_SOURCES, Options, flag
 from benchkit.pool import Pool
 from benchkit.registry import Ready
 from benchkit.tabular import labels
 
-SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
-
 
 def _find(options: Options, pool: Pool) -> Found:
-    given = [name for name in SOURCES if getattr(options, name)]
+    given = [name for name in CORPUS_SOURCES if getattr(options, name)]
     if len(given) > 1 and (options.corpus or options.demo):
         named = " and ".join("CORPUS" if name == "corpus" else flag(name) for name in given)
         raise InputError(f"{named} each name a corpus. Give one of them.")

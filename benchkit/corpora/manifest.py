@@ -51,8 +51,14 @@ class Corpus:
     info: CorpusInfo
 
     def save(self, folder: str | Path) -> None:
-        write_csv(self.clips, Path(folder, "manifest.csv"))
-        files.write_json(Path(folder, "corpus.json"), self.info.model_dump(mode="json"))
+        manifest, about = Path(folder, "manifest.csv"), Path(folder, "corpus.json")
+        before = manifest.read_bytes() if manifest.exists() else None
+        if before is not None and not about.exists():
+            raise InputError(f"{manifest} is not benchkit's own and would be overwritten. Choose another `out`.")
+        files.write_json(about, self.info.model_dump(mode="json"))
+        write_csv(self.clips, manifest)
+        if manifest.read_bytes() != before:  # The scores there, if any, belong to other clips.
+            Path(folder, "run.json").unlink(missing_ok=True)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Corpus":

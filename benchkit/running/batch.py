@@ -11,7 +11,7 @@ from benchkit import __version__, registry
 from benchkit.cache import Cache
 from benchkit.corpora.manifest import Corpus, pair_of
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain, unknown
-from benchkit.options import Options
+from benchkit.options import RUN_OPTIONS, Options
 from benchkit.pool import Context, Pool
 from benchkit.registry import Ready, Wrapper
 from benchkit.running import spread
@@ -147,7 +147,7 @@ def run(corpus: Corpus, options: Options, lineup: Lineup, pool: Pool) -> Run:
     ranked = options.competitors or lineup.known
     info = RunInfo(
         benchkit=__version__,
-        options=corpus.info.options | options.chosen(),
+        options={n: v for n, v in corpus.info.options.items() if n not in RUN_OPTIONS} | options.chosen(),
         competitors={key: collector.competitor(key, ranked=key in ranked) for key in taking_part},
         notes=[mismatch] if mismatch else [],
         cached=cached,

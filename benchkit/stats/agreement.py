@@ -14,24 +14,25 @@ FEWEST_CLIPS = 3
 KRASULA_CLIPS = 2000
 
 Indices = NDArray[np.intp]
+Counts = Masks | Indices  # Samples by clips: how often each sample holds each clip.
 
 
-def varies(values: Floats, keep: Masks) -> Masks:
+def varies(values: Floats, keep: Counts) -> Masks:
     low, high = np.where(keep, values, np.inf).min(1), np.where(keep, values, -np.inf).max(1)
     return high - low > 1e-12 * np.maximum(abs(low), abs(high))
 
 
-def pearson(a: Floats, b: Floats, keep: Masks) -> Floats:
+def pearson(a: Floats, b: Floats, keep: Counts) -> Floats:
     """One correlation for each sample; NaN where a side is constant or the clips are too few."""
     count = keep.sum(1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
         defined = varies(a, keep) & varies(b, keep) & (count[:, 0] >= FEWEST_CLIPS)
-        a, b = ((side - (side * keep).sum(1, keepdims=True) / count) * keep for side in (a, b))
-        r = (a * b).sum(1) / np.sqrt((a**2).sum(1)) / np.sqrt((b**2).sum(1))
+        a, b = (side - (side * keep).sum(1, keepdims=True) / count for side in (a, b))
+        r = (a * b * keep).sum(1) / np.sqrt((a**2 * keep).sum(1)) / np.sqrt((b**2 * keep).sum(1))
     return np.where(defined, r.clip(-1, 1), np.nan)
 
 
-def midranks(values: Floats, keep: Masks) -> Floats:
+def midranks(values: Floats, keep: Counts) -> Floats:
     """Each clip's rank among the kept clips, for each sample."""
     order = np.argsort(values, kind="stable")
     _, tie, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -39,7 +40,7 @@ def midranks(values: Floats, keep: Masks) -> Floats:
     return (kept.cumsum(1) - (kept - 1) / 2)[:, tie]
 
 
-def spearman(x: Floats, y: Floats, keep: Masks | None = None) -> Floats:
+def spearman(x: Floats, y: Floats, keep: Counts | None = None) -> Floats:
     keep = np.ones((1, len(x)), bool) if keep is None else keep
     return pearson(midranks(x, keep), midranks(y, keep), keep) if len(x) else np.full(len(keep), np.nan)
 
@@ -64,6 +65,11 @@ def pool(correlations: Floats, sizes: Floats) -> Floats:
     z = np.arctanh(np.where(abs(correlations) > 1 - 1e-12, 0.99 * np.sign(correlations), correlations))
     with np.errstate(invalid="ignore"):
         return np.tanh(np.nansum(z * sizes, 0) / (np.isfinite(z) * sizes).sum(0))
+
+
+def pooled_spearman(x: Floats, y: Floats, counts: Counts, groups: Sequence[Indices]) -> Floats:
+    each = [spearman(x[members], y[members], counts[:, members]) for members in groups]
+    return pool(np.array(each), np.array([counts[:, members].sum(1) for members in groups], float))
 
 
 @dataclass(frozen=True)

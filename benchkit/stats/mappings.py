@@ -19,7 +19,7 @@ PARAMETERS: dict[Mapping, int] = {"none": 0, "linear": 2, "cubic": 4, "logistic4
 
 _SLOPES = np.geomspace(0.2, 50, 16)  # Per standard deviation. Steeper than the last is a step.
 _FLATTEST = 1e-3
-_DEEPEST = 40.0  # So far into its tail, a logistic is an exponential to the last digit.
+_DEEPEST = 20.0  # So far into its tail, a logistic is an exponential to nine digits.
 _STARTS = 6
 
 
@@ -95,10 +95,12 @@ def _polish(z: Floats, y: Floats, weights: Floats, slope: Floats, offset: Floats
         by_s, by_b = (c - _ratio(_dot(c, basis), _dot(basis, basis))[:, None] * basis for c in (by_s, by_b))
         ss, bb = (_dot(column, column) * (1 + damping[rows]) for column in (by_s, by_b))
         sb, pull_s, pull_b = _dot(by_s, by_b), _dot(by_s, residual), _dot(by_b, residual)
-        step = _ratio(bb * pull_s - sb * pull_b, ss * bb - sb**2)
-        new_s = np.clip(s + step, np.maximum(s / 3, _FLATTEST), np.minimum(3 * s, _SLOPES[-1]))
+        # Each parameter is solved for again once the other has been held within its bounds.
+        limits = np.maximum(s / 3, _FLATTEST), np.minimum(3 * s, _SLOPES[-1])
+        new_s = np.clip(s + _ratio(bb * pull_s - sb * pull_b, ss * bb - sb**2), *limits)
         new_b = b + _ratio(pull_b - sb * (new_s - s), bb).clip(-3 - abs(b), 3 + abs(b))
         new_b = new_b.clip(-_DEEPEST - new_s * z.max(), _DEEPEST - new_s * z.min())
+        new_s = np.clip(s + _ratio(pull_s - sb * (new_b - b), ss), *limits)
         residual = fit(rows, new_s, new_b)[3]
         gained = error[rows] - _dot(residual, residual)
         better = gained > 0
@@ -112,14 +114,22 @@ def _polish(z: Floats, y: Floats, weights: Floats, slope: Floats, offset: Floats
 
 
 def _logistic(z: Floats, y: Floats, weights: Floats) -> Curves:
-    slopes, offsets = _starts(z, y, weights)
-    chosen = np.empty((len(weights), 2))
-    at_once = max(1, 2**15 // (_STARTS * len(z)))  # Few enough to stay in the processor's cache.
+    if weights.mean(1).min() > 0.95 and len(weights) > 1:
+        # Samples that lack so few clips have the optima of the whole, slightly moved.
+        whole = np.ones((_STARTS, len(z)))
+        slope, offset, error = _polish(z, y, whole, *(start[0] for start in _starts(z, y, whole[:1])))
+        near = np.unique(np.log(error + 1e-12).round(6), return_index=True)[1]
+        near = near[error[near] <= 1.05 * error.min() + 1e-12]
+        slopes, offsets = (np.tile(part[near], (len(weights), 1)) for part in (slope, offset))
+    else:
+        slopes, offsets = _starts(z, y, weights)
+    chosen, starts = np.empty((len(weights), 2)), slopes.shape[1]
+    at_once = max(1, 2**15 // (starts * len(z)))  # Few enough to stay in the processor's cache.
     for first in range(0, len(weights), at_once):
         part = slice(first, first + at_once)
-        each = np.repeat(weights[part], _STARTS, axis=0)
+        each = np.repeat(weights[part], starts, axis=0)
         slope, offset, error = _polish(z, y, each, slopes[part].ravel(), offsets[part].ravel())
-        best = error.reshape(-1, _STARTS).argmin(1) + np.arange(0, len(error), _STARTS)
+        best = error.reshape(-1, starts).argmin(1) + np.arange(0, len(error), starts)
         chosen[part] = np.column_stack([slope[best], offset[best]])
     return _line_through(lambda at: _sigmoid(at, chosen[:, 0], chosen[:, 1]), z, y, weights)
 

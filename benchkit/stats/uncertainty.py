@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from benchkit.stats.agreement import Indices
 from benchkit.stats.mappings import Floats, Masks
 
 FEWEST_SOURCES = 5
 MOST_UNITS = 50
+_DRAWS = 400
 
 
 def samples(sources: Sequence[object] | np.ndarray, seed: int) -> Masks:
@@ -47,10 +49,23 @@ def _covariance(*z: Floats) -> Floats:
     return (without.shape[1] - 1) * np.atleast_2d(np.cov(without, bias=True))
 
 
-def interval(correlations: Floats, clips: int) -> tuple[float, float] | None:
+def resamples(keep: Masks, seed: int) -> Indices:
+    """Sources drawn with replacement. There are none for many sources, where the jackknife is steady alone."""
+    units = len(keep) - 1
+    if not FEWEST_SOURCES <= units < MOST_UNITS:
+        return np.ones((0, keep.shape[1]), np.intp)
+    draws = np.random.default_rng(seed).multinomial(units, np.full(units, 1 / units), _DRAWS)
+    return draws[:, (~keep[1:]).argmax(0)]
+
+
+def interval(correlations: Floats, clips: int, resampled: Floats | None = None) -> tuple[float, float] | None:
+    """With few sources, the jackknife of a rank statistic can come out small by luck; `resampled` gives a floor."""
     if (z := _fisher(correlations, clips)) is None:
         return None
-    reach = stdtrit(len(z) - 2, 0.975) * np.sqrt(_covariance(z).item())
+    units, variance = len(z) - 1, _covariance(z).item()
+    if resampled is not None and (drawn := _fisher(resampled[np.isfinite(resampled)], clips)) is not None:
+        variance = max(variance, drawn.var() * units / (units - 1))
+    reach = stdtrit(units - 1, 0.975) * np.sqrt(variance)
     low, high = np.tanh([z[0] - reach, z[0] + reach])
     return float(min(low, correlations[0])), float(max(high, correlations[0]))
 

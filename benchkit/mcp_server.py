@@ -1,0 +1,274 @@
+"""The MCP server: a thin layer over the public functions, which reads only the allowed folders."""
+
+import base64
+import contextlib
+import io
+import json
+import os
+import re
+import shlex
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import anyio.from_thread
+import anyio.to_thread
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
+from PIL import Image
+from pydantic import BaseModel, Field, create_model
+
+from benchkit import __version__, api, process, registry
+from benchkit.cache import Cache
+from benchkit.errors import BenchkitError, InputError, explain, unknown
+from benchkit.options import Options
+from benchkit.schema import BACKENDS, Backend
+from benchkit.scoring import models, worst
+from benchkit.scoring.pair import PairScore
+from benchkit.video.formats import Sampling, full_pixfmt, is_raw, pixfmt_in
+
+T = TypeVar("T")
+_INLINE_SIDE = 1568  # Larger pictures are scaled down for the message; the PNG on disk stays whole.
+
+Video = Annotated[str, Field(description="A video file under VMAF_MCP_ALLOW")]
+Side = Annotated[int | None, Field(gt=0, description="Of raw video; containers need no geometry")]
+Chroma = Annotated[str | int | None, Field(description="Of raw video: 420, 422 or 444")]
+Depth = Annotated[Literal[8, 10, 12, 16] | None, Field(description="Of raw video")]
+ModelName = Annotated[str, Field(description="NAME or version=NAME from list_models, or path=FILE")]
+Precision = Annotated[str | int | None, Field(description="Accepted and not used: libvmaf logs six decimals")]
+Offset = Annotated[int, Field(description="Pair distorted frame n with reference frame n + frame_offset")]
+Trim = Annotated[bool, Field(description="Score clips of unequal length up to the shorter one")]
+
+_booleans: dict[str, Any] = {name: (bool, ...) for name in BACKENDS if name != "auto"}
+Backends = create_model("Backends", **_booleans)
+
+
+class ListedModel(BaseModel):
+    name: str
+    resolution: models.Resolution | None
+
+
+class Models(BaseModel):
+    models: list[ListedModel]
+
+
+class Benchmark(BaseModel):
+    exit_code: int
+    stdout: str
+    stderr: str
+    rows: list[dict[str, Any]]
+    error: str | None = Field(default=None, exclude_if=lambda error: error is None)
+
+
+class _StrictServer(MCPServer):
+    """The SDK ignores unknown arguments, so a misspelt `backend` would get CPU scores."""
+
+    async def list_tools(self) -> Any:
+        tools = await super().list_tools()
+        for tool in tools:
+            tool.input_schema["additionalProperties"] = False
+        return tools
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *more: Any, **named: Any) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (extra := [key for key in arguments if key not in known]):
+                raise ToolError(str(unknown("argument", extra[0], known)))
+        return await super().call_tool(name, arguments, *more, **named)
+
+
+app = _StrictServer("benchkit", version=__version__, log_level="WARNING")
+
+
+def _allowed(name: str | Path) -> Path:
+    roots = [root for root in os.environ.get("VMAF_MCP_ALLOW", "").split(":") if root] or [str(Path.cwd())]
+    path = Path(name).absolute()
+    if "\0" in str(path) or not any(
+        Path(os.path.realpath(path)).is_relative_to(os.path.realpath(Path(root).expanduser())) for root in roots
+    ):
+        raise InputError(f"{name} is outside the allowed folders ({', '.join(roots)}). VMAF_MCP_ALLOW lists them.")
+    return path
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """Other calls go on meanwhile, and cancelling this one ends its tools."""
+    stop = threading.Event()
+
+    def stoppable() -> T:
+        with process.stop_on(stop):
+            return work()
+
+    try:
+        return await anyio.to_thread.run_sync(stoppable, abandon_on_cancel=True)
+    except (BenchkitError, OSError) as error:
+        raise ToolError(explain(error)) from error
+    finally:
+        stop.set()
+
+
+def _checked(
+    function: Callable[..., T],
+    ref: str,
+    dis: str,
+    model: str,
+    pixfmt: str | int | None,
+    bitdepth: int | None,
+    **rest: Any,
+) -> T:
+    videos, named = [_allowed(ref), _allowed(dis)], models.Model.named(model)
+    if named.path:
+        _allowed(named.path)
+    sampling = None
+    if (pixfmt or bitdepth) and (raw := next(filter(is_raw, videos), None)):
+        # What one argument leaves unsaid may still be stated in the other or in the name.
+        in_name = Sampling.of(pixfmt_in(raw.stem) or "yuv420p")
+        stated = Sampling.of(full_pixfmt(str(pixfmt))) if pixfmt else in_name
+        bare = str(pixfmt).isdigit()
+        whole = full_pixfmt(str(pixfmt)) if pixfmt and not bare and bitdepth in (None, stated.depth) else None
+        sampling = whole or Sampling(stated.chroma, bitdepth or in_name.depth).pixfmt
+    return function(*videos, model=model, pixfmt=sampling, **rest)
+
+
+@app.tool()
+async def vmaf_score(
+    ref: Video,
+    dis: Video,
+    width: Side = None,
+    height: Side = None,
+    pixfmt: Chroma = None,
+    bitdepth: Depth = None,
+    model: ModelName = f"version={models.DEFAULT}",
+    backend: Backend = "auto",
+    precision: Precision = None,
+    frame_offset: Offset = 0,
+    trim: Trim = False,
+) -> PairScore:
+    """VMAF of a distorted video against its reference. A backend that is not seen to work is refused.
+
+    Scores are never adjusted: under v0.6.1, identical clips get about 97.4 on still frames.
+    """
+    rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
+    return await _in_thread(partial(_checked, api.score, ref, dis, model, pixfmt, bitdepth, **rest))
+
+
+def _inline(png: Path) -> ImageContent:
+    data = io.BytesIO()
+    with Image.open(png) as image:
+        image.thumbnail((_INLINE_SIDE, _INLINE_SIDE))
+        image.save(data, "png")
+    return ImageContent(type="image", data=base64.b64encode(data.getvalue()).decode(), mime_type="image/png")
+
+
+def _answer(result: BaseModel, *more: ContentBlock, failed: bool = False) -> CallToolResult:
+    content = [TextContent(type="text", text=result.model_dump_json(indent=2)), *more]
+    return CallToolResult(content=content, structured_content=result.model_dump(mode="json"), is_error=failed)
+
+
+@app.tool()
+async def describe_worst_frames(
+    ref: Video,
+    dis: Video,
+    width: Side = None,
+    height: Side = None,
+    pixfmt: Chroma = None,
+    bitdepth: Depth = None,
+    model: ModelName = f"version={models.DEFAULT}",
+    backend: Backend = "auto",
+    precision: Precision = None,
+    frame_offset: Offset = 0,
+    trim: Trim = False,
+    n: Annotated[int, Field(ge=1, le=worst.MOST)] = 5,
+) -> Annotated[CallToolResult, worst.WorstFrames]:
+    """The n frames with the lowest VMAF, worst first: each with its score, picture, PNG file and measurements."""
+    rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
+
+    def work() -> CallToolResult:
+        found = _checked(api.describe_worst_frames, ref, dis, model, pixfmt, bitdepth, n=n, **rest)
+        return _answer(found, *(_inline(frame.png) for frame in found.frames))
+
+    return await _in_thread(work)
+
+
+@app.tool()
+async def list_backends() -> Backends:  # type: ignore[valid-type]
+    """Which backends have been seen to work on this machine."""
+    return Backends(**{name: reason is None for name, reason in (await _in_thread(api.list_backends)).items()})
+
+
+@app.tool()
+async def list_models() -> Models:
+    """The built-in VMAF models that load."""
+    return Models.model_validate({"models": await _in_thread(api.list_models)})
+
+
+def _allowed_corpus(corpus: str) -> Path:
+    from benchkit.corpora.layouts import discover
+
+    path = _allowed(corpus)
+    for dataset in (*path.glob("*.[pP][yY]"), *path.glob("*.[jJ][sS][oO][nN]")):
+        _allowed(dataset)
+    rows = []
+    with contextlib.suppress(BenchkitError):  # The command fails in the same way, and gives the exit code.
+        found = discover(Options.of(corpus=path))
+        rows = [*found.rows, *found.references]
+    for video in {row[side] for row in rows for side in ("ref", "dis") if isinstance(row.get(side), str)}:
+        _allowed(video)
+    return path
+
+
+def _benchmark(corpus: str | None, competitors: list[str], limit: int | None, tell: Callable[[str], None]) -> Benchmark:
+    known = registry.find()
+    for key in competitors:
+        if key not in known:  # It would otherwise reach the command line, where it could be a flag.
+            raise unknown("competitor", key, known)
+    words = ["compare", str(_allowed_corpus(corpus)) if corpus else "--demo"]
+    words += [*(["--competitors", *competitors] if competitors else []), *(["--limit", str(limit)] if limit else [])]
+    try:
+        with Cache.at().scratch() as work:
+            # -P: a benchkit.py in the working folder, which a client may be able to write, is not imported.
+            command = [sys.executable, "-P", "-m", "benchkit", *words, "--out-json", str(work / "rows.json")]
+            done = process.run(command, on_stderr=tell)
+            rows = json.loads((work / "rows.json").read_bytes()) if (work / "rows.json").exists() else None
+    finally:
+        Cache.at()  # Clears what a cancelled run left.
+    stderr, error = re.sub(r"(\r[^\r\n]*)+\n?", "", done.stderr), None
+    if done.returncode or rows is None:
+        error = f"The benchmark {done.ending}. " + (
+            (stderr.strip() or done.stdout.strip())[-3000:]
+            or "It printed nothing. Likely causes: it ran out of memory, was killed from outside, or the Python "
+            f"environment is broken. Rerun: {shlex.join(['benchkit', *words])}"
+        )
+    return Benchmark(exit_code=done.returncode, stdout=done.stdout, stderr=stderr, rows=rows or [], error=error)
+
+
+@app.tool()
+async def run_benchmark(
+    ctx: Context[Any, Any],
+    corpus: Annotated[str | None, Field(description="A manifest or a folder of references; default: the demo")] = None,
+    competitors: Annotated[list[str] | None, Field(description="Wrapper keys; default: all")] = None,
+    limit: Annotated[int | None, Field(ge=0, description="Only the first N clips")] = None,
+) -> Annotated[CallToolResult, Benchmark]:
+    """Compare video-quality predictors on a corpus, and return a row for each. It can take minutes."""
+    totals: dict[str, int] = {}
+    reached = 0
+
+    def tell(line: str) -> None:
+        nonlocal reached
+        if bar := re.match(r"(\w+): +\d+%\|.*\| *(\d+)/(\d+)", line):
+            totals[bar[1]] = int(bar[3])
+            done = sum(totals.values()) - int(bar[3]) + int(bar[2])
+            if done > reached:  # Progress must rise, across the stages too.
+                reached = done
+                anyio.from_thread.run(ctx.report_progress, done, sum(totals.values()), f"{bar[1]} {bar[2]}/{bar[3]}")
+
+    await ctx.report_progress(0, None, "starting")
+    result = await _in_thread(partial(_benchmark, corpus, competitors or [], limit, tell))
+    return _answer(result, failed=result.error is not None)
+
+
+def serve() -> None:
+    app.run()

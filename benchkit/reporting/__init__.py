@@ -1,0 +1,1 @@
+"""What the notebooks show, and the files that a report consists of."""

@@ -1,0 +1,92 @@
+"""HTML and Markdown in which names from users stay text."""
+
+import base64
+import html
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+from PIL import Image
+
+from benchkit.video.stills import Picture
+
+
+@dataclass(frozen=True)
+class Html:
+    """Markup that is safe to show. Any other value is escaped by the functions here."""
+
+    markup: str
+
+    def _repr_html_(self) -> str:
+        return f'<div class="benchkit tex2jax_ignore mathjax_ignore">{self.markup}</div>'
+
+    def __repr__(self) -> str:
+        return "<a section of the report>"
+
+
+def _safe(value: object) -> str:
+    if isinstance(value, Html):
+        return value.markup
+    # In a span of its own, a dollar sign cannot open a formula in JupyterLab.
+    return html.escape(str(value)).replace("$", "<span>$</span>")
+
+
+def join(parts: Iterable[object]) -> Html:
+    return Html("".join(map(_safe, parts)))
+
+
+def tag(name: str, *parts: object, kind: str = "", style: str = "") -> Html:
+    attributes = "".join(f' {key}="{value}"' for key, value in (("class", kind), ("style", style)) if value)
+    return Html(f"<{name}{attributes}>{join(parts).markup}</{name}>")
+
+
+def note(*parts: object) -> Html:
+    return tag("p", *parts, kind="note")
+
+
+def nothing(why: str) -> Html:
+    """A section that consists of this alone is left out of the report."""
+    return tag("p", why, kind="nothing")
+
+
+def bullets(lines: Iterable[object], most: int = 50) -> Html:
+    items = list(lines)
+    items[most:] = [f"… and {len(items) - most} more."] if len(items) > most else []
+    return tag("ul", *(tag("li", item) for item in items)) if items else Html("")
+
+
+def table(header: Sequence[object], rows: Iterable[Sequence[object]], *, prose: bool = False) -> Html:
+    head = tag("thead", tag("tr", *(tag("th", cell) for cell in header)))
+    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    return tag("div", tag("table", head, body, kind="prose" if prose else ""), kind="wide")
+
+
+def image(data: bytes, alt: str, width: int, kind: str = "png") -> Html:
+    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return Html(f'<img src="{source}" alt="{html.escape(alt)}" width="{width}" style="max-width:100%;height:auto">')
+
+
+def picture(pixels: Picture, alt: str, width: int, *, exact: bool = False) -> Html:
+    """`exact` keeps every pixel as it is, for a crop in which coding artefacts are to be judged."""
+    shown, data = Image.fromarray(pixels), io.BytesIO()
+    if not exact:
+        shown.thumbnail((2 * width, 2 * width))
+    shown.save(data, "png" if exact else "jpeg", quality=85)
+    return image(data.getvalue(), alt, width, "png" if exact else "jpeg")
+
+
+def captioned(content: Html, *caption: object) -> Html:
+    style = "display:inline-block;vertical-align:top;margin:0 8px 8px 0"
+    return tag("figure", content, tag("figcaption", *caption), style=style)
+
+
+def number(value: float | None, how: str = ".3f") -> str:
+    return "–" if value is None or pd.isna(value) else format(value, how).replace("-", "−")
+
+
+def markdown(value: object) -> str:
+    text = html.escape(" ".join(str(value).split()), quote=False)
+    text = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]", r"\\\g<0>", text)
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
