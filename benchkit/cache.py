@@ -10,7 +10,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args
 
@@ -38,6 +38,7 @@ class _Digest(Record):
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    _warned: set[Path] = field(default_factory=set, compare=False, repr=False)
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
@@ -62,16 +63,22 @@ class Cache:
     def path(self, shelf: Shelf, key: str, suffix: str = ".json") -> Path:
         return self.root / shelf / key[:2] / f"{key}{suffix}"
 
+    def _warn(self, path: Path, what: str) -> None:
+        if path not in self._warned and len(self._warned) < 5:
+            self._warned.add(path)
+            more = " Further such entries are not listed." if len(self._warned) == 5 else ""
+            log.warning("The cache entry %s %s%s", path, what, more)
+
     def get(self, shelf: Shelf, key: str, kind: type[R]) -> R | None:
         """The entry, or None if it is missing, damaged or from a newer benchkit."""
         path = self.path(shelf, key)
         try:
             entry = json.loads(path.read_bytes())
             if _is_newer(entry):
-                log.warning(
-                    "%s is in a newer format (%s; this benchkit reads %s). It is left intact and its job "
-                    "is run again. Upgrade benchkit to use it.",
-                    *(path, entry["format_version"], FORMAT_VERSION),
+                self._warn(
+                    path,
+                    f"is in a newer format ({entry['format_version']}; this benchkit reads {FORMAT_VERSION}). "
+                    "It is left intact and its job is run again. Upgrade benchkit to use it.",
                 )
                 return None
             if entry["checksum"] != key_of(key, entry["value"]):
@@ -80,7 +87,7 @@ class Cache:
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError):
-            log.warning("The cache entry %s is damaged and will be recomputed.", path)
+            self._warn(path, "is damaged and will be recomputed.")
             return None
 
     def put(self, shelf: Shelf, key: str, record: BaseModel) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+import benchkit
 from benchkit import cli
 from benchkit.video.ffmpeg import executable
 
@@ -108,3 +110,47 @@ def alive(pid):
 
 def leftovers():
     return list(Path("cache/tmp").iterdir())
+
+
+def _executable(name, command):
+    path = Path(name).absolute()
+    path.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
+def fake_x264(monkeypatch):
+    monkeypatch.setenv("EXTERNAL_BENCH_X264_PVMAF", _executable("x264", f"{sys.executable} -S {FAKES}/x264.py"))
+
+
+def fake_dover(monkeypatch):
+    checkout = shutil.copytree(FAKES / "DOVER", Path("DOVER").absolute())
+    monkeypatch.setenv("EXTERNAL_BENCH_DOVER_MOBILE", str(checkout))
+    monkeypatch.setenv("EXTERNAL_BENCH_DOVER_PYTHON", _executable("dover-python", f"{sys.executable} -S"))
+    return checkout
+
+
+def fake_vmaf(monkeypatch, build):
+    """Returns the file in which the fake lists its calls."""
+    monkeypatch.setenv("VMAF_BIN", _executable("vmaf", f"{sys.executable} -S {FAKES}/vmaf.py"))
+    monkeypatch.setenv("FAKE_VMAF", build)
+    monkeypatch.setenv("FAKE_VMAF_CALLS", str(Path("vmaf.calls").absolute()))
+    return Path("vmaf.calls")
+
+
+def pattern(path, size="128x72", *options, frames=8, source="testsrc2", pixfmt="yuv420p"):
+    """A short synthetic video."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    target = f"file:{Path(path).absolute()}"
+    ffmpeg("-f", "lavfi", "-i", f"{source}=s={size}:r=24", "-frames:v", frames, "-pix_fmt", pixfmt, *options, target)
+    return Path(path)
+
+
+def compare(corpus, *competitors, **options):
+    """Against psnr, which is quick, and with the wrappers that the test has written."""
+    extra = {"wrappers_dir": "wrappers"} if Path("wrappers").exists() else {}
+    return benchkit.compare(corpus, competitors=competitors, **{"target": "psnr"} | extra | options)
+
+
+def rows_of(analysis, key):
+    return analysis.scores[analysis.scores["competitor"] == key].set_index("clip")

@@ -115,11 +115,11 @@ def verdict(comparison: Comparison) -> Verdict:
     sample = comparison.sample
     if comparison.ranking.empty:
         if not sample.statuses:
-            why = f"{sample.target} is the target, and is not ranked against itself. Name another competitor."
+            why = f"{sample.target} is the target, and is not ranked against itself."
         elif sample.scores.columns.empty:
             why = "No competitor gave a score."
         else:
-            why = f"{counted(len(sample.clips), 'clip')} can be compared; a correlation needs three, with scores that vary."
+            why = f"{counted(len(sample.clips), 'clip')} can be compared; a correlation needs three whose scores vary."
         return Verdict("There is no verdict.", [why])
     best = leader(comparison)
     others = comparison.against(best).dropna(subset="difference").sort_values("difference", kind="stable")

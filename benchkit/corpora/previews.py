@@ -29,7 +29,7 @@ def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Informati
     if (known := cache.get("pairs", key, _Information)) is None:
         graph = f"[0:V:0]{pairing.chain('dis', pairing.plan(pair), pair.alignment)},siti,metadata=print:file=log"
         with cache.scratch() as work:
-            args = [*ffmpeg.input_args(pair.dis), "-filter_complex", graph, "-f", "null", "-"]
+            args = [*ffmpeg.input_args(pair.dis), "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
             ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s)
             log = (work / "log").read_text()
         series = {name: re.findall(rf"lavfi.siti.{name}=([\d.]+)", log) for name in ("si", "ti")}

@@ -51,7 +51,7 @@ def sources(corpus: Corpus, cache_dir: str | Path | None = None) -> Html:
             left, right = figure.subplots(1, 2)
             right.set_visible(len(rungs) > 0)
             if len(rungs):
-                plots.ladder(rungs, right).set_title("The ladder, a line for each source")
+                plots.ladder(rungs, right).set_title("The ladder")
             left.set_title(f"Largest values in the first {previews.FRAMES} frames")
             plots.information(seen, left)
             parts.append(tag("div", embed(figure, "Spatial and temporal information of the sources, and the ladder")))

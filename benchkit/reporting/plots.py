@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
 from matplotlib.colors import ListedColormap
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from benchkit.reporting.figures import INK, shade, short
 
@@ -86,6 +88,12 @@ def _label_points(points: pd.DataFrame, ax: Axes) -> None:
         )
 
 
+def _plain_log(axis: Axis, values: pd.Series) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 1000 * values.min() else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
 def frontier(frame: pd.DataFrame, colours: Colours, ax: Axes) -> Axes:
     """`cost`, `value`, `low`, `high` and `efficient` for each competitor in the index."""
     best = frame[frame["efficient"]].sort_values("cost")
@@ -96,9 +104,7 @@ def frontier(frame: pd.DataFrame, colours: Colours, ax: Axes) -> Axes:
         ax.plot(own["cost"], own["value"], "o", color=colours[name], markerfacecolor=face, markersize=7, mew=1.6)
     ax.set_xscale("log")
     ax.margins(0.14, 0.1)
-    plain = FuncFormatter(lambda value, _: f"{value:,.6g}")
-    ax.xaxis.set_major_formatter(plain)
-    ax.xaxis.set_minor_formatter(plain if frame["cost"].max() < 5 * frame["cost"].min() else NullFormatter())
+    _plain_log(ax.xaxis, frame["cost"])
     _label_points(frame[["cost", "value"]], ax)
     return ax
 
@@ -117,7 +123,7 @@ def scatter(frame: pd.DataFrame, colour: str, ax: Axes) -> Axes:
     styles = source_styles(frame["source"], colour)
     for source, own in frame.groupby("source") if styles else [("", frame)]:
         style = styles.get(source, {"color": colour})
-        ax.scatter(own["score"], own["truth"], s=16 if len(frame) < 500 else 4, alpha=0.8, linewidths=0, **style)
+        ax.scatter(own["score"], own["truth"], s=np.clip(3500 / len(frame), 4, 30), alpha=0.8, linewidths=0, **style)
     for _, own in frame.dropna(subset="curve").sort_values("score").groupby("group"):
         ax.plot(own["score"], own["curve"], color=INK, linewidth=1.1)
     ax.xaxis.set_major_locator(MaxNLocator(4))
@@ -161,6 +167,15 @@ def ladder(frame: pd.DataFrame, ax: Axes) -> Axes:
     for (source, _), own in frame.groupby(["source", "series"]):
         ax.plot(own["crf"], own["kilobytes"], linewidth=1, markersize=4, **styles.get(source, {"color": INK}))
     ax.set(yscale="log", xlabel="CRF", ylabel="File size (kB)", xticks=sorted(frame["crf"].unique()))
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
-    ax.yaxis.set_minor_formatter(NullFormatter())
+    _plain_log(ax.yaxis, frame["kilobytes"])
+    if styles:
+        marks = [Line2D([], [], linestyle="", markersize=4, **style) for style in styles.values()]
+        ax.legend(
+            marks,
+            [short(name, 16) for name in styles],
+            fontsize=6.5,
+            frameon=False,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
     return ax

@@ -72,11 +72,11 @@ def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
     frame = tidy(frame)
     by = keys(frame)
     per_clip = [c for c in frame if c not in (*by, *SCORE_COLUMNS, *ABOUT_COLUMNS) or c == "source"]
-    grouped = frame.groupby(by, sort=False)[per_clip]
-    varying = [column for column in per_clip if grouped[column].nunique().max() > 1] if per_clip else []
+    grouped = frame.groupby(by, sort=False)
+    varying = [column for column in per_clip if grouped[column].nunique().max() > 1]
     if clash := {"source", *LABEL_COLUMNS} & set(varying):
         raise InputError(f"{table.path}: rows of one clip disagree on its {' and '.join(sorted(clash))}.")
-    clips = grouped.first().reset_index().drop(columns=varying)
+    clips = grouped.first().reset_index()[[*by, *(column for column in per_clip if column not in varying)]]
 
     names = list(frame["competitor"].unique())
     chosen = _named(options, names, names) or names

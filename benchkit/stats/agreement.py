@@ -28,7 +28,7 @@ def pearson(a: Floats, b: Floats, keep: Counts) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         defined = varies(a, keep) & varies(b, keep) & (count[:, 0] >= FEWEST_CLIPS)
         a, b = (side - (side * keep).sum(1, keepdims=True) / count for side in (a, b))
-        r = (a * b * keep).sum(1) / np.sqrt((a**2 * keep).sum(1)) / np.sqrt((b**2 * keep).sum(1))
+        r = (a * b * keep).sum(1) / np.sqrt((a**2 * keep).sum(1) * (b**2 * keep).sum(1))
     return np.where(defined, r.clip(-1, 1), np.nan)
 
 

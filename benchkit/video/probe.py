@@ -71,6 +71,8 @@ def _decoded(video: Video, role: str, _version: object) -> Stream:
 
     rate = re.search(r"config in .*frame_rate: ([1-9]\d*)/([1-9]\d*)", info)
     fps = int(rate[1]) / int(rate[2]) if rate else None
+    if fps == 25 and re.search(r"^Input #0, (h264|hevc|vvc|obu|av1|m4v),", done.stderr, re.M):
+        fps = None  # What ffmpeg says of a bare bitstream whenever it is unsure.
     clock = re.search(r"^  Duration: (\d+):(\d+):([\d.]+)", done.stderr, re.M)
     seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) if clock else None
     codec = re.search(r"^  Stream #0:\d+ -> #0:0 \((\w+)", done.stderr, re.M)

@@ -29,7 +29,7 @@ def find() -> tuple[str, str]:
         )
     if done.returncode or not done.stdout.startswith("x264"):
         raise UnavailableError(f"{VARIABLE} names {binary}, which does not answer like x264. {done.stderr}")
-    return binary, done.stdout.splitlines()[0]
+    return binary, done.stdout.splitlines()[0].removeprefix("x264 ")
 
 
 def count_frames(y4m: Path, width: int, height: int) -> int:
@@ -66,7 +66,7 @@ def score(args: argparse.Namespace) -> object:
     return adapter.payload(
         KEY,
         [value for _, value in rows],
-        {"model": version, "settings": " ".join(settings)},
+        {"model": "pVMAF", "x264": version, "settings": " ".join(settings)},
         params=weights + sum(outputs for _, outputs in LAYERS),
         gflops=2 * weights / 1e9,
     )

@@ -1,0 +1,1 @@
+test_load_path: ./pretrained_weights/DOVER-Mobile.pth

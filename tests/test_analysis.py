@@ -1,0 +1,153 @@
+"""Verdicts and call-outs, on tables whose answer is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import benchkit
+from benchkit.analysis.callouts import callouts
+from benchkit.analysis.verdict import verdict
+from benchkit.reporting import background, closeups, results, summary
+from tests.support import compare, main, rows_of, strict_json, wrapper
+
+
+def table(sources=10):
+    random = np.random.default_rng(0)
+    mos = random.uniform(1, 5, 8 * sources)
+    noisy = {name: mos + random.normal(0, sd, len(mos)) for name, sd in (("good", 0.2), ("twin", 0.2), ("poor", 1.5))}
+    names = {"clip": [f"c{n}" for n in range(len(mos))], "source": np.repeat([f"s{n}" for n in range(sources)], 8)}
+    return pd.DataFrame(names | {"codec": ["a", "b"] * (4 * sources), "mos": mos} | noisy)
+
+
+def analysed(frame, **options):
+    frame.to_csv("t.csv", index=False)
+    return benchkit.analyze("t.csv", **options)
+
+
+def one(frame, **options):
+    (comparison,) = analysed(frame, **options).comparisons
+    return comparison
+
+
+def test_a_clear_lead_wins_and_twins_cannot_be_told_apart():
+    assert verdict(one(table(), metrics=["poor", "good"])).headline.startswith("good wins")
+    answer = verdict(one(table()))
+    assert "cannot be told apart" in answer.headline
+    assert "poor" not in answer.headline
+    assert any(line.startswith("It is ahead of poor") for line in answer.details)
+
+
+def test_too_few_sources_give_no_interval():
+    comparison = one(table(4))
+    assert comparison.table[["plcc_ci", "srocc_ci"]].isna().all().all()
+    assert "Too few sources" in callouts(comparison)[0]
+    assert "too little data" in verdict(comparison).headline
+
+
+def test_without_sources_clips_are_said_to_be_assumed_independent_and_the_seed_decides():
+    frame = table().drop(columns="source")
+    assert "assumed independent" in callouts(one(frame))[0]
+    assert analysed(frame).rows() == analysed(frame).rows() != analysed(frame, seed=1).rows()
+
+
+def test_a_constant_and_a_wrong_direction_are_called_out():
+    frame = table().assign(flat=3.0, good=lambda f: -f["good"])
+    comparison = one(frame)
+    assert comparison.table.loc["flat", ["plcc", "srocc", "krocc"]].isna().all()
+    assert comparison.table.loc["good", "srocc"] < -0.9 < 0.9 < comparison.table.loc["good", "plcc"]
+    assert [line.split()[:3] for line in callouts(comparison)] == [["good", "runs", "in"], ["flat", "is", "constant:"]]
+    assert one(frame, lower_is_better=["GOOD"]).table.loc["good", "srocc"] == -comparison.table.loc["good", "srocc"]
+
+
+def test_failures_on_the_worst_clips_are_called_out():
+    comparison = one(table().assign(poor=lambda f: f["poor"].where(f["mos"] > 1.5)))
+    assert "poor's failures fall on the worst clips" in callouts(comparison)[0]
+    assert set(comparison.table["n_clips"]) == {(table()["mos"] > 1.5).sum()}
+
+
+def test_a_no_reference_predictor_judged_against_vmaf_carries_a_caveat(manifest):
+    wrapper("blind", 'answer "-$(checksum)"; [ -z "${ref:-}" ]', 'kind = "no-reference"\ndirection = "lower"')
+    analysis = compare(manifest, "blind", target="vmaf")
+    assert any("VMAF is not what a no-reference predictor" in line for line in callouts(analysis.comparisons[0]))
+    expected = stats.spearmanr(-rows_of(analysis, "blind")["score"], rows_of(analysis, "vmaf")["score"])[0]
+    assert analysis.rows()[0]["srocc"] == pytest.approx(expected)
+
+
+def test_dmos_in_either_direction():
+    expected = one(table()).table["srocc"]
+    falling = table().assign(dmos=lambda f: 6 - f.pop("mos"))
+    for options in ({}, {"dmos": "lower"}, {"lower_is_better": ["dmos"]}):
+        assert list(one(falling, **options).table["srocc"]) == pytest.approx(list(expected))
+    assert list(one(table().rename(columns={"mos": "DMOS"})).table["srocc"]) == pytest.approx(list(expected))
+    with pytest.raises(benchkit.InputError, match="--dmos"):
+        one(falling.assign(twin=-falling["twin"]))
+
+
+def test_groups_are_pooled_by_size_weighted_fisher_z_and_keep_their_sign():
+    frame = table().assign(panel=np.repeat(["x", "y", "tiny"], [50, 27, 3]))
+    frame["mos"] += 10 * (frame["panel"] == "y")
+    frame["poor"] *= -1
+    parts = [part for name, part in frame.groupby("panel") if name != "tiny"]
+    comparison = one(frame, group="Panel", min_group=4, mapping="none")
+    for name, correlate in (("srocc", stats.spearmanr), ("krocc", stats.kendalltau), ("plcc", stats.pearsonr)):
+        z = [np.arctanh(correlate(part["poor"], part["mos"])[0]) for part in parts]
+        assert comparison.table.loc["poor", name] == pytest.approx(np.tanh(np.average(z, weights=[50, 27])))
+    assert set(comparison.table["n_clips"]) == {77}
+    assert "tiny" in comparison.sample.notes[0]
+
+
+def test_data_sets_are_never_pooled():
+    both = pd.concat([table().assign(dataset="five"), table().assign(dataset="hundred", mos=lambda f: 20 * f["mos"])])
+    five, hundred = analysed(both, metrics=["good"]).rows()
+    assert (hundred["dataset"], hundred["plcc"], hundred["rmse"]) == (
+        "hundred",
+        pytest.approx(five["plcc"]),
+        pytest.approx(20 * five["rmse"]),
+    )
+
+
+def test_the_breakdown_and_raw_errors():
+    frame = table().assign(good=lambda f: f["good"] + (f["codec"] == "a"))
+    comparison = one(frame, by=["codec"], same_scale=["good"], mapping="none")
+    found = comparison.breakdown.set_index(["competitor", "value"]).loc["good", "a"]
+    part = frame[frame["codec"] == "a"]
+    assert (found["srocc"], found["mean_error"]) == pytest.approx(
+        (stats.spearmanr(part["good"], part["mos"])[0], (part["good"] - part["mos"]).mean())
+    )
+    assert comparison.table["bias"].dropna().to_dict() == pytest.approx({"good": (frame["good"] - frame["mos"]).mean()})
+
+
+def test_a_metric_can_be_the_target_and_is_not_ranked_against_itself():
+    assert list(one(table(), target="good").table.index) == ["twin", "poor"]
+    assert list(one(table(), target="good", metrics=["mos"]).table.index) == ["mos"]
+
+
+def test_runtimes_from_unlike_machines_are_called_out():
+    long = table().melt(["clip", "source", "mos"], ["good", "poor"], "competitor", "score").assign(runtime_ms=5)
+    assert callouts(one(long.assign(machine=["Xeon (a)", "Xeon (b)"] * 80))) == []
+    assert "unlike machines" in callouts(one(long.assign(machine=["Xeon (a)", "EPYC (b)"] * 80)))[0]
+
+
+DEGENERATE = {
+    "one clip": lambda f: f.head(1),
+    "four clips": lambda f: f.head(4),
+    "constant target": lambda f: f.assign(mos=3),
+    "no scores": lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf),
+    "no labels": lambda f: f.assign(mos=[3] + [np.nan] * (len(f) - 1), good=[np.nan] + [1] * (len(f) - 1)),
+    "perfect": lambda f: f.assign(good=f["mos"], twin=f["mos"]),
+    "two values": lambda f: f.assign(good=(f["good"] > 3) * 1, twin=(f["source"] == "s0") * 1),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", DEGENERATE)
+def test_degenerate_tables_give_strict_json_and_every_section(name, tmp_path):
+    analysis = analysed(DEGENERATE[name](table(6)))
+    for flags in (["--mapping", "cubic"], ["--mapping", "none", "--group", "source"], []):
+        assert main("analyze", "t.csv", "--out-json", "o.json", *flags).code == 0
+        assert len(strict_json((tmp_path / "o.json").read_text())) == 3
+    parts = (results.verdict, results.forest, results.table, results.significance, results.frontier, results.scatter)
+    more = (results.breakdown, results.further, closeups.traces, closeups.disagreements, background.small_print)
+    summary.write(analysis, tmp_path)
+    assert all(part(analysis).markup for part in (*parts, *more))

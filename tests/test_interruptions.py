@@ -1,0 +1,86 @@
+"""Runs that are stopped with real signals lose nothing and leave nothing."""
+
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from jupyter_client.manager import start_new_kernel
+
+from tests.support import BENCHKIT, alive, calls, compare, leftovers, wait_for, wrapper
+
+FLAGS = ["--wrappers-dir", "wrappers", "--competitors", "stalls", "--target", "psnr", "--jobs", "1"]
+
+
+@pytest.fixture
+def stalled():
+    """A wrapper that scores two clips and stalls on the third. Returns a function that waits for that."""
+    here = Path.cwd()
+    wrapper(
+        "stalls",
+        f'if [ "$(wc -l < {here}/calls.txt)" = 3 ] && [ ! -e {here}/pid ]; then sleep 600 & echo $! > {here}/pid; wait; fi\nanswer $(checksum)',
+    )
+    return lambda: wait_for(lambda: Path("pid").exists() and Path("pid").read_text().strip())
+
+
+def assert_only_the_rest_is_run(manifest):
+    calls()
+    assert compare(manifest, "stalls").exit_code == 0
+    assert (len(calls()), leftovers()) == (4, [])
+
+
+@pytest.mark.parametrize(
+    ("command", "number"),
+    [("compare", signal.SIGINT), ("compare", signal.SIGTERM), ("compare", signal.SIGKILL), ("report", signal.SIGTERM)],
+)
+def test_a_signal(manifest, stalled, command, number):
+    run = psutil.Popen([*BENCHKIT, command, manifest, *FLAGS], stderr=subprocess.PIPE, text=True)
+    stalled()
+    family = [child.pid for child in run.children(recursive=True)]
+    run.send_signal(number)
+    said = run.communicate(timeout=60)[1]
+    wait_for(lambda: not any(map(alive, family)), 10)
+    if number == signal.SIGKILL:
+        assert leftovers() != []
+    else:
+        assert (run.returncode, leftovers(), list(Path().glob("benchkit-report/*"))) == (128 + number, [], [])
+        assert "Traceback" not in said
+    assert_only_the_rest_is_run(manifest)
+
+
+def test_a_notebook_interrupt(manifest, stalled):
+    manager, client = start_new_kernel()
+    try:
+        client.execute(
+            f"import benchkit; benchkit.run('{manifest}', competitors=['stalls'], target='psnr', wrappers_dir='wrappers', jobs=1)"
+        )
+        pid = stalled()
+        manager.interrupt_kernel()
+        assert client.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+        assert (alive(pid), leftovers()) == (False, [])
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+    assert_only_the_rest_is_run(manifest)
+
+
+def test_kills_at_random_moments_change_no_score(footage):
+    wrapper("stalls", "answer $(checksum)")
+    undisturbed = compare(footage / "refs", "stalls", cache_dir="other").scores
+    moments, kills = random.Random(0), 0
+    for _ in range(6):
+        files = len(list(Path("cache").glob("[!t]*/*/*")))
+        run = subprocess.Popen(
+            [*BENCHKIT, "compare", footage / "refs", *FLAGS[:-2]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        wait_for(lambda: run.poll() is not None or len(list(Path("cache").glob("[!t]*/*/*"))) > files)  # noqa: B023
+        time.sleep(moments.uniform(0, 0.4))
+        run.kill()
+        kills += run.wait() == -signal.SIGKILL
+    resumed = compare(footage / "refs", "stalls").scores
+    assert kills >= 2
+    assert resumed[["clip", "competitor", "score"]].equals(undisturbed[["clip", "competitor", "score"]])
+    assert leftovers() == []

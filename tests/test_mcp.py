@@ -1,0 +1,155 @@
+"""The MCP server, driven over stdio by the SDK's own client."""
+
+import base64
+import contextlib
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import anyio
+import psutil
+import pytest
+from mcp import Client, StdioServerParameters
+
+from benchkit.schema import BACKENDS
+from tests import support
+from tests.support import BENCHKIT, leftovers, pattern
+
+pytestmark = pytest.mark.anyio
+PAIR = {"ref": "footage/refs/bars.y4m", "dis": "footage/bars44.mp4"}
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@contextlib.asynccontextmanager
+async def server():
+    async with Client(
+        StdioServerParameters(command=BENCHKIT[0], args=[*BENCHKIT[1:], "mcp"], env=dict(os.environ))
+    ) as client:
+        yield client
+
+
+async def good(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+async def bad(client, tool, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert result.is_error
+    return result.content[0].text
+
+
+async def until(condition):
+    with anyio.fail_after(60):
+        while not (value := condition()):
+            await anyio.sleep(0.02)
+    return value
+
+
+async def test_schemas_lists_and_a_silent_fallback(manifest, monkeypatch):
+    support.fake_vmaf(monkeypatch, "fork-cpu")
+    async with server() as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert set(tools) == {"vmaf_score", "describe_worst_frames", "run_benchmark", "list_models", "list_backends"}
+        assert all(tool.output_schema["properties"] for tool in tools.values())
+        for name in ("vmaf_score", "describe_worst_frames"):
+            assert tuple(tools[name].input_schema["properties"]["backend"]["enum"]) == BACKENDS
+            assert "Available: cpu." in await bad(client, name, **PAIR, backend="cuda")
+            assert "Did you mean 'backend'" in await bad(client, name, **PAIR, bakend="cuda")
+        assert await good(client, "list_backends") == {name: name == "cpu" for name in BACKENDS[1:]}
+        assert {"name": "vmaf_4k_v0.6.1", "resolution": "4k"} in (await good(client, "list_models"))["models"]
+
+
+async def test_scores_and_worst_frames(manifest):
+    still = str(pattern("still.yuv", "1280x64", frames=2, source="smptebars", pixfmt="yuv422p10le"))
+    async with server() as client:
+        same = await good(
+            client, "vmaf_score", ref=still, dis=still, width=1280, height=64, pixfmt="422", bitdepth=10, precision="17"
+        )
+        assert [frame["metrics"]["vmaf"] for frame in same["frames"]] == pytest.approx([97.43] * 2, abs=0.03)
+        assert "mismatched_model_warning" not in same
+
+        model = {"model": "version=vmaf_4k_v0.6.1"}
+        scored = await good(client, "vmaf_score", **PAIR, **model)
+        assert "vmaf_4k_v0.6.1" in scored["mismatched_model_warning"]
+        result = await client.call_tool("describe_worst_frames", {**PAIR, **model, "n": 2})
+    worst = result.structured_content
+    assert [f["vmaf"] for f in worst["frames"]] == sorted(f["metrics"]["vmaf"] for f in scored["frames"])[:2]
+    assert all(
+        worst[key] == scored[key]
+        for key in ("backend_requested", "backend_used", "warnings", "mismatched_model_warning")
+    )
+    for frame, image in zip(worst["frames"], result.content[1:], strict=True):
+        assert Path(frame["png"]).read_bytes()[:4] == base64.b64decode(image.data)[:4] == b"\x89PNG"
+        assert "edge strength" in frame["description"]
+
+
+async def test_only_allowed_folders_are_read(manifest, monkeypatch):
+    allowed = manifest.parent
+    monkeypatch.setenv("VMAF_MCP_ALLOW", f"{allowed}:{Path.cwd()}/other")
+    Path("footage2").mkdir()
+    secret = shutil.copy(allowed / "bars20.mp4", Path("footage2/secret.mp4").absolute())
+    (allowed / "refs/link.mp4").symlink_to(secret)
+    (allowed / "out.csv").write_text("ref,dis\nrefs/bars.y4m,../footage2/secret.mp4\n")
+    async with server() as client:
+        for change in (
+            {"dis": str(secret)},
+            {"dis": "footage/refs/link.mp4"},
+            {"model": "path=m.json"},
+            {"model": "footage/../m.json"},
+        ):
+            assert "outside the allowed folders" in await bad(client, "vmaf_score", **PAIR | change)
+        for corpus in ("footage2", "footage/out.csv", "footage/refs"):
+            assert "outside the allowed folders" in await bad(client, "run_benchmark", corpus=corpus)
+        assert "Unknown competitor" in await bad(client, "run_benchmark", competitors=["--wrappers-dir", "footage"])
+        assert "Unknown argument" in await bad(client, "run_benchmark", wrappers_dir="footage")
+
+
+async def test_a_benchmark_reports_progress_rows_and_failures(manifest):
+    steps = []
+
+    async def progress(done, total, message):
+        steps.append(done)
+
+    async with server() as client:
+        arguments = {"corpus": str(manifest), "competitors": ["psnr"], "limit": 3}
+        result = (await client.call_tool("run_benchmark", arguments, progress_callback=progress)).structured_content
+        assert (result["exit_code"], result["rows"][0]["n_clips"], "error" in result) == (0, 3, False)
+        assert result["stdout"].startswith("competitor")
+        assert (steps == sorted(set(steps)), steps[-1]) == (True, 6)
+        failed = (await client.call_tool("run_benchmark", {"corpus": "absent.csv"})).structured_content
+        assert (failed["exit_code"], "No corpus" in failed["error"]) == (4, True)
+
+
+async def test_a_silent_benchmark_failure_and_a_cancelled_call(manifest, monkeypatch):
+    support.logged_ffmpeg(monkeypatch, f"echo $$ $PPID > {Path.cwd()}/pids; sleep 600")
+    Path("pids").touch()
+    answers = []
+    async with server() as client:
+
+        async def call(tool, arguments):
+            answers.append(await client.call_tool(tool, arguments))
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(call, "run_benchmark", {})
+            _, command = await until(lambda: Path("pids").read_text().split())
+            assert "--demo" in psutil.Process(int(command)).cmdline()
+            os.kill(int(command), signal.SIGKILL)
+        silent = answers[0].structured_content
+        assert (answers[0].is_error, silent["stdout"], silent["stderr"]) == (True, "", "")
+        assert "Likely causes" in silent["error"]
+        assert "Rerun: benchkit compare --demo" in silent["error"]
+
+        Path("pids").write_text("")
+        async with anyio.create_task_group() as group:
+            group.start_soon(call, "vmaf_score", PAIR)
+            tool, _ = await until(lambda: Path("pids").read_text().split())
+            assert (await good(client, "list_backends"))["cpu"]
+            group.cancel_scope.cancel()
+        await until(lambda: not support.alive(tool) and not leftovers())

@@ -1,0 +1,129 @@
+"""Tables as people save them give the clean file's result, or a message that names the cause."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import benchkit
+from benchkit.tabular.labels import read_labels
+from benchkit.tabular.tables import read_own_csv, read_table, write_csv
+
+CLEAN = pd.DataFrame(
+    {
+        "clip": ["café_1", "café_2", "café_3", "007", "NA", "b; c"],
+        "source": ["café"] * 3 + ["b"] * 3,
+        "mos": [1.25, 2.5, 4.125, 1.75, 3.5, 4.75],
+        "psnr": [25.125, 31.5, 1038.25, 29.5, 30.75, 41.5],
+    }
+)
+
+
+def text(content, encoding="utf-8"):
+    return lambda path: path.write_bytes(content.encode(encoding))
+
+
+SAVED = {
+    "tabs.tsv": text(CLEAN.to_csv(index=False, sep="\t")),
+    "semicolons.csv": text(CLEAN.to_csv(index=False, sep=";", decimal=",")),
+    "quoted_commas.csv": text(CLEAN.to_csv(index=False, decimal=",")),
+    "sep.csv": text("sep=;\r\n" + CLEAN.to_csv(index=False, sep=";", lineterminator="\r\n")),
+    "index.csv": text(CLEAN.to_csv()),
+    "bom.csv": text(CLEAN.to_csv(index=False), "utf-8-sig"),
+    "utf16.txt": text(CLEAN.to_csv(index=False, sep="\t"), "utf-16"),
+    "windows.csv": text(CLEAN.to_csv(index=False), "cp1252"),
+    "title.csv": text("Study 4, final\n\n" + CLEAN.to_csv(index=False).replace("\n", "\n,,,\n\n")),
+    "headers.csv": text(CLEAN.set_axis([" Video_Name", "SRC ", "MOS", " Psnr"], axis=1).to_csv(index=False)),
+    "book.xlsx": lambda path: CLEAN.to_excel(path, startrow=2),
+    **{f"{o}.json": text(CLEAN.to_json(orient=o)) for o in ("records", "columns", "split", "index", "table")},
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_each_way_of_saving_gives_the_clean_table(name):
+    SAVED[name](Path(name))
+    assert read_table(Path(name)).frame.to_dict("list") == CLEAN.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("clip,mos,psnr\na,1,2\na,2,3\n", "duplicate clip 'a'.*lines 2, 3"),
+        ("clip,mos,psnr\na,1,2\nb,2,x3\nc,3,4\n", "line 3: 'x3' in column 'psnr'"),
+        ("clip,mos,psnr\na,1,5,30\n", "line 2: 4 cells"),
+        ('clip,mos,psnr\na,1.5,"1,234"\nb,2.5,"2,345"\nc,"3,5",1\n', "ambiguous"),
+        ("clip,mos,MOS\na,1,2\n", "two columns"),
+        ("mos,psnr\n1,2\n", "no 'clip' column"),
+        ("clip,psnr\na,2\n", "--labels"),
+        ("", "empty"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_cause(content, cause):
+    Path("t.csv").write_text(content)
+    with pytest.raises(benchkit.InputError, match=cause):
+        benchkit.analyze("t.csv")
+
+
+def test_a_table_past_the_limit_is_refused():
+    with Path("t.csv").open("wb") as stream:
+        stream.truncate(2**32)
+    with pytest.raises(benchkit.InputError, match="50 MB"):
+        benchkit.analyze("t.csv")
+
+
+def test_labels_match_with_or_without_folder_and_extension_and_the_rest_is_reported():
+    Path("t.csv").write_text("clip,psnr\nenc/a.mp4,1\nb.mkv,2\nc_59.94fps,3\nlonely,4\n")
+    Path("l.csv").write_text("name,MOS\na,1\nD:\\x\\b.mkv,2\nc_59.94fps.mp4,3\nc_59.94fps.mp4,3\nspare,5\n")
+    analysis = benchkit.analyze("t.csv", labels="l.csv")
+    assert list(analysis.run.corpus.clips["mos"].fillna(0)) == [1, 2, 3, 0]
+    assert all(word in " ".join(analysis.notes()) for word in ("duplicate", "lonely", "spare"))
+
+
+def test_a_label_that_fits_two_clips_is_refused():
+    Path("t.csv").write_text("clip,psnr\nx/a.mp4,1\ny/a.mp4,2\n")
+    Path("l.csv").write_text("clip,mos\na,1\n")
+    with pytest.raises(benchkit.InputError, match="ambiguous"):
+        benchkit.analyze("t.csv", labels="l.csv")
+
+
+@pytest.mark.parametrize("method", ["mean", "bt500", "p910"])
+def test_wide_and_long_votes_agree(method):
+    random = np.random.default_rng(0)
+    wide = pd.DataFrame(random.integers(1, 6, (12, 9)).astype(float), columns=[f"user{n}" for n in range(9)])
+    wide = wide.mask(random.random(wide.shape) < 0.1).assign(clip=[f"c{n}" for n in range(12)])
+    wide.to_csv("wide.csv")
+    wide.melt("clip", var_name="Subject", value_name="Rating").to_csv("long.csv")
+    one, other = (read_labels(name, method).frame.set_index("clip")["mos"] for name in ("wide.csv", "long.csv"))
+    assert one.to_dict() == pytest.approx(other.to_dict())
+    assert method != "mean" or list(one) == list(wide.iloc[:, :9].mean(axis=1))
+
+
+NAMES = st.text(st.sampled_from("ab é影=+@-'\",;|$<>1.\t"), min_size=1, max_size=8).map(str.strip).filter(bool)
+NUMBERS = st.floats(-1e9, 1e9)
+
+
+@given(st.lists(st.tuples(NAMES, NUMBERS), min_size=1, max_size=6))
+def test_what_is_written_is_read_back_and_holds_no_formula(tmp_path_factory, rows):
+    frame, path = pd.DataFrame(rows, columns=["clip", "score"]), tmp_path_factory.getbasetemp() / "own.csv"
+    write_csv(frame, path)
+    assert not pd.read_csv(path, dtype=str, keep_default_na=False)["clip"].str.match("[=+@]").any()
+    assert read_own_csv(path).to_dict("list") == frame.to_dict("list")
+    assert read_table(path).frame.to_dict("list") == frame.to_dict("list")
+
+
+@given(
+    st.binary(max_size=60)
+    | st.text('clip,;\t"\n\r1.{}[]:', max_size=60).map(str.encode)
+    | st.builds(json.dumps, st.lists(st.lists(st.integers()))).map(str.encode)
+)
+def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, data):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(data)
+    try:
+        assert isinstance(read_table(path).frame, pd.DataFrame)
+    except benchkit.InputError as error:
+        assert "any.csv" in str(error)
