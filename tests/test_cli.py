@@ -83,7 +83,8 @@ def test_a_wrapper_written_for_external_bench_works_unchanged(manifest):
         "gflops": 0.0,
     }
     frames = [{"frame_idx": n, "predicted_vmaf_or_mos": 10 * n, "runtime_ms": 0} for n in (2, 0, 1)]
-    body = f"""[ "$width $height $fps $pixfmt $(cat "$ref" "$dis" | wc -c)" = "128 72 24.0 yuv420p {2 * 8 * 128 * 108}" ]
+    expected = f"128 72 24.0 yuv420p {2 * 8 * 128 * 108}"
+    body = f"""[ "$width $height $fps $pixfmt $(cat "$ref" "$dis" | wc -c)" = "{expected}" ]
 echo '{json.dumps({"frames": frames, "summary": summary})}' > "$out" """
     wrapper("old", body)
     done = main(

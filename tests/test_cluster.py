@@ -51,7 +51,8 @@ def test_a_cluster_gives_the_local_scores_although_a_worker_is_killed(footage):
     here = Path.cwd()
     wrapper(
         "mine",
-        f'if [ -n "${{WORKER:-}}" ] && mkdir {here}/once; then echo $PPID > {here}/pid; sleep 600; fi\nanswer $(checksum)',
+        f'if [ -n "${{WORKER:-}}" ] && mkdir {here}/once; then echo $PPID > {here}/pid; sleep 600; fi\n'
+        "answer $(checksum)",
     )
     options = {"crfs": [20, 30, 40], "target": "vmaf"}
     with cluster({"WORKER": "a"}, {"WORKER": "b"}) as address, ThreadPoolExecutor() as thread:

@@ -126,7 +126,7 @@ def test_each_data_set_has_its_own_target(netflix):
 def test_a_dataset_file_is_never_executed(netflix):
     path = netflix / "NFLX_dataset_public.py"
     path.write_text(DATASET + "x = open('ran', 'w')\n")
-    with pytest.raises(benchkit.InputError, match="line 16.*never executed"):
+    with pytest.raises(benchkit.InputError, match=r"line 16.*never executed"):
         benchkit.build_corpus(path)
     assert not Path("ran").exists()
 

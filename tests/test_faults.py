@@ -59,7 +59,8 @@ def test_a_fault_is_one_failed_row_and_is_tried_again(manifest, fault):
 def test_a_hang_ends_with_its_whole_process_group(manifest):
     wrapper(
         "slow",
-        f"trap '' TERM; sleep 600 & echo $! >> {Path.cwd()}/pids; setsid sleep 600 & echo $! >> {Path.cwd()}/pids; wait",
+        f"trap '' TERM; sleep 600 & echo $! >> {Path.cwd()}/pids; "
+        f"setsid sleep 600 & echo $! >> {Path.cwd()}/pids; wait",
     )
     analysis = compare(manifest, "slow", limit=1, timeout=2)
     assert "timed out" in rows_of(analysis, "slow")["message"].item()

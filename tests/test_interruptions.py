@@ -21,7 +21,8 @@ def stalled():
     here = Path.cwd()
     wrapper(
         "stalls",
-        f'if [ "$(wc -l < {here}/calls.txt)" = 3 ] && [ ! -e {here}/pid ]; then sleep 600 & echo $! > {here}/pid; wait; fi\nanswer $(checksum)',
+        f'if [ "$(wc -l < {here}/calls.txt)" = 3 ] && [ ! -e {here}/pid ]; '
+        f"then sleep 600 & echo $! > {here}/pid; wait; fi\nanswer $(checksum)",
     )
     return lambda: wait_for(lambda: Path("pid").exists() and Path("pid").read_text().strip())
 
@@ -55,7 +56,8 @@ def test_a_notebook_interrupt(manifest, stalled):
     manager, client = start_new_kernel()
     try:
         client.execute(
-            f"import benchkit; benchkit.run('{manifest}', competitors=['stalls'], target='psnr', wrappers_dir='wrappers', jobs=1)"
+            f"import benchkit; benchkit.run('{manifest}', competitors=['stalls'], target='psnr', "
+            "wrappers_dir='wrappers', jobs=1)"
         )
         pid = stalled()
         manager.interrupt_kernel()

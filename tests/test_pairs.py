@@ -71,7 +71,8 @@ def test_a_corpus_run_applies_the_same_checks_to_wrappers():
         )
     wrapper(
         "again",
-        'v=$("$BENCHKIT_PYTHON" -m benchkit score "$ref" "$dis" --width "$width" --height "$height" --pixfmt "$pixfmt")\nset -- $v; answer "$2"',
+        'v=$("$BENCHKIT_PYTHON" -m benchkit score "$ref" "$dis" '
+        '--width "$width" --height "$height" --pixfmt "$pixfmt")\nset -- $v; answer "$2"',
     )
     analysis = compare("m.csv", "again", target="vmaf")
     assert analysis.exit_code == 1

@@ -1,6 +1,5 @@
 """The notebooks, under the report command, papermill and nbval."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -45,9 +44,9 @@ def test_a_report_from_video(manifest):
     done = main("report", manifest, "--out", "a {b}", "--competitors", "psnr", "vmaf-neg")
     assert done.code == 1
     out = Path("a {b}")
-    assert {"report.html", "summary.md", "summary.json", "scores.csv", *(n.name for n in NOTEBOOKS)} < set(
-        os.listdir(out)
-    )
+    assert {"report.html", "summary.md", "summary.json", "scores.csv", *(n.name for n in NOTEBOOKS)} < {
+        path.name for path in out.iterdir()
+    }
     page = Page(out / "report.html")
     assert not page.tags & {"script", "link", "iframe"}
     assert len(page.addresses) > 8

@@ -94,7 +94,7 @@ def test_a_corpus_runs_backend_is_in_its_key_and_beside_its_runtime(manifest, mo
 def test_only_models_that_load_are_listed_and_identical_clips_are_not_clamped():
     names = [model["name"] for model in benchkit.list_models()]
     assert "vmaf_b_v0.6.3" not in names
-    still = pattern("still.y4m", "320x180", frames=2, source="smptebars")
+    still = pattern("still.y4m", "480x270", frames=2, source="smptebars")
     for name, expected in (("vmaf_v0.6.1", 97.43), ("vmaf_v0.6.1neg", 97.43), ("vmaf_v1.0.16_5d0h", 100)):
         assert name in names
         assert benchkit.score(still, still, model=f"version={name}").vmaf == pytest.approx(expected, abs=0.03)
@@ -137,3 +137,11 @@ def test_a_model_warns_outside_its_resolution_class(name, suits):
 def test_the_mismatch_key_is_absent_when_the_model_fits():
     clip = pattern("hd.y4m", "1280x64", frames=1)
     assert "mismatched_model_warning" not in strict_json(main("score", clip, clip, "--json").out)
+
+
+@pytest.mark.parametrize(("name", "short"), [("3d0h", 160), ("5d0h", 266), ("3d0h_2160", 320)])
+def test_v1_models_score_down_to_their_smallest_size_and_refuse_less(name, short):
+    fits, small = (pattern(f"{side}.y4m", f"400x{side}", frames=2) for side in (short, short - 2))
+    assert benchkit.score(fits, fits, model=f"vmaf_v1.0.16_{name}").vmaf > 99
+    with pytest.raises(benchkit.RefusedError, match="too small"):
+        benchkit.score(small, small, model=f"vmaf_v1.0.16_{name}")

@@ -55,7 +55,7 @@ def test_each_way_of_saving_gives_the_clean_table(name):
         ("clip,mos,psnr\na,1,2\na,2,3\n", "duplicate clip 'a'.*lines 2, 3"),
         ("clip,mos,psnr\na,1,2\nb,2,x3\nc,3,4\n", "line 3: 'x3' in column 'psnr'"),
         ("clip,mos,psnr\na,1,5,30\n", "line 2: 4 cells"),
-        ('clip,mos,psnr\na,1.5,"1,234"\nb,2.5,"2,345"\nc,"3,5",1\n', "ambiguous"),
+        ('clip,mos,psnr\na,1.5,"1,234"\nb,2.5,"2,345"\nc,3.5,1\n', "ambiguous"),
         ("clip,mos,MOS\na,1,2\n", "two columns"),
         ("mos,psnr\n1,2\n", "no 'clip' column"),
         ("clip,psnr\na,2\n", "--labels"),

@@ -47,10 +47,8 @@ class Comparison:
         return self.sample.scores[key].notna().to_numpy()
 
     def _oriented(self, key: str, among: Masks) -> tuple[Floats, Floats]:
-        sample = self.sample
-        return sample.signs[key] * sample.scores[key].to_numpy()[among], sample.target_sign * sample.truth.to_numpy()[
-            among
-        ]
+        scores, truth = self.sample.scores[key].to_numpy(), self.sample.truth.to_numpy()
+        return self.sample.signs[key] * scores[among], self.sample.target_sign * truth[among]
 
     def _agreement(self, key: str, among: Masks) -> Agreement:
         memo = (key, among.tobytes())

@@ -28,7 +28,9 @@ _CANDIDATES = (
         for viewing in ("3d0h", "5d0h", "1d5h_2160", "3d0h_2160")
     ),
 )
-_V1_SMALLEST = (216, 160)  # Long and short side. Below these its extractors fail or crash.
+# Below these sides, v1's extractors fail or crash. Two of its models first shrink the picture, and need more.
+_V1_LONG_SIDE, _V1_SHORT_SIDE = 216, 160
+_V1_PRESCALE = {"5d0h": 0.6, "3d0h_2160": 0.5}
 
 
 class Model(Record):
@@ -58,13 +60,16 @@ class Model(Record):
         shutil.copyfile(self.path, work / "model.json")
         return Metric(filter="libvmaf", model="path=model.json")
 
+    def _text(self) -> str:
+        if not (self.path and self.path.is_file()):
+            return ""
+        with self.path.open(errors="replace") as stream:
+            return stream.read(1 << 22).lower()
+
     @property
     def is_v1(self) -> bool:
-        """v1 models use CAMBI, which has no GPU extractor and needs larger frames."""
-        if self.path and self.path.is_file():
-            with self.path.open("rb") as stream:
-                return b"cambi" in stream.read(1 << 22).lower()
-        return self.name.startswith("vmaf_v1")
+        """v1 models use CAMBI, which has no GPU extractor."""
+        return "cambi" in self._text() if self.path else self.name.startswith("vmaf_v1")
 
     @property
     def resolution(self) -> Resolution | None:
@@ -75,10 +80,15 @@ class Model(Record):
         return None
 
     def check_size(self, width: int, height: int) -> None:
-        if self.is_v1 and (max(width, height) < _V1_SMALLEST[0] or min(width, height) < _V1_SMALLEST[1]):
+        if not self.is_v1:
+            return
+        stated = re.search(r'"speed_prescale": *(0\.\d*[1-9])', self._text())
+        by_name = next((scale for end, scale in _V1_PRESCALE.items() if self.name.endswith(end)), 1.0)
+        short = int(_V1_SHORT_SIDE / (float(stated[1]) if stated else by_name))
+        if max(width, height) < _V1_LONG_SIDE or min(width, height) < short:
             raise RefusedError(
                 f"The frames are too small for {self.name}: {width}x{height}, and it needs at least "
-                f"{_V1_SMALLEST[0]}x{_V1_SMALLEST[1]}."
+                f"{max(short, _V1_LONG_SIDE)}x{short}."
             )
 
 
@@ -104,7 +114,7 @@ def mismatch(models: Iterable[Model], sizes: Iterable[tuple[int, int]]) -> str |
 def why_not_loading(model: Model, cache: Cache) -> str | None:
     with cache.scratch() as work:
         graph = model.staged(work).graph("[a]", "[b]", "log.json", 1)
-        pictures = "testsrc2=s=320x180:r=2:d=1,format=yuv420p,split[a][b]"
+        pictures = "testsrc2=s=640x360:r=2:d=1,format=yuv420p,split[a][b]"
         try:
             ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
         except ToolError as error:

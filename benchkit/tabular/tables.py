@@ -40,6 +40,8 @@ _COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
 _FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
+# From pandas 3.1 this is the default, and asking for it warns.
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
 
 
 @dataclass
@@ -278,7 +280,7 @@ def read_own_csv(path: Path) -> pd.DataFrame:
             dtype=dict.fromkeys(_TEXT, "str"),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
+            **_EXACT_FLOATS,
             low_memory=False,
         )
     except (OSError, ValueError) as error:

@@ -52,7 +52,7 @@ def predict(model: Model, frames: list[dict[str, Any]]) -> Any:
 def score(args: argparse.Namespace) -> object:
     models = members()
     frames = libvmaf_frames(args)
-    mean = sum(predict(model, frames).astype(float) for model in models) / len(models)
+    mean: Any = sum(predict(model, frames).astype(float) for model in models) / len(models)
     params, flops = map(sum, zip(*(model.cost() for model in models), strict=True))
     return adapter.payload(KEY, mean, {"model": NAME, "caveats": CAVEATS}, params=params, gflops=flops / 1e9)
 

@@ -54,7 +54,7 @@ def score(args: argparse.Namespace) -> object:
         log = Path(work, "pvmaf.csv")
         # The bitstream and the scores both change with the number of threads.
         settings = ["--preset", "medium", "--crf", f"{args.encode_crf:g}", "--threads", "1", "--no-progress"]
-        command = [binary, *settings, "--pvmaf", "-l", log, "-o", args.dis, args.ref]
+        command = [binary, *settings, "--pvmaf", "-l", str(log), "-o", str(args.dis), str(args.ref)]
         if code := subprocess.run(command, stdout=sys.stderr).returncode:
             raise ToolError(f"x264-pVMAF exited with {code}.")
         with log.open(newline="") as stream:
