@@ -1,0 +1,161 @@
+"""benchkit beside ffmpeg-quality-metrics and bare ffmpeg, in one run. Needs ../shared/data/clips.
+
+ffmpeg-quality-metrics is timed if it and ffprobe are on PATH. All three use the same ffmpeg binary.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+import benchkit
+from benchkit import machine
+from benchkit.cache import Cache
+from benchkit.corpora.manifest import pair_of
+from benchkit.registry import find, prepare
+from benchkit.running.jobs import Job
+from benchkit.schema import Result
+from benchkit.video import ffmpeg, measure
+
+REFERENCE = Path(__file__).resolve().parents[2] / "shared/data/clips/bigbuckbunny.mp4"
+FFMPEG = [str(ffmpeg.executable()), "-nostdin", "-v", "error", "-y"]
+CRFS = range(18, 42, 3)
+run = partial(subprocess.run, check=True, capture_output=True)
+
+
+def command(manifest, cache, *more):
+    flags = ["--competitors", "psnr", "ssim", "--target", "vmaf", "--cache-dir", cache]
+    return [sys.executable, "-m", "benchkit", "compare", manifest, *flags, *more]
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def peak_mb(words):
+    """The largest sum of resident memory over the process and its children."""
+    child, peak = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+    while child.poll() is None:
+        try:
+            peak = max(peak, sum(p.memory_info().rss for p in (child, *child.children(recursive=True))))
+        except psutil.Error:
+            continue
+        time.sleep(0.05)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, words)
+    return peak / 2**20
+
+
+def encodes():
+    for crf in CRFS:
+        if not Path(f"{crf}.mp4").exists():
+            run([*FFMPEG, "-i", REFERENCE, "-an", "-crf", str(crf), f"{crf}.mp4"])
+    pd.DataFrame({"ref": str(REFERENCE), "dis": [f"{crf}.mp4" for crf in CRFS]}).to_csv("clips.csv", index=False)
+
+
+def bare(crf):
+    number = "settb=1/25,setpts=N"
+    graph = (
+        f"[0:V]{number}[d];[1:V]{number},split=3[r1][r2][r3];[d][r1]psnr[p];[p][r2]ssim[s];"
+        f"[s][r3]libvmaf=log_fmt=json:log_path={crf}.json"
+    )
+    inputs = ["-threads", "1", "-i", f"{crf}.mp4", "-threads", "1", "-i", REFERENCE]
+    run([*FFMPEG, "-filter_complex_threads", "1", *inputs, "-filter_complex", graph, "-an", "-f", "null", "-"])
+
+
+def peer(crf):
+    run(["ffmpeg-quality-metrics", f"{crf}.mp4", REFERENCE, "-m", "psnr", "ssim", "vmaf", "--ffmpeg-path", FFMPEG[0]])
+
+
+def each(work, at_once):
+    with ThreadPoolExecutor(at_once) as pool:
+        list(pool.map(work, CRFS))
+
+
+def wall(rounds):
+    encodes()
+    compare = partial(run, command("clips.csv", "cache", "--out-scores", "scores.csv"))
+    ways = {"benchkit, cold": compare, "benchkit, warm": compare, "bare ffmpeg": partial(each, bare, machine.cores())}
+    if shutil.which("ffmpeg-quality-metrics") and shutil.which("ffprobe"):
+        ways |= {
+            "ffmpeg-quality-metrics, loop": partial(each, peer, 1),
+            "the same, two at a time": partial(each, peer, 2),
+        }
+    times = {name: [] for name in ways}
+    for _ in range(rounds):
+        shutil.rmtree("cache", ignore_errors=True)
+        for name, work in ways.items():
+            times[name].append(seconds(work))
+    cold = statistics.median(times["benchkit, cold"])
+    for name, taken in times.items():
+        middle = statistics.median(taken)
+        print(f"{name:30} {middle:6.1f} s ({min(taken):.1f} to {max(taken):.1f}), {middle / cold:.2f} of cold")
+    ours = pd.read_csv("scores.csv").query("competitor == 'vmaf'")["score"]
+    theirs = [json.loads(Path(f"{crf}.json").read_text())["pooled_metrics"]["vmaf"]["mean"] for crf in CRFS]
+    print(f"Largest difference from bare ffmpeg's VMAF: {abs(ours - theirs).max():.1e}")
+
+
+def memory(_rounds):
+    encodes()
+    peaks = []
+    for times in (1, 10):
+        for name, source in (("ref", REFERENCE), ("a", "24.mp4"), ("b", "36.mp4")):
+            run([*FFMPEG, "-stream_loop", str(times - 1), "-i", source, "-an", "-c", "copy", f"{name}{times}.mp4"])
+        Path("long.csv").write_text(f"ref,dis\nref{times}.mp4,a{times}.mp4\nref{times}.mp4,b{times}.mp4\n")
+        peaks.append(peak_mb(command("long.csv", f"cache{times}")))
+    short, long = peaks
+    print(f"Peak memory: {short:.0f} MB, and {long:.0f} MB with clips ten times as long ({long / short:.2f}x)")
+
+
+def scale(rounds):
+    """Real results of a few tiny clips are stored under the keys of many more, which are never scored."""
+    run([*FFMPEG, "-i", REFERENCE, "-an", "-frames:v", "24", "-s", "128x72", "tiny.y4m"])
+    Path("refs").mkdir()
+    shutil.copy("tiny.y4m", "refs")
+    keys, cache = ("psnr", "ssim", "vmaf"), Cache.at("many")
+    clips = benchkit.run("refs", competitors=keys, cache_dir="many").corpus.clips
+    ready, sha256 = [prepare(find()[key], cache) for key in keys], ffmpeg.build(cache).sha256
+
+    def jobs(row):
+        pair = pair_of(row)
+        return [Job(pair, measure.pair_key(pair, cache, sha256), wrapper).key for wrapper in ready]
+
+    real = [[cache.get("results", key, Result) for key in jobs(row)] for row in clips.to_dict("records")]
+    rows = [{"ref": "tiny.y4m", "dis": f"many{n}.mp4", "source": f"s{n // 10}"} for n in range(3334)]
+    for n, row in enumerate(rows):
+        Path(row["dis"]).write_bytes(Path(clips["dis"][n % 5]).read_bytes() + b"\0\0\0\x0cfree" + n.to_bytes(4))
+    for n, row in enumerate(rows):
+        for key, result in zip(jobs(row), real[n % 5], strict=True):
+            cache.put("results", key, result.model_copy(update={"score": result.score * (1 + hash(key) % 100 / 1000)}))
+    pd.DataFrame(rows).to_csv("many.csv", index=False)
+    found = {}
+    for count in (334, 3334):
+        words = command("many.csv", "many", "--limit", str(count))
+        found[count] = statistics.median(seconds(partial(run, words)) for _ in range(rounds))
+        print(f"Warm, {3 * count:,} jobs: {found[count]:.1f} s, peak {peak_mb(words):.0f} MB")
+    print(f"Ten times the jobs take {found[3334] / found[334]:.1f} times as long")
+
+
+if __name__ == "__main__":
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("parts", nargs="*", default=["wall", "memory", "scale"], help="wall, memory or scale")
+    flags.add_argument("--rounds", type=int, default=3)
+    args = flags.parse_args()
+    print(machine.this_machine().cpu, f"with {machine.cores()} cores")
+    with tempfile.TemporaryDirectory() as work:
+        os.chdir(work)
+        for part in args.parts:
+            {"wall": wall, "memory": memory, "scale": scale}[part](args.rounds)
