@@ -98,7 +98,9 @@ def _blocks(analysis: Analysis) -> Iterator[str]:
             how = (
                 "are unmapped" if analysis.options.mapping == "none" else f"follow a {analysis.options.mapping} mapping"
             )
-            yield markdown(f"The target is {comparison.sample.target}. PLCC and RMSE {how}. Intervals are by source.")
+            unit = "source" if comparison.sample.has_sources else "clip"
+            by = f" Intervals are by {unit}." if comparison.table["srocc_ci"].notna().any() else ""
+            yield markdown(f"The target is {comparison.sample.target}. PLCC and RMSE {how}.{by}")
         yield from _section("Read with care", callouts(comparison))
     yield from _section("Left out", left_out(analysis))
     yield from _section("Warnings about pairs", analysis.suspicions())
