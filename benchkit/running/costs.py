@@ -51,7 +51,8 @@ def _timing(pair: Pair, checked: CheckedPair, metric: Metric, context: Context, 
 
 def share_out(pair: Pair, checked: CheckedPair, metrics: Iterable[Metric], context: Context) -> None:
     """Time the metrics that no other job is timing, so that jobs split the work instead of queueing."""
-    for metric in metrics:
+    # The slow ones first, so that the jobs finish together.
+    for metric in sorted(metrics, key=lambda metric: metric.filter != "libvmaf"):
         _timing(pair, checked, metric, context, wait=False)
 
 
