@@ -58,6 +58,23 @@ def test_each_baselines_script_gives_its_key_and_the_shared_passs_score(raw_flag
         assert protocol.read_payload(key, Path("out.json")).score == together[key]
 
 
+@pytest.mark.parametrize(("key", "model"), [("vmaf", "vmaf_v0.6.1"), ("vmaf-neg", "vmaf_v0.6.1neg")])
+def test_leaving_out_unused_features_changes_no_frames_score(key, model):
+    ref = pattern("ref.y4m", source="mandelbrot")
+    ffmpeg("-i", ref, "-vf", "unsharp=5:5:1.5", "-crf", 30, "sharp.mp4")  # Sharpening is where NEG differs.
+    Path("clips.csv").write_text("ref,dis\nref.y4m,sharp.mp4\n")
+    frames = benchkit.run("clips.csv", competitors=[key], target=key).frames
+    assert list(frames["score"]) == [f.metrics["vmaf"] for f in benchkit.score(ref, "sharp.mp4", model=model).frames]
+
+
+def test_a_wrapper_that_reads_features_gets_them_all(footage):
+    folder = support.wrapper("reader", "", 'input = "features"')
+    (folder / "run.sh").write_text(f'cp "${{@: -1}}" {Path.cwd()}/seen.json; exit 1')
+    compare(footage / "clips.csv", "reader", target="vmaf", limit=1)
+    whole = benchkit.score(footage / "refs/bars.y4m", footage / "bars20.mp4").frames
+    assert [f["metrics"] for f in json.loads(Path("seen.json").read_text())["frames"]] == [f.metrics for f in whole]
+
+
 def test_psnr_is_the_mean_over_frames_of_lumas(raw_flags):
     ref, dis = (np.fromfile(f"{s}_224x176.yuv", np.uint8).reshape(3, -1)[:, : 224 * 176] / 255 for s in ("ref", "dis"))
     expected = np.mean(-10 * np.log10(((ref - dis) ** 2).mean(1)))

@@ -1,15 +1,15 @@
 """The first task for each pair: one decode that checks it and serves every job that can share it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from benchkit.errors import BenchkitError, ToolError
 from benchkit.pool import Context
 from benchkit.running import calls, costs
 from benchkit.running.jobs import Job, Outcomes, attempt, check_unchanged, inapplicable, keep, miss
-from benchkit.schema import CheckedPair, Plan, Result
+from benchkit.schema import CheckedPair, Result
 from benchkit.video import measure, pairing
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
@@ -29,17 +29,17 @@ def _finish(job: Job, metric: Metric, measured: Measured, context: Context) -> R
 
 
 def _passes(
-    job: Job, plan: Plan, metrics: list[Metric], work: Path, threads: int, context: Context
+    metrics: list[Metric], decode: Callable[[list[Metric]], Measured]
 ) -> Iterator[tuple[list[Metric], Measured | ToolError]]:
     """One pass for all the metrics; if that fails, one each, so that a crash takes only its own."""
     try:
-        yield (metrics, measure.measure(job.pair, plan, metrics, work, threads=threads, timeout_s=context.timeout_s))
+        yield metrics, decode(metrics)
     except ToolError as error:
         if len(metrics) < 2:
             yield metrics, error
             return
         for metric in metrics:
-            yield from _passes(job, plan, [metric], work, threads, context)
+            yield from _passes([metric], decode)
 
 
 def run(jobs: list[Job], threads: int, context: Context) -> tuple[Outcomes, CheckedPair | None]:
@@ -64,7 +64,9 @@ def run(jobs: list[Job], threads: int, context: Context) -> tuple[Outcomes, Chec
     plan, failure = pairing.plan(first.pair), None
     with cache.scratch() as work:
         wanted = list(dict.fromkeys(metric for _, metric in served))
-        for metrics, measured in _passes(first, plan, wanted, work, threads, context):
+        how: dict[str, Any] = {"work": work, "threads": threads, "timeout_s": context.timeout_s}
+        how["scores_only"] = all(job.ready.wrapper.ffmpeg for job, _ in served)
+        for metrics, measured in _passes(wanted, partial(measure.measure, first.pair, plan, **how)):
             if isinstance(measured, ToolError):
                 failure = measured
                 outcomes |= {job.key: miss(failure, context) for job, metric in served if metric in metrics}

@@ -58,14 +58,25 @@ def _decode(
 
 
 def measure(
-    pair: Pair, plan: Plan, metrics: Sequence[Metric], work: Path, *, threads: int = 1, timeout_s: float | None = None
+    pair: Pair,
+    plan: Plan,
+    metrics: Sequence[Metric],
+    work: Path,
+    *,
+    threads: int = 1,
+    timeout_s: float | None = None,
+    scores_only: bool = False,
 ) -> Measured:
-    """Decode the pair in the folder `work`. Raises `RefusedError` rather than give a misleading score."""
+    """Decode the pair in the folder `work`. Raises `RefusedError` rather than give a misleading score.
+
+    `scores_only` promises that nothing but `Metric.read` will read the logs.
+    """
     videos = pairing.sides(pair)
     warnings = [*plan.warnings]
     warnings += [doubt for side, video in videos.items() for doubt in suspicions.raw_geometry(video, side)]
     logs = {metric: work / f"metric{index}.log" for index, metric in enumerate(dict.fromkeys(metrics))}
-    ran = _decode(pair, plan, logs, work, sample=True, threads=threads, timeout_s=timeout_s)
+    filters = {metric.score_only() if scores_only else metric: log for metric, log in logs.items()}
+    ran = _decode(pair, plan, filters, work, sample=True, threads=threads, timeout_s=timeout_s)
 
     # The metrics' own logs cannot show a difference in length, so each side is counted apart.
     counts = [suspicions.frames_sampled(work, side) for side in videos]

@@ -23,6 +23,13 @@ class Metric(Record):
     model: str | None = None
     feature: str | None = None
 
+    def score_only(self) -> "Metric":
+        """The same scores a little sooner, in a log whose other features must not be read."""
+        # libvmaf 3.2 and later also compute AIM, which v0.6.1 does not use. Earlier ones ignore the option.
+        if self.model in ("version=vmaf_v0.6.1", "version=vmaf_v0.6.1neg"):
+            return self.model_copy(update={"model": rf"{self.model}\:adm.adm_skip_aim=true"})
+        return self
+
     def graph(self, dis: str, ref: str, log: str, threads: int) -> str:
         """The filter, from two labelled pads to a log in the working folder."""
         stop = "shortest=1:repeatlast=0"
