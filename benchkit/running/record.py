@@ -66,7 +66,9 @@ class Run:
         clips, by = self.corpus.clips, keys(self.scores)
         taken = {*PAIR_COLUMNS, *SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
         carried = clips[[column for column in clips if column not in taken]]
-        write_csv(self.scores.join(about, on="competitor").merge(carried, on=by, how="left"), Path(path))
+        rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
+        counts = rows[["n_frames", "params"]].convert_dtypes()  # Empty cells would make 24 into 24.0.
+        write_csv(rows.assign(**counts), Path(path))
 
     def write_jsonl(self, path: str | Path) -> None:
         scored = self.scores[self.scores["status"] == "ok"].rename(columns={"clip": "clip_id"})
