@@ -38,6 +38,15 @@ def test_a_clear_lead_wins_and_twins_cannot_be_told_apart():
     assert any(line.startswith("It is ahead of poor") for line in answer.details)
 
 
+@pytest.mark.parametrize("falling", [[], ["good"], ["mos"], ["good", "mos"]])
+def test_the_drawn_curve_is_the_fitted_one(falling):
+    frame = table()
+    frame[falling] = 6 - frame[falling]
+    comparison = one(frame, metrics=["good"], lower_is_better=falling)
+    curve = comparison.curves("good")[0].sort_index()
+    assert np.interp(frame["good"], curve.index, curve) == pytest.approx(comparison.mapped["good"], abs=1e-4)
+
+
 def test_too_few_sources_give_no_interval():
     comparison = one(table(4))
     assert comparison.table[["plcc_ci", "srocc_ci"]].isna().all().all()

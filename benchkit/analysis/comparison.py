@@ -12,7 +12,7 @@ from benchkit.analysis.sample import Sample, column, resolve
 from benchkit.corpora.manifest import keys
 from benchkit.options import Options
 from benchkit.running.record import Run
-from benchkit.stats import agreement, uncertainty
+from benchkit.stats import agreement, mappings, uncertainty
 from benchkit.stats.agreement import Agreement
 from benchkit.stats.mappings import Floats, Masks
 
@@ -81,6 +81,17 @@ class Comparison:
             fitted = self.sample.target_sign * self._agreement(key, among).mapped
             mapped.loc[among, key] = self.sample.scores.loc[among, key] if self.options.mapping == "none" else fitted
         return mapped
+
+    def curves(self, key: str) -> list[pd.Series]:
+        """Each group's mapping, indexed by scores close enough together to draw it."""
+        among, mapping, found = self._scored(key), self.options.mapping, []
+        x, y = self._oriented(key, among)
+        for members in self.sample.groups(among):
+            if len(members) > mappings.PARAMETERS[mapping] > 0:
+                at = np.linspace(x[members].min(), x[members].max(), 400)
+                fitted = mappings.fit(mapping, x[members], y[members])(at)[0]
+                found.append(pd.Series(self.sample.target_sign * fitted, self.sample.signs[key] * at))
+        return found
 
     @cached_property
     def frames(self) -> pd.DataFrame:

@@ -118,14 +118,14 @@ def source_styles(sources: pd.Series, colour: str) -> dict[str, dict[str, Any]]:
     return {n: {"marker": m, "color": shade(colour, s)} for n, m, s in zip(names, MARKERS * 2, shades, strict=False)}
 
 
-def scatter(frame: pd.DataFrame, colour: str, ax: Axes) -> Axes:
-    """`score` against `truth` by `source`, with the fitted `curve` for each `group`."""
+def scatter(frame: pd.DataFrame, curves: list[pd.Series], colour: str, ax: Axes) -> Axes:
+    """`score` against `truth` by `source`, with the fitted curves."""
     styles = source_styles(frame["source"], colour)
     for source, own in frame.groupby("source") if styles else [("", frame)]:
         style = styles.get(source, {"color": colour})
         ax.scatter(own["score"], own["truth"], s=np.clip(3500 / len(frame), 4, 30), alpha=0.8, linewidths=0, **style)
-    for _, own in frame.dropna(subset="curve").sort_values("score").groupby("group"):
-        ax.plot(own["score"], own["curve"], color=INK, linewidth=1.1)
+    for curve in curves:
+        ax.plot(curve.index, curve.to_numpy(), color=INK, linewidth=1.1)
     ax.xaxis.set_major_locator(MaxNLocator(4))
     return ax
 

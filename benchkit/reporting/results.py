@@ -139,14 +139,13 @@ def scatter(comparison: Comparison) -> Iterator[Html]:
     if not names:
         return
     sources = sample.sources if sample.has_sources else pd.Series("", sample.clips.index)
-    frame = pd.DataFrame({"truth": sample.truth, "source": sources, "group": sample.clips.get(sample.group, 0)})
+    frame = pd.DataFrame({"truth": sample.truth, "source": sources})
     across = min(len(names), 3 if len(names) <= 9 else 4 if len(names) <= 16 else 5)
     down = math.ceil(len(names) / across)
     with canvas(0.6 + down * min(2.8, 8.2 / across), min(WIDTH, 1 + 4 * across)) as figure:
         axes = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
         for ax, key in zip(axes, names, strict=False):
-            curve = comparison.mapped[key] if comparison.options.mapping != "none" else np.nan
-            plots.scatter(frame.assign(score=sample.scores[key], curve=curve), colours(comparison)[key], ax)
+            plots.scatter(frame.assign(score=sample.scores[key]), comparison.curves(key), colours(comparison)[key], ax)
             ax.set_title(short(key, 24))
         for ax in axes[len(names) :]:
             ax.set_visible(False)
