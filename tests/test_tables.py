@@ -38,6 +38,7 @@ SAVED = {
     "windows.csv": text(CLEAN.to_csv(index=False), "cp1252"),
     "title.csv": text("Study 4, final\n\n" + CLEAN.to_csv(index=False).replace("\n", "\n,,,\n\n")),
     "headers.csv": text(CLEAN.set_axis([" Video_Name", "SRC ", "MOS", " Psnr"], axis=1).to_csv(index=False)),
+    "total.csv": text(CLEAN.to_csv(index=False) + "Total,,17.875,1196.625\nAverage:,,2.98,199.44\nMax,,4.75,1038.25\n"),
     "book.xlsx": lambda path: CLEAN.to_excel(path, startrow=2),
     **{f"{o}.json": text(CLEAN.to_json(orient=o)) for o in ("records", "columns", "split", "index", "table")},
 }
@@ -66,6 +67,15 @@ def test_a_bad_table_is_refused_with_the_cause(content, cause):
     Path("t.csv").write_text(content)
     with pytest.raises(benchkit.InputError, match=cause):
         benchkit.analyze("t.csv")
+
+
+def test_summary_rows_are_reported_and_clips_with_such_names_are_kept():
+    Path("t.csv").write_text("clip,source,mos,psnr\nmean,s,1,2\nmax,,2,3\nc,s,3,5\n")
+    assert list(read_table(Path("t.csv")).frame["clip"]) == ["mean", "max", "c"]
+    Path("t.csv").write_text("clip,mos,psnr\na,1,2\nb,2,1\nc,3,5\nTOTAL,6,8\n")
+    analysis = benchkit.analyze("t.csv")
+    assert analysis.table.loc[0, ["n_clips", "srocc"]].tolist() == [3, pytest.approx(0.5)]
+    assert "lines 5 were left out as summary rows: TOTAL" in " ".join(analysis.notes())
 
 
 def test_a_table_past_the_limit_is_refused():

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchkit import files
 from benchkit.errors import InputError, explain
+from benchkit.tabular import numerals
 from benchkit.tabular.cells import Cell, Rows, read_rows
 
 # Our name for a column, then the others it goes by, the likeliest first.
@@ -34,11 +34,8 @@ _ALIASES = {
 }
 _KEYS = {name for key in ("clip", "dis") for name in (key, *_ALIASES[key].split())}
 _TEXT = {"clip", "source", "dis", "ref", "dataset", "pixfmt", "competitor", "status", "message", "problem"}
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
-_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(\.\d{3}){2,}", re.ASCII)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
+_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|std?\.? ?(dev)?)\.?:?", re.I)
+_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|\d\d%", re.I)  # Alone, these could be clips.
 _FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
 # From pandas 3.1 this is the default, and asking for it warns.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
@@ -122,15 +119,6 @@ def _text(cell: Cell) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def _plain(cell: Cell) -> str:
-    return re.sub(r"(?<=\d)[ '\u00a0\u202f’](?=\d{3}\b)", "", str(cell).lower().replace("−", "-"))
-
-
-def _is_number(cell: Cell) -> bool:
-    text = _plain(cell)
-    return any(pattern.fullmatch(text) for pattern in (_PLAIN, _COMMA, _GROUPED))
-
-
 def _header_at(rows: Rows) -> int | None:
     """The index of the header row, below any titles. None for a bare matrix of numbers."""
     top = [[cell for cell in cells if cell != ""] for _, cells in rows[:50]]
@@ -139,48 +127,15 @@ def _header_at(rows: Rows) -> int | None:
         if any(_slug(str(cell)) in _KEYS for cell in cells) and len(cells) >= width - 1 + (width == 2):
             return index
     index = next(index for index, cells in enumerate(top) if len(cells) >= width - 1 + (width == 2))
-    return None if all(_is_number(c) or str(c).lower() in _MISSING for c in top[index]) else index
-
-
-def _decimal_mark(cells: Iterable[Cell]) -> set[str]:
-    """The decimal marks that these cells prove to be in use."""
-    marks = set()
-    for text in (_plain(cell) for cell in cells if isinstance(cell, str)):
-        if _EITHER.fullmatch(text):
-            continue
-        if _COMMA.fullmatch(text):
-            marks.add(",")
-        elif _GROUPED.fullmatch(text) or ("." in text and _PLAIN.fullmatch(text)):
-            marks.add(".")
-    return marks
-
-
-def _number(cell: Cell, marks: set[str]) -> float:
-    if not isinstance(cell, str):
-        return float(cell)
-    text = _plain(cell)
-    if text in _MISSING:
-        return np.nan
-    if _EITHER.fullmatch(text):
-        if marks == {","} or marks == {"."}:
-            (mark,) = marks
-            return float(text.replace(mark, "_").replace(",", "").replace(".", "").replace("_", "."))
-        raise ValueError("is ambiguous: the mark may set off decimals or thousands. Write plain numbers")
-    if _PLAIN.fullmatch(text):
-        return float(text)
-    if _COMMA.fullmatch(text):
-        return float(text.replace(".", "").replace(",", "."))
-    if _GROUPED.fullmatch(text):
-        return float(text.replace(",", ""))
-    raise ValueError("is not a number")
+    return None if all(numerals.is_number(c) or numerals.is_missing(c) for c in top[index]) else index
 
 
 def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int], delimiter: str) -> None:
     def mostly_numbers(cells: list[Cell]) -> bool:
-        filled = [cell for cell in cells[:2000] if str(cell).lower() not in _MISSING]
-        return 2 * sum(map(_is_number, filled)) >= len(filled)
+        filled = [cell for cell in cells[:2000] if not numerals.is_missing(cell)]
+        return 2 * sum(map(numerals.is_number, filled)) >= len(filled)
 
-    numeric = {n: _decimal_mark(c[:2000]) for n, c in columns.items() if n not in _TEXT and mostly_numbers(c)}
+    numeric = {n: numerals.decimal_marks(c[:2000]) for n, c in columns.items() if n not in _TEXT and mostly_numbers(c)}
     in_table = set().union(*numeric.values())
     typed = {}
     for name, cells in columns.items():
@@ -191,7 +146,7 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
             likely = in_table or {"."} | ({","} if delimiter in ";\t" and "." not in used else set())
             marks = numeric[name] or (used & likely)
             try:
-                values.extend(_number(cell, marks) for cell in cells)
+                values.extend(numerals.parse(cell, marks) for cell in cells)
             except ValueError as error:
                 line, cell = lines[len(values)], cells[len(values)]
                 table.problems[name] = f"{table.path}, line {line}: {cell!r} in column {name!r} {error}."
@@ -218,6 +173,23 @@ def _apply_aliases(header: list[str], table: Table) -> list[str]:
     return header
 
 
+def _without_summaries(body: Rows, table: Table) -> Rows:
+    """A row of totals would pass for a clip, and as an outlier it would lift every PLCC to nearly 1."""
+    labels = {}
+    for line, cells in body:
+        if any(isinstance(cell, str) and (_SUMMARY.fullmatch(cell) or _ALSO_SUMMARY.fullmatch(cell)) for cell in cells):
+            words = [str(cell) for cell in cells if not numerals.is_missing(cell) and not numerals.is_number(cell)]
+            if len(words) == 1:
+                labels[line] = words[0]
+    if not any(map(_SUMMARY.fullmatch, labels.values())) or 2 * len(labels) > len(body):
+        return body
+    table.notes.append(
+        f"{table.path.name}: lines {few(labels)} were left out as summary rows: {few(labels.values())}. "
+        "If one is a clip, rename it."
+    )
+    return [row for row in body if row[0] not in labels]
+
+
 def read_table(path: Path) -> Table:
     rows, delimiter = read_rows(path)
     at = _header_at(rows)
@@ -233,6 +205,7 @@ def read_table(path: Path) -> Table:
         # R writes no header cell above its row names.
         if all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, (_, cells) in enumerate(body, 1)):
             header.insert(0, "")
+    body = _without_summaries(body, table)
     for line, cells in body:
         if any(cell != "" for cell in cells[len(header) :]):
             raise InputError(
