@@ -97,6 +97,16 @@ def test_one_perfect_sample_does_not_blow_up_the_interval():
     assert 0.9 < low < high <= 1
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_awkward_source_does_not_stretch_the_interval_across_zero(sign):
+    awkward = sign * np.array([0.9699, 0.9661, 0.9672, 0.9715, 0.9655, 0.9633, 0.9644, 0.9639, 0.9984])
+    near, far = sorted(sign * np.array(uncertainty.interval(awkward, 32)))
+    assert (near, far) == pytest.approx((0.56, 1), abs=0.01)
+    steady = sign * np.array([0.9993, 0.9995, 0.9995, 0.9989, 0.9989, 0.9995, 0.9989, 0.9995, 0.9989])
+    gap = uncertainty.difference(steady, awkward, 32)
+    assert -0.5 < gap.low < 0 < gap.high < 0.5
+
+
 def test_holm():
     adjusted = uncertainty.holm(np.array([0.01, np.nan, 0.04, 0.03, 0.005]))
     assert adjusted == pytest.approx([0.03, np.nan, 0.06, 0.06, 0.02], nan_ok=True)

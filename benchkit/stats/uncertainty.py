@@ -15,6 +15,7 @@ from benchkit.stats.mappings import Floats, Masks
 FEWEST_SOURCES = 5
 MOST_UNITS = 50
 _DRAWS = 400
+_LEEWAY = 1.25
 
 
 def samples(sources: Sequence[object] | np.ndarray, seed: int) -> Masks:
@@ -58,15 +59,31 @@ def resamples(keep: Masks, seed: int) -> Indices:
     return draws[:, (~keep[1:]).argmax(0)]
 
 
+def _variance(values: Floats, drawn: Floats | None) -> float:
+    """With few sources, the jackknife of a rank statistic can come out small by luck; `drawn` gives a floor."""
+    units = len(values) - 1
+    return max(_covariance(values).item(), 0.0 if drawn is None else drawn.var() * units / (units - 1))
+
+
+def _moved(z: Floats, steps: Floats, drawn: Floats | None = None) -> Floats:
+    """The correlations at these steps from z[0], with the steps toward zero held in check.
+
+    Without its one awkward source, a correlation can be nearly 1 and its z huge. That shows that the truth
+    may be higher, but mirrored it would stretch 0.97 down to -0.8. So toward zero, the spread may not be much
+    above that of the correlation itself, carried to z by the slope at z[0].
+    """
+    spread = np.sqrt(_variance(z, drawn))
+    most = _LEEWAY * np.sqrt(_variance(np.tanh(z), None if drawn is None else np.tanh(drawn))) * np.cosh(z[0]) ** 2
+    return np.tanh(z[0] + np.where(steps * z[0] < 0, steps * (most / spread if most < spread else 1), steps))
+
+
 def interval(correlations: Floats, clips: int, resampled: Floats | None = None) -> tuple[float, float] | None:
-    """With few sources, the jackknife of a rank statistic can come out small by luck; `resampled` gives a floor."""
+    """`resampled` is the statistic on `resamples`, for one that is based on ranks."""
     if (z := _fisher(correlations, clips)) is None:
         return None
-    units, variance = len(z) - 1, _covariance(z).item()
-    if resampled is not None and (drawn := _fisher(resampled[np.isfinite(resampled)], clips)) is not None:
-        variance = max(variance, drawn.var() * units / (units - 1))
-    reach = stdtrit(units - 1, 0.975) * np.sqrt(variance)
-    low, high = np.tanh([z[0] - reach, z[0] + reach])
+    drawn = None if resampled is None else _fisher(resampled[np.isfinite(resampled)], clips)
+    reach = stdtrit(len(z) - 2, 0.975) * np.sqrt(_variance(z, drawn))
+    low, high = _moved(z, np.array([-reach, reach]), drawn)
     return float(min(low, correlations[0])), float(max(high, correlations[0]))
 
 
@@ -95,7 +112,10 @@ def difference(first: Floats, second: Floats, clips: int) -> Difference:
     angles = np.linspace(0, 2 * np.pi, 721)
     rim = stdtrit(freedom, 0.975) * (axes * np.sqrt(variances.clip(0))) @ [np.cos(angles), np.sin(angles)]
     gaps = np.tanh(one[0] + rim[0]) - np.tanh(other[0] + rim[1])
-    return Difference(gap, min(gaps.min(), gap), max(gaps.max(), gap), p)
+    # `_moved` may draw a bound in, but never across 0: that is for the test to decide.
+    held = _moved(one, rim[0]) - _moved(other, rim[1])
+    low, high = max(gaps.min(), min(held.min(), 0)), min(gaps.max(), max(held.max(), 0))
+    return Difference(gap, min(low, gap), max(high, gap), p)
 
 
 def holm(p: Floats) -> Floats:
