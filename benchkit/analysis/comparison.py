@@ -119,7 +119,7 @@ class Comparison:
             "n_clips": int(among.sum()),
             "plcc": found.plcc[0],
             "srocc": found.srocc[0],
-            "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)),
+            "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)).item(),
             "plcc_ci": uncertainty.interval(found.plcc, len(x)),
             "srocc_ci": uncertainty.interval(found.srocc, len(x), agreement.pooled_spearman(x, y, draws, groups)),
         }

@@ -59,12 +59,16 @@ def kendall(x: Floats, y: Floats) -> float:
 
 
 def pool(correlations: Floats, sizes: Floats) -> Floats:
-    """Size-weighted Fisher z over the first axis. As in the MSU benchmark, ±1 counts as ±0.99."""
+    """Size-weighted Fisher z over the first axis. A perfect group has an infinite z, so it is given less."""
     if len(correlations) == 1:
         return correlations[0]
-    z = np.arctanh(np.where(abs(correlations) > 1 - 1e-12, 0.99 * np.sign(correlations), correlations))
-    with np.errstate(invalid="ignore"):
-        return np.tanh(np.nansum(z * sizes, 0) / (np.isfinite(z) * sizes).sum(0))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # The MSU benchmark takes 0.99, but in a large group that is worse than one swap of ranks.
+        nearly = np.maximum(0.99, 1 - 6 / (sizes**3 - sizes))
+        z = np.arctanh(np.where(abs(correlations) > 1 - 1e-12, nearly * np.sign(correlations), correlations))
+        weights = np.isfinite(z) * sizes
+        plain = np.nansum(correlations * sizes, 0) / weights.sum(0)
+        return np.where(abs(plain) > 1 - 1e-12, np.sign(plain), np.tanh(np.nansum(z * sizes, 0) / weights.sum(0)))
 
 
 def pooled_spearman(x: Floats, y: Floats, counts: Counts, groups: Sequence[Indices]) -> Floats:
