@@ -15,7 +15,7 @@ test: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 8
 
 lab: $(VENV)/installed
-	$(BIN)/python -m jupyterlab notebooks
+	$(BIN)/python -m jupyterlab --allow-root notebooks
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

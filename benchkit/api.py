@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from benchkit.scoring.worst import WorstFrames
 
 Place = str | Path
-_CHOICE = ("competitors", "metrics")  # A run already marks the ones that it was asked to rank.
 
 
 def build_corpus(corpus: Place | None = None, *, client: Any = None, **options: Any) -> Corpus:
@@ -60,16 +59,14 @@ def compare(corpus: Corpus | Place | None = None, *, client: Any = None, **optio
 
 def analyze(scores: Run | Place, **options: Any) -> Analysis:
     """The statistics of a run, a run folder or a table of scores. No video is read."""
-    from benchkit.analysis.study import Analysis
+    from benchkit.analysis.study import Analysis, revised
     from benchkit.running.imported import read_scores
     from benchkit.running.record import Run
 
     checked = Options.of(**options)
     if isinstance(scores, Run) or Path(scores).is_dir():
         done = scores if isinstance(scores, Run) else Run.load(scores)
-        # What the run was made for still holds, unless it is overridden here.
-        kept = {name: value for name, value in done.info.options.items() if name not in _CHOICE}
-        return Analysis.of(done, Options.of(**kept | {k: v for k, v in options.items() if v is not None}))
+        return Analysis.of(*revised(done, checked))
     checked = Options.of(**options | {"scores": scores})
     return Analysis.of(read_scores(checked), checked)
 
@@ -82,7 +79,7 @@ def report(corpus: Place | None = None, *, client: Any = None, **options: Any) -
         options["scheduler"] = client.scheduler.address
     checked = Options.of(corpus=corpus, **options)
     drive(checked)
-    return analyze(checked.out)
+    return analyze(checked.out, competitors=checked.competitors, metrics=checked.metrics)
 
 
 def score(

@@ -127,6 +127,8 @@ def _checked(
         # What one argument leaves unsaid may still be stated in the other or in the name.
         in_name = Sampling.of(pixfmt_in(raw.stem) or "yuv420p")
         stated = Sampling.of(full_pixfmt(str(pixfmt))) if pixfmt else in_name
+        if pixfmt and bitdepth and stated.depth not in (8, bitdepth):
+            raise InputError(f"pixfmt {pixfmt} is {stated.depth}-bit, but bitdepth is {bitdepth}.")
         bare = str(pixfmt).isdigit()
         whole = full_pixfmt(str(pixfmt)) if pixfmt and not bare and bitdepth in (None, stated.depth) else None
         sampling = whole or Sampling(stated.chroma, bitdepth or in_name.depth).pixfmt

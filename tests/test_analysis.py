@@ -106,6 +106,23 @@ def test_groups_are_pooled_by_size_weighted_fisher_z_and_keep_their_sign():
     assert "tiny" in comparison.sample.notes[0]
 
 
+@pytest.mark.parametrize("size", [6, 12, 40])
+def test_in_groups_a_perfect_ranking_beats_one_swap(size):
+    ranks = np.arange(size, dtype=float)
+    swapped = np.array([1, 0, *ranks[2:]])
+    frame = pd.DataFrame({"source": np.repeat(list("abcdef"), size), "mos": np.tile(ranks, 6)})
+    frame = frame.assign(clip=frame.index, perfect=frame["mos"], swaps=np.tile(swapped, 6))
+    frame["once"] = frame["swaps"].where(frame["source"] == "a", frame["mos"])
+    ranking = one(frame, group="source", mapping="linear").ranking
+    assert list(ranking.index) == ["perfect", "once", "swaps"]
+    assert ranking.loc["perfect", ["plcc", "srocc", "krocc"]].tolist() == [1, 1, 1]
+
+
+def test_a_tie_is_not_a_lead():
+    frame = table(4).assign(twin=lambda f: 2 * f["good"])
+    assert "share the highest SROCC" in verdict(one(frame)).headline
+
+
 def test_data_sets_are_never_pooled():
     both = pd.concat([table().assign(dataset="five"), table().assign(dataset="hundred", mos=lambda f: 20 * f["mos"])])
     five, hundred = analysed(both, metrics=["good"]).rows()

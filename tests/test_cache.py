@@ -142,7 +142,10 @@ def test_a_version_1_cache_entry_opens():
 
 def test_a_version_1_run_folder_opens():
     stored = json.loads((STORED / "v1/run/summary.json").read_text())
-    for rows in (benchkit.analyze(STORED / "v1/run").rows(), benchkit.analyze(STORED / "v1/run/scores.csv").rows()):
+    for rows in (
+        benchkit.analyze(STORED / "v1/run").rows(),
+        benchkit.analyze(STORED / "v1/run/scores.csv", target="vmaf").rows(),
+    ):
         for name in ("competitor", "n_clips", "srocc", "plcc", "rmse_raw", "runtime_total_ms"):
             assert [row[name] for row in rows] == pytest.approx([row[name] for row in stored])
 

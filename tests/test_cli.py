@@ -118,6 +118,11 @@ def test_labels_prints_mos_from_votes():
     assert main("labels", "v.csv").out.startswith("clip,mos,mos_std,n_ratings\na,2.0,1.41")
 
 
+def test_a_ladder_takes_no_frame_offset(footage):
+    done = main("compare", footage / "refs", "--frame-offset", 3)
+    assert (done.code, "ready-made pairs" in done.err) == (2, True)
+
+
 def test_every_option_is_a_flag_and_in_the_reference():
     flags, page = vars(cli.parser().parse_args(["report"])), (ROOT / "docs/reference.md").read_text()
     for name in Options.model_fields:

@@ -77,6 +77,15 @@ def test_a_report_from_a_table_and_a_failed_one_after_it():
     assert {path: path.read_bytes() for path in Path("r").iterdir()} == before
 
 
+def test_a_run_folder_is_reported_again_in_place_with_other_options(manifest):
+    compare(manifest, "ssim", "xpsnr").run.save("r")
+    Path("r/02_run.ipynb").write_text('{"metadata": {"papermill": {}}}')
+    rows = benchkit.report(scores="r", out="r", mapping="linear", metrics=["ssim"]).rows()
+    assert [(row["competitor"], row["mapping"]) for row in rows] == [("ssim", "linear")]
+    assert rows == support.strict_json(Path("r/summary.json").read_text())
+    assert Path("r/02_run.ipynb").exists()
+
+
 def test_an_out_folder_that_cannot_or_must_not_be_written(manifest):
     benchkit.init("mine")
     shutil.copy(manifest, "footage/manifest.csv")

@@ -3,14 +3,12 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
-from benchkit.tabular.labels import read_labels
 from benchkit.tabular.tables import read_own_csv, read_table, write_csv
 
 CLEAN = pd.DataFrame(
@@ -83,33 +81,6 @@ def test_a_table_past_the_limit_is_refused():
         stream.truncate(2**32)
     with pytest.raises(benchkit.InputError, match="50 MB"):
         benchkit.analyze("t.csv")
-
-
-def test_labels_match_with_or_without_folder_and_extension_and_the_rest_is_reported():
-    Path("t.csv").write_text("clip,psnr\nenc/a.mp4,1\nb.mkv,2\nc_59.94fps,3\nlonely,4\n")
-    Path("l.csv").write_text("name,MOS\na,1\nD:\\x\\b.mkv,2\nc_59.94fps.mp4,3\nc_59.94fps.mp4,3\nspare,5\n")
-    analysis = benchkit.analyze("t.csv", labels="l.csv")
-    assert list(analysis.run.corpus.clips["mos"].fillna(0)) == [1, 2, 3, 0]
-    assert all(word in " ".join(analysis.notes()) for word in ("duplicate", "lonely", "spare"))
-
-
-def test_a_label_that_fits_two_clips_is_refused():
-    Path("t.csv").write_text("clip,psnr\nx/a.mp4,1\ny/a.mp4,2\n")
-    Path("l.csv").write_text("clip,mos\na,1\n")
-    with pytest.raises(benchkit.InputError, match="ambiguous"):
-        benchkit.analyze("t.csv", labels="l.csv")
-
-
-@pytest.mark.parametrize("method", ["mean", "bt500", "p910"])
-def test_wide_and_long_votes_agree(method):
-    random = np.random.default_rng(0)
-    wide = pd.DataFrame(random.integers(1, 6, (12, 9)).astype(float), columns=[f"user{n}" for n in range(9)])
-    wide = wide.mask(random.random(wide.shape) < 0.1).assign(clip=[f"c{n}" for n in range(12)])
-    wide.to_csv("wide.csv")
-    wide.melt("clip", var_name="Subject", value_name="Rating").to_csv("long.csv")
-    one, other = (read_labels(name, method).frame.set_index("clip")["mos"] for name in ("wide.csv", "long.csv"))
-    assert one.to_dict() == pytest.approx(other.to_dict())
-    assert method != "mean" or list(one) == list(wide.iloc[:, :9].mean(axis=1))
 
 
 NAMES = st.text(st.sampled_from("ab é影=+@-'\",;|$<>1.\t"), min_size=1, max_size=8).map(str.strip).filter(bool)

@@ -8,7 +8,7 @@ from benchkit.analysis.comparison import Comparison
 from benchkit.stats.agreement import FEWEST_CLIPS, KRASULA_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
-from benchkit.tabular.tables import few
+from benchkit.tabular.tables import counted, few
 
 
 def about_competitors(comparison: Comparison) -> Iterator[str]:
@@ -55,7 +55,7 @@ def about_sample(comparison: Comparison) -> Iterator[str]:
             "the intervals are too narrow."
         )
     elif unnamed := clips["source"].isna().sum():
-        yield f"{unnamed} clips have no source and were assumed independent."
+        yield f"{counted(unnamed, 'clip')} had no source, and such clips were assumed independent."
     if (units := sample.sources.nunique()) < FEWEST_SOURCES:
         what = "sources" if sample.has_sources else "clips"
         yield f"Too few {what} for an interval or a test: {units}, and {FEWEST_SOURCES} are needed."
@@ -68,6 +68,8 @@ def about_sample(comparison: Comparison) -> Iterator[str]:
         yield f"{smallest} clips are too few to fit {mapping}, so they give no PLCC or RMSE. Try --mapping none."
     elif smallest < 3 * PARAMETERS[mapping]:
         yield f"{mapping} is fitted to only {smallest} clips, which flatters PLCC and RMSE."
+    if sample.group == "dataset" and clips["dataset"].nunique() > 1:
+        yield "RMSE pools the errors of all the data sets, so it means nothing unless they share a scale."
     if mapping == "none" and (other := [k for k in comparison.compared if not comparison.on_target_scale(k)]):
         yield f"Unmapped RMSE is meaningful only on the scale of {sample.target}, which {few(other)} may not be on."
     if "is_reference" in clips and (

@@ -14,7 +14,7 @@ from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
 from benchkit.stats.mappings import Floats
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import few, find_name
+from benchkit.tabular.tables import counted, few, find_name
 
 
 @dataclass(frozen=True)
@@ -140,33 +140,33 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     if target == "dmos" and target not in lower and truth.notna().any() and len(scores.columns):
         target_sign = _dmos_sign(truth, scores * [signs[key] for key in scores], options, notes)
     if len(bare := clips.loc[truth.isna(), "clip"]):
-        notes.append(f"{len(bare)} clips are left out for having no {target}: {few(bare)}.")
+        notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
     failures = ~status.loc[truth.notna(), scores.columns].isin(["ok", "not_applicable"])
-    counted = failures.index[~failures.any(axis=1)]
-    if len(counted) < len(failures):
+    kept = failures.index[~failures.any(axis=1)]
+    if len(kept) < len(failures):
         who = few((f"{key} on {count}" for key, count in failures.sum().items() if count), 8)
         notes.append(
-            f"{len(failures) - len(counted)} clips are left out for all competitors, because some have no score "
-            f"there ({who}): {few(clips.loc[failures.index.difference(counted), 'clip'])}. "
+            f"{counted(len(failures) - len(kept), 'clip')} had to be left out for all competitors, because some "
+            f"have no score there ({who}): {few(clips.loc[failures.index.difference(kept), 'clip'])}. "
             "Comparing without those competitors brings the clips back."
         )
     group = column(options.group, clips) if options.group else None
     if group:
-        values = clips.loc[counted, group]
+        values = clips.loc[kept, group]
         small = ~(values.map(values.value_counts()) >= options.min_group)
         if small.any():
             notes.append(
-                f"{small.sum()} clips are left out, their {group} being empty or having fewer than "
+                f"{counted(small.sum(), 'clip')} had to be left out, the {group} being empty or having fewer than "
                 f"{options.min_group} clips (--min-group): {few(values[small].unique())}."
             )
-        counted = counted[~small]
+        kept = kept[~small]
     return Sample(
         dataset=dataset,
         target=target,
         target_sign=target_sign,
-        clips=clips.loc[counted],
-        scores=scores.loc[counted],
-        truth=truth.loc[counted],
+        clips=clips.loc[kept],
+        scores=scores.loc[kept],
+        truth=truth.loc[kept],
         all_truth=truth,
         outcomes=outcomes,
         statuses=statuses,

@@ -11,10 +11,10 @@ import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import select
-from benchkit.corpora.manifest import Corpus, tidy
-from benchkit.options import Options
+from benchkit.errors import InputError
+from benchkit.options import ANALYSIS_OPTIONS, Options
 from benchkit.running.record import Run
-from benchkit.tabular import labels
+from benchkit.tabular.joining import Labels
 from benchkit.tabular.tables import few, find_name
 
 _WHOLE = ("n_clips", "n_sources", "n_failed", "params")
@@ -27,16 +27,19 @@ def _strict(name: str, value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _relabelled(run: Run, options: Options) -> Run:
-    """The run with `--labels` joined, unless it was made with them."""
-    made_with = Options.of(**run.corpus.info.options)
-    if options.labels is None or (options.labels, options.votes) == (made_with.labels, made_with.votes):
-        return run
-    clips, notes = labels.join(
-        run.corpus.clips, labels.read_labels(options.labels, options.votes, options.target), options.target
-    )
-    info = run.corpus.info.model_copy(update={"notes": [*run.corpus.info.notes, *notes]})
-    return replace(run, corpus=Corpus(tidy(clips)[clips.columns], info))
+def revised(run: Run, given: Options) -> tuple[Run, Options]:
+    """What the run was made with still holds, unless it is given anew. The run then records the outcome."""
+    # A run already marks the competitors that it was asked to rank.
+    kept = {name: value for name, value in run.info.options.items() if name not in ("competitors", "metrics")}
+    options = Options.of(**kept | given.model_dump(exclude_unset=True))
+    other_votes = options.votes != Options.of(**kept).votes
+    if (given.labels or other_votes) and (labels := Labels.of(options)):
+        run = run.labelled(labels)
+    elif other_votes:
+        raise InputError("A run keeps opinion scores, not votes. Give --votes together with --labels FILE.")
+    made = {name: value for name, value in run.info.options.items() if name not in ANALYSIS_OPTIONS}
+    chosen = {name: value for name, value in options.chosen().items() if name in ANALYSIS_OPTIONS}
+    return replace(run, info=run.info.model_copy(update={"options": made | chosen})), options
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,6 @@ class Analysis:
 
     @classmethod
     def of(cls, run: Run, options: Options) -> "Analysis":
-        run = _relabelled(run, options)
         clips = run.corpus.clips
         apart = (
             "dataset" in clips and clips["dataset"].nunique() > 1 and find_name(options.group or "", clips) != "dataset"
@@ -79,10 +81,13 @@ class Analysis:
     def command(self) -> str:
         """What reproduces this analysis."""
         asked = {name: self.run.info.options.get(name) for name in ("competitors", "metrics")}
-        return Options.of(**asked | self.options.chosen()).command()
+        asked |= self.options.chosen()
+        if "scores" not in asked and asked["metrics"]:  # Of a run, --metrics chose among its wrappers.
+            asked |= {"competitors": asked["metrics"], "metrics": None}
+        return Options.of(**asked).command()
 
     def notes(self) -> list[str]:
-        return [*self.run.corpus.info.notes, *self.run.info.notes]
+        return [*self.run.corpus.info.all_notes, *self.run.info.notes]
 
     def _messages(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
         for message, alike in rows.fillna({"message": "No reason is recorded."}).groupby("message", sort=False):
@@ -94,7 +99,9 @@ class Analysis:
         """A line for each reason why jobs gave no score, and for each file that was passed over."""
         words = {"unavailable": "is unavailable for", "failed": "failed on", "not_applicable": "does not apply to"}
         lines = [
-            f"{who} {verb} {where}: {message}".replace("unavailable for every clip", "unavailable")
+            f"{who} {verb} {where}: {message}".replace("unavailable for every clip", "unavailable").replace(
+                "apply to every clip", "apply to any clip"
+            )
             for status, verb in words.items()
             for who, where, message in self._messages(self.scores[self.scores["status"] == status])
         ]

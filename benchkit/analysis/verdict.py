@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
+from benchkit.tabular.tables import counted
 
 ALPHA = 0.05
 
@@ -21,10 +22,6 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def duration(milliseconds: float) -> str:
     return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
 
@@ -36,8 +33,8 @@ def leader(comparison: Comparison) -> str:
 
 
 def _gap(row: pd.Series) -> str:
-    interval = "" if pd.isna(row["low"]) else f" (95% interval {row['low']:+.3f} to {row['high']:+.3f})"
-    return f"{row['difference']:+.3f}{interval}"
+    interval = "" if pd.isna(row["low"]) else f" (95% interval {row['low']:+z.3f} to {row['high']:+z.3f})"
+    return f"{row['difference']:+z.3f}{interval}"
 
 
 def _headline(best: str, others: pd.DataFrame, comparison: Comparison) -> str:
@@ -47,7 +44,9 @@ def _headline(best: str, others: pd.DataFrame, comparison: Comparison) -> str:
     if others.empty:
         return f"{best} has an SROCC of {row['srocc']:.3f} against {target}, and no rival to compare it with."
     if others["p_holm"].isna().all():
-        return f"{best} has the highest SROCC against {target}, but there is too little data to be sure of it."
+        tied = list(others.index[others["difference"].abs() < 1e-12])
+        who = f"{listing([best, *tied])} share" if tied else f"{best} has"
+        return f"{who} the highest SROCC against {target}, but there is too little data to be sure of it."
     apart = others["p_holm"] < ALPHA
     if len(better := others.index[apart & (others["difference"] < 0)]):
         return f"{best} leads overall, but {listing(better)} agrees better with {target} where it applies."

@@ -11,7 +11,7 @@ from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, Options, flag
 from benchkit.pool import Pool
 from benchkit.registry import Ready
-from benchkit.tabular import labels
+from benchkit.tabular.joining import Labels
 
 
 def _find(options: Options, pool: Pool) -> Found:
@@ -22,6 +22,8 @@ def _find(options: Options, pool: Pool) -> Found:
     found = demo.references(pool) if options.demo else layouts.discover(options)
     if not found.references and (unused := [n for n in ("encoders", "crfs", "heights") if getattr(options, n)]):
         raise InputError(f"{flag(unused[0])} is for a folder of references; this corpus has its own distorted clips.")
+    if options.frame_offset and not found.rows:
+        raise InputError("--frame-offset is for ready-made pairs; a ladder that benchkit encodes is in step.")
     return found
 
 
@@ -36,7 +38,7 @@ def _aligned(row: dict[str, object], options: Options) -> dict[str, object]:
 
 def build(options: Options, ready: list[Ready], pool: Pool) -> Corpus:
     """Find the clips, join their labels, and encode what is missing. `ready` are the wrappers taking part."""
-    table = labels.read_labels(options.labels, options.votes, options.target) if options.labels else None
+    labels, joined = Labels.of(options), None
     found = _find(options, pool)
     steps = options.model_copy(update={"crfs": demo.CRFS}) if options.demo and not options.crfs else options
     rungs = ladder.rungs(found, steps, [r for r in ready if r.wrapper.kind == "in-encoder"], pool.context)
@@ -49,14 +51,15 @@ def build(options: Options, ready: list[Ready], pool: Pool) -> Corpus:
     clips = pd.DataFrame(rows).dropna(axis=1, how="all")
     wanted = {n: rung for n, rung in clips["dis"][:limit].items() if isinstance(rung, ladder.Rung)}
     clips["dis"] = [dis if isinstance(dis, str) else None for dis in clips["dis"]]
-    if table:
-        clips, notes = labels.join(clips, table, options.target)
-        found.notes += notes
+    if labels:
+        clips, joined = labels.join(clips)
     clips = clips[:limit].astype({"dis": object})
     for row, outcome in zip(wanted, ladder.encode(list(wanted.values()), pool), strict=True):
         if isinstance(outcome, Path):
             clips.loc[row, "dis"] = str(outcome)
         else:
-            clips.loc[row, "problem"] = f"The clip could not be encoded. {outcome}"
-    info = CorpusInfo(options=options.chosen(), demo=options.demo, skipped=found.skipped, notes=found.notes)
+            clips.loc[row, "encoding_error"] = f"The clip could not be encoded. {outcome}"
+    info = CorpusInfo(
+        options=options.chosen(), demo=options.demo, skipped=found.skipped, notes=found.notes, labels=joined
+    )
     return Corpus(tidy(clips), info)

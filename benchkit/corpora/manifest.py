@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from benchkit import files
 from benchkit.errors import InputError, RefusedError
 from benchkit.schema import Alignment, Pair, Stored, VoteMethod, first_problem
+from benchkit.tabular.joining import Joined
 from benchkit.tabular.labels import LABEL_COLUMNS, fold_votes
 from benchkit.tabular.tables import Table, read_own_csv, read_table, write_csv
 from benchkit.video.formats import is_raw, locate
 
 NAME_COLUMNS = ("dataset", "clip", "source")
-PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "problem")
+PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
 
 
 @dataclass
@@ -43,6 +44,11 @@ class CorpusInfo(Stored):
     demo: bool = False
     skipped: dict[str, str] = {}
     notes: list[str] = []
+    labels: Joined | None = None
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.notes, *(self.labels.notes if self.labels else ())]
 
 
 @dataclass(frozen=True)
@@ -127,8 +133,8 @@ def _number(row: Mapping[str, Any], column: str) -> Any:
 def pair_of(row: Mapping[str, Any]) -> Pair:
     """Raises `InputError` if the row names no usable pair."""
     row = {column: value for column, value in row.items() if not pd.isna(value)}
-    if "problem" in row:
-        raise RefusedError(row["problem"])
+    if "encoding_error" in row:
+        raise RefusedError(row["encoding_error"])
     geometry = {"pixfmt": row.get("pixfmt")}
     if any(is_raw(Path(row[side])) for side in ("dis", "ref") if side in row):
         geometry["fps"] = _number(row, "fps")

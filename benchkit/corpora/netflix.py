@@ -16,7 +16,7 @@ from benchkit.errors import InputError, explain
 from benchkit.options import Options
 from benchkit.schema import Record, first_problem
 from benchkit.tabular.cells import MAX_BYTES
-from benchkit.tabular.labels import from_votes
+from benchkit.tabular.labels import from_votes, no_votes
 from benchkit.video.formats import fps_in, is_raw
 
 
@@ -129,10 +129,11 @@ def _opinions(dataset: _Dataset, options: Options) -> tuple[pd.DataFrame, list[s
         by_rater = (dict(enumerate(e.os, 1)) if isinstance(e.os, list) else e.os or {} for e in entries)
         votes = [{r: pd.Series(v).mean() if isinstance(v, list) else v for r, v in row.items()} for row in by_rater]
         return from_votes(pd.DataFrame(votes, dtype=float), options.votes)
+    notes = no_votes("the dataset file", options.votes)
     if list(stated) == ["dmos"] and options.dmos != "lower" and "dmos" not in options.lower_is_better:
         note = "The dataset file's dmos is used as mos: in this format, higher is better."
-        return stated.assign(mos=stated["dmos"]), [note]
-    return stated, []
+        return stated.assign(mos=stated["dmos"]), [*notes, note]
+    return stated, notes
 
 
 def read_dataset(path: Path, options: Options) -> Found:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.analysis.study import Analysis
-from benchkit.analysis.verdict import counted, duration
+from benchkit.analysis.verdict import duration
 from benchkit.corpora import previews
 from benchkit.corpora.manifest import Corpus
 from benchkit.options import Options
@@ -16,7 +16,7 @@ from benchkit.reporting.figures import canvas, embed, short
 from benchkit.reporting.markup import Html, note, number, tag
 from benchkit.running.record import Run
 from benchkit.schema import STATUSES
-from benchkit.tabular.tables import few
+from benchkit.tabular.tables import counted, few
 from benchkit.video import stills
 
 
@@ -67,7 +67,7 @@ def sources(corpus: Corpus, cache_dir: str | Path | None = None) -> Html:
 def corpus_in_words(corpus: Corpus) -> Html:
     passed = [f"Passed over {path}: {reason}" for path, reason in corpus.info.skipped.items()]
     return markup.join(
-        [tag("p", f"The manifest lists {_size(corpus)}."), markup.bullets([*corpus.info.notes, *passed])]
+        [tag("p", f"The manifest lists {_size(corpus)}."), markup.bullets([*corpus.info.all_notes, *passed])]
     )
 
 

@@ -77,6 +77,9 @@ class _Kernels:
                 super().__init__(**settings, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
                 started.append(self)
 
+            async def _async_interrupt_kernel(self) -> None:
+                """Only shutting down calls this, on an idle kernel, which now and then logs it as an error."""
+
         self.manager = Manager
 
     def check(self, **_cell: object) -> None:
@@ -153,5 +156,5 @@ def drive(options: Options) -> None:
         for name in _FILES:
             if (staging / name).exists():
                 (staging / name).replace(out / name)
-            else:
+            elif not (options.scores and options.scores.resolve() == out.resolve()):
                 (out / name).unlink(missing_ok=True)

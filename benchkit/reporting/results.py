@@ -15,6 +15,7 @@ from benchkit.analysis.study import Analysis
 from benchkit.reporting import markup, plots, summary
 from benchkit.reporting.figures import WIDTH, canvas, embed, palette, short
 from benchkit.reporting.markup import Html, note, nothing, number, tag
+from benchkit.tabular.tables import counted
 
 Part = Callable[[Comparison], Iterator[Html]]
 
@@ -55,7 +56,7 @@ def verdict(comparison: Comparison) -> Iterator[Html]:
     if failed := (outcomes["status"] == "failed").sum():
         doubts.append(f"{failed} of {len(outcomes)} scores are missing; the last section says why.")
     if warned := outcomes.loc[(outcomes["status"] == "ok") & outcomes["message"].notna(), "row"].nunique():
-        doubts.append(f"The pair checks warn about {words.counted(warned, 'clip')}; see the last section.")
+        doubts.append(f"The pair checks warn about {counted(warned, 'clip')}; see the last section.")
     if absent := [key for key, status in comparison.sample.statuses.items() if status != "ok"]:
         doubts.append(f"Not compared, for want of a score: {words.listing(absent)}.")
     if doubts:

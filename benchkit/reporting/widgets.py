@@ -92,7 +92,6 @@ class Explorer:
             "target": self.target.value,
             "mapping": self.mapping.value,
             "metrics": self.competitors.value,
-            "labels": None,
         }
         return Analysis.of(
             replace(run, corpus=replace(run.corpus, clips=clips)), self.analysis.options.model_copy(update=chosen)

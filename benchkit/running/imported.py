@@ -1,7 +1,5 @@
 """A run made from a table of scores that already exist."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
@@ -13,14 +11,9 @@ from benchkit.options import Options
 from benchkit.running.record import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
 from benchkit.schema import STATUSES, first_problem
 from benchkit.tabular import labels
+from benchkit.tabular.joining import Labels
 from benchkit.tabular.labels import LABEL_COLUMNS
 from benchkit.tabular.tables import Table, few, find_name, read_table
-
-# Numbers that describe a clip or its votes, and are compared only if --metrics names them.
-_CONDITION = re.compile(
-    r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test)"
-)
 
 
 def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:
@@ -30,7 +23,7 @@ def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
     numeric = [c for c in table.numeric() if c not in (*LABEL_COLUMNS, *PAIR_COLUMNS)]
     roles = [find_name(name, frame) for name in (options.group, *options.by) if name]
     chosen = _named(options, numeric, list(frame)) or [
-        c for c in numeric if c not in roles and not _CONDITION.fullmatch(c) and frame[c].notna().any()
+        c for c in numeric if c not in roles and not labels.CONDITION.fullmatch(c) and frame[c].notna().any()
     ]
     if not options.metrics and (passed := [c for c in numeric if c not in chosen]):
         table.notes.append(f"These columns were taken as conditions, not metrics (see --metrics): {few(passed, 12)}.")
@@ -67,6 +60,8 @@ def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
     table.drop_repeats(["clip", "dataset", "competitor"])
     table.need_numbers(["score", "runtime_ms", "cpu_ms", "peak_mb", "params", "gflops", *LABEL_COLUMNS])
     frame = table.frame
+    if options.labels is None:
+        table.notes += labels.no_votes(table.path.name, options.votes)
     if "status" in frame and len(odd := frame["status"].dropna().loc[lambda status: ~status.isin(STATUSES)]):
         raise InputError(f"{table.path}, line {odd.index[0]}: the status {odd.iloc[0]!r} is none of {few(STATUSES)}.")
     frame = tidy(frame)
@@ -100,14 +95,11 @@ def read_scores(options: Options) -> Run:
     if "clip" not in table.frame:
         table.frame = table.frame.rename(columns={"dis": "clip"})
     table.need_names("clip")
+    if "ref" in table.frame and "source" not in table.frame:
+        table.frame["source"] = table.frame["ref"]
     clips, scores, about = (_long if {"competitor", "score"} <= set(table.frame) else _wide)(table, options)
     if not about:
         raise InputError(f"{table.path} has no metric columns. It has: {few(table.frame.columns, 12)}.")
-    if options.labels:
-        clips, notes = labels.join(
-            clips, labels.read_labels(options.labels, options.votes, options.target), options.target
-        )
-        table.notes += notes
     by = keys(clips)
     scores = scores.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).reset_index(drop=True)
     scores = scores.astype({"score": float, "status": object, "message": object})
@@ -117,4 +109,5 @@ def read_scores(options: Options) -> Run:
     scores.loc[scores["status"] != "ok", "score"] = np.nan
     corpus = Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes))
     frames = pd.DataFrame(columns=[*by, "competitor", "frame", "score"])
-    return Run(corpus, scores, frames, RunInfo(benchkit=__version__, options=options.chosen(), competitors=about))
+    run = Run(corpus, scores, frames, RunInfo(benchkit=__version__, options=options.chosen(), competitors=about))
+    return run.labelled(given) if (given := Labels.of(options)) else run

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from benchkit import files
-from benchkit.corpora.manifest import PAIR_COLUMNS, Corpus, keys
+from benchkit.corpora.manifest import PAIR_COLUMNS, Corpus, keys, tidy
 from benchkit.schema import Direction, Kind, Record, Stored
+from benchkit.tabular.joining import Labels
 from benchkit.tabular.tables import read_own_csv, write_csv
 
 SCORE_COLUMNS = (
@@ -54,6 +55,23 @@ class Run:
     frames: pd.DataFrame
     info: RunInfo
 
+    def labelled(self, labels: Labels) -> "Run":
+        """With these labels, in place of any that were joined before."""
+        old, before = self.corpus.clips, self.corpus.info.labels
+        if before and before.key == labels.key:
+            return self
+        clips, joined = labels.join(old.drop(columns=before.columns if before else [], errors="ignore"))
+        clips = tidy(clips)
+
+        def renamed(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+            """Labels can bring a clip its source and its data set."""
+            at = pd.MultiIndex.from_frame(old[keys(old)]).get_indexer(pd.MultiIndex.from_frame(rows[keys(old)]))
+            names = clips.reindex(columns=columns).take(at).set_axis(rows.index)
+            return rows.drop(columns="dataset", errors="ignore").assign(**names)
+
+        corpus = Corpus(clips, self.corpus.info.model_copy(update={"labels": joined}))
+        return Run(corpus, renamed(self.scores, [*keys(clips), "source"]), renamed(self.frames, keys(clips)), self.info)
+
     def write_scores(self, path: str | Path) -> None:
         """scores.csv, with all that `analyze` needs to repeat the statistics; or JSON Lines for a .jsonl path."""
         if Path(path).suffix.lower() == ".jsonl":
@@ -64,8 +82,9 @@ class Run:
             index=list(self.info.competitors),
         )
         clips, by = self.corpus.clips, keys(self.scores)
-        taken = {*PAIR_COLUMNS, *SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
-        carried = clips[[column for column in clips if column not in taken]]
+        carried = clips.drop(columns=[*PAIR_COLUMNS, "source"], errors="ignore")
+        taken = {*SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
+        carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
         rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
         counts = rows[["n_frames", "params"]].convert_dtypes()  # Empty cells would make 24 into 24.0.
         write_csv(rows.assign(**counts), Path(path))

@@ -1,8 +1,6 @@
-"""Opinion scores: reading them, and joining them to clips by name."""
+"""Reading opinion scores, given as such or as raw votes."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,7 @@ import pandas as pd
 
 from benchkit.errors import InputError
 from benchkit.schema import VoteMethod
-from benchkit.tabular.tables import Table, few, find_name, read_table, same_text
+from benchkit.tabular.tables import Table, few, find_name, read_table
 from benchkit.tabular.votes import opinion_scores
 
 LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
@@ -22,6 +20,11 @@ VIDEO_SUFFIXES = (
 
 _RATER_WORDS = ("rater", "subject", "user", "observer", "viewer", "participant", "worker")
 _RATER_COLUMN = re.compile(rf"({'|'.join(_RATER_WORDS)}|subj|vote|s)[ _-]?\d+")
+# Numbers that describe a clip or its votes, and are neither a metric nor a rater.
+CONDITION = re.compile(
+    r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
+    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session)"
+)
 _VOTE_WORDS = ("vote", "rating", "score", "opinion_score", "os")
 
 
@@ -30,18 +33,40 @@ def default_label(clips: pd.DataFrame) -> str | None:
     return next((name for name in ("mos", "dmos") if name in clips and clips[name].notna().any()), None)
 
 
+def _whole(values: pd.DataFrame) -> pd.Series:
+    return ((values % 1 == 0) | values.isna()).all()
+
+
+def no_votes(name: str, method: VoteMethod) -> list[str]:
+    return [] if method == "mean" else [f"--votes {method} does not apply to {name}, which has no raw votes."]
+
+
 def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None) -> None:
     """Replace one column per rater by MOS, unless the table already has opinion scores."""
-    frame = table.frame
-    raters = raters or [column for column in frame if _RATER_COLUMN.fullmatch(column)]
-    if len(raters) >= 2:
+    frame, name = table.frame, table.path.name
+    stated, numbers = bool({"mos", "dmos"} & set(frame)), frame.select_dtypes("number")
+    if not raters:
+        raters = [column for column in frame if _RATER_COLUMN.fullmatch(column)]
+        # s1 and s2 could as well be two systems' scores.
+        if stated and not _whole(numbers.filter(regex=r"^s[ _-]?\d+$")).all():
+            raters = []
+    if len(raters) < 2:
+        table.notes += no_votes(name, method) if stated else []
+    elif stated and method == "mean":
         table.frame = frame.drop(columns=raters)
-        if method != "mean" or not {"mos", "dmos"} & set(frame):
-            table.need_numbers(raters)
-            stated = table.frame.drop(columns=list(LABEL_COLUMNS), errors="ignore")
-            scores, notes = from_votes(frame[raters], method, frame.get("dataset"))
-            table.frame = stated.join(scores)
-            table.notes += notes
+        table.notes.append(f"{name} has opinion scores, so its raters' columns were not used: {few(raters, 3)}.")
+    else:
+        table.need_numbers(raters)
+        scores, notes = from_votes(frame[raters], method, frame.get("dataset"))
+        table.frame = frame.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore").join(scores)
+        table.notes += notes
+        rest = numbers.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore")
+        alike = _whole(rest) & (rest.min() >= frame[raters].min().min()) & (rest.max() <= frame[raters].max().max())
+        if passed := [column for column in alike.index[alike] if not CONDITION.fullmatch(column)]:
+            table.notes.append(
+                f"{name}: these columns look like votes but were not read as raters: {few(passed, 12)}. "
+                f"If they are, name them like {raters[0]!r}."
+            )
     table.need_numbers(LABEL_COLUMNS)
 
 
@@ -102,79 +127,13 @@ def read_labels(path: str | Path, votes: VoteMethod = "mean", target: str | None
 
 def _raters_by_name(table: Table) -> list[str]:
     """Columns headed by people's names count as votes only if all are whole numbers on one scale."""
-    columns = table.numeric()
+    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not CONDITION.fullmatch(c)]
     table.need_numbers(columns)
     values = table.frame[columns]
-    whole = bool(((values % 1 == 0) | values.isna()).all().all())
-    if len(columns) >= 3 and whole and values.max().max() <= min(100, 2.5 * values.max().min()):
-        table.notes.append(f"{table.path.name}: these columns were read as raters: {few(columns)}.")
+    if len(columns) >= 3 and _whole(values).all() and values.max().max() <= min(100, 2.5 * values.max().min()):
+        table.notes.append(f"{table.path.name}: these columns were read as raters: {', '.join(columns)}.")
         return columns
     raise InputError(
         f"{table.path} has no opinion scores: no 'mos' or 'dmos' column, no rater columns (user1, user2, ...) "
         f"and no 'rater' and 'vote' pair. It has: {few(table.frame.columns, 12)}. --target can name another column."
     )
-
-
-def _without_extension(name: str) -> str:
-    name = same_text(name).replace("\\", "/").removeprefix("./")
-    return name[: name.rindex(".")] if name.lower().endswith(VIDEO_SUFFIXES) else name
-
-
-def _bare(name: str) -> str:
-    return _without_extension(name).rsplit("/", 1)[-1]
-
-
-_SPELLINGS: tuple[Callable[[str], str], ...] = (same_text, _without_extension, _bare, lambda n: _bare(n).lower())
-
-
-def _match(clips: pd.DataFrame, labels: Table) -> dict[int, int]:
-    """The label line for each clip. Looser spellings are tried only for what is still unmatched."""
-    by_dataset = "dataset" in clips and "dataset" in labels.frame
-
-    def grouped(frame: pd.DataFrame, column: str, spell: Callable[[str], str]) -> dict[object, list[int]]:
-        groups: dict[object, list[int]] = defaultdict(list)
-        datasets = frame["dataset"].fillna("") if by_dataset else [""] * len(frame)
-        for row, dataset, name in zip(frame.index, datasets, frame[column], strict=True):
-            groups[dataset, spell(name)].append(row)
-        return groups
-
-    matched: dict[int, int] = {}
-    for column in (name for name in ("clip", "dis") if name in clips):
-        for spell in _SPELLINGS:
-            free = grouped(labels.frame.drop(index=list(matched.values())), "clip", spell)
-            for key, rows in grouped(clips.drop(index=list(matched)).dropna(subset=column), column, spell).items():
-                if lines := free.get(key):
-                    if len(rows) > 1 or len(lines) > 1:
-                        raise InputError(
-                            f"{labels.path}: ambiguous names. {few(labels.frame.loc[lines, 'clip'])} (lines "
-                            f"{few(lines)}) could be any of the clips {few(clips.loc[rows, 'clip'])}. "
-                            "Spell the names in full, or give both tables a 'dataset' column."
-                        )
-                    matched[rows[0]] = lines[0]
-    return matched
-
-
-def join(clips: pd.DataFrame, labels: Table, target: str | None = None) -> tuple[pd.DataFrame, list[str]]:
-    """`clips` with the labels' opinion scores in place of its own, and notes on what did not match."""
-    matched = _match(clips, labels)
-    name = labels.path.name
-    if not matched:
-        raise InputError(
-            f"No clip name in {labels.path} matches. It has names like {few(labels.frame['clip'], 2)}; "
-            f"the clips are called {few(clips['clip'], 2)}."
-        )
-    notes = [*labels.notes]
-    if len(bare := clips["clip"].drop(index=list(matched))):
-        notes.append(f"{len(bare)} clips are unmatched in {name} and have no label: {few(bare)}.")
-    if len(spare := labels.frame["clip"].drop(index=list(matched.values()))):
-        notes.append(f"{len(spare)} rows of {name} are unmatched by any clip: {few(spare)}.")
-
-    wanted = [c for c in (*LABEL_COLUMNS, find_name(target or "", labels.frame)) if c and c in labels.frame]
-    labels.need_numbers(wanted)
-    if {"mos", "dmos"} & set(wanted):
-        if {"mos", "dmos"} & set(clips):
-            notes.append(f"The opinion scores are those of {name}, not the ones that came with the clips.")
-        clips = clips.drop(columns=list(LABEL_COLUMNS), errors="ignore")
-    text = [c for c in labels.frame if c not in clips and c not in labels.numeric() and c not in ("ref", "dis")]
-    found = labels.frame.loc[list(matched.values()), list(dict.fromkeys([*wanted, *text]))]
-    return clips.drop(columns=wanted, errors="ignore").join(found.set_axis(list(matched))), notes

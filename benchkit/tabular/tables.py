@@ -33,7 +33,7 @@ _ALIASES = {
     "frame_limit": "",
 }
 _KEYS = {name for key in ("clip", "dis") for name in (key, *_ALIASES[key].split())}
-_TEXT = {"clip", "source", "dis", "ref", "dataset", "pixfmt", "competitor", "status", "message", "problem"}
+_TEXT = {"clip", "source", "dis", "ref", "dataset", "pixfmt", "competitor", "status", "message", "encoding_error"}
 _SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|std?\.? ?(dev)?)\.?:?", re.I)
 _ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|\d\d%", re.I)  # Alone, these could be clips.
 _FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
@@ -95,6 +95,10 @@ class Table:
 def few(names: Iterable[object], most: int = 5) -> str:
     listed = [str(name) for name in names]
     return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _slug(name: str) -> str:
