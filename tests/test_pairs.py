@@ -203,6 +203,56 @@ def test_neither_an_address_nor_a_playlist_reaches_a_network(footage):
             server.accept()
 
 
+@pytest.mark.parametrize(
+    ("pixfmt", "stated", "doubted"),
+    [
+        ("yuv422p", (160, 96, "422"), False),
+        ("yuv422p", (160, 96, "420"), True),
+        ("yuv444p", (160, 96, "420"), True),
+        ("yuv420p", (160, 96, "444"), True),
+        ("yuv420p", (160, 128, "420"), True),
+        ("yuv420p", (320, 192, "420"), True),
+    ],
+)
+def test_raw_video_with_a_wrong_geometry_that_divides_the_file_is_doubted(pixfmt, stated, doubted):
+    raw = pattern("r.yuv", "160x96", frames=12, source="mandelbrot", pixfmt=pixfmt)
+    warnings = benchkit.score(raw, raw, **dict(zip(("width", "height", "pixfmt"), stated, strict=True))).warnings
+    assert ["may not be" in warning for warning in warnings] == [True, True] * doubted
+
+
+@pytest.mark.parametrize(
+    ("change", "way"),
+    [("crop=316:180:4:0,pad=320:180", "sideways by about 4"), ("crop=320:178:0:2,pad=320:180", "down by about 2"),
+     ("crop=304:171,scale=320:180,setsar=1", "sideways")],
+)  # fmt: skip
+def test_a_moved_or_zoomed_picture_is_doubted(change, way):
+    ffmpeg("-i", pattern("r.y4m", "320x180", source="mandelbrot"), "-vf", change, "d.mp4")
+    (warning,) = benchkit.score("r.y4m", "d.mp4").warnings
+    assert way in warning
+
+
+@pytest.mark.parametrize(("change", "named"), [("crop=108:72", "shape, from 128x72"), ("scale=out_range=pc", "range")])
+def test_a_change_of_shape_or_range_midway_is_doubted(change, named):
+    ffmpeg("-i", pattern("r.y4m"), "-frames:v", 4, "a.h264")
+    ffmpeg("-i", "r.y4m", "-vf", f"trim=start_frame=4,setpts=PTS-STARTPTS,{change}", "b.h264")
+    Path("d.h264").write_bytes(Path("a.h264").read_bytes() + Path("b.h264").read_bytes())
+    assert f"changes its {named}" in " ".join(benchkit.score("r.y4m", "d.h264").warnings)
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("clip", "making", "encoding"),
+    [
+        ("flower", "scale=256:144,fade=in:5:30,trim=end_frame=40", "-crf 51"),
+        ("car-detection", "scale=480:270,trim=end_frame=60", "-vf scale=256:144 -c:v libx265 -crf 42"),
+    ],
+)
+def test_a_starved_encoders_lag_is_not_a_shift(clip, making, encoding):
+    ffmpeg("-i", DATA / f"clips/{clip}.mp4", "-an", "-vf", making, "r.y4m")
+    ffmpeg("-i", "r.y4m", *encoding.split(), "-threads", 1, "d.mp4")
+    assert benchkit.score("r.y4m", "d.mp4").warnings == []
+
+
 def test_a_bare_bitstreams_default_rate_is_not_a_mismatch():
     ffmpeg("-r", 12.5, "-i", pattern("any.y4m"), "ref.y4m")
     ffmpeg("-i", "ref.y4m", "dis.264")

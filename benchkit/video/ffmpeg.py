@@ -23,6 +23,7 @@ _FORMATS = (
     "yuv4mpegpipe,rawvideo,h264,hevc,vvc,ivf,obu,av1,mp3,wav,flac,aac"
 )
 _LEVEL = re.compile(r"\[(panic|fatal|error|warning)\] ")
+_CHANGE = re.compile(r"filter context - (w: .*), incoming frame - (w: .*) pts_time")
 _FROM_INPUT = re.compile(r"\[(?:in#|vist#)(\d)")
 _FROM_ELSEWHERE = re.compile(r"\[(Parsed_|fc#|vf#|out#|vost#|enc:|AVFilterGraph|auto_|lib(x26|svt|vpx))")
 
@@ -91,8 +92,10 @@ def input_args(video: Video, threads: int = 1) -> list[str]:
 
 @dataclass(frozen=True)
 class Ran:
+    """`changes` has an input's first frame and a later one, as ffmpeg describes them, where the two differ."""
+
     usage: Usage
-    changed_midway: bool
+    changes: list[tuple[str, str]]
 
 
 def run(
@@ -103,11 +106,11 @@ def run(
     `inputs` names each input for the message that refuses a damaged one.
     """
     errors: list[str] = []
-    changed_midway = False
+    changes: list[tuple[str, str]] = []
 
     def watch(line: str) -> None:
-        nonlocal changed_midway
-        changed_midway |= "Changing video frame properties" in line
+        if (change := _CHANGE.search(line)) and len(changes) < 8 and (change[1], change[2]) not in changes:
+            changes.append((change[1], change[2]))
         level = _LEVEL.search(line)
         if len(errors) < 8 and ((level and level[1] != "warning") or "libvmaf ERROR" in line):
             errors.append(line[:300])
@@ -121,7 +124,7 @@ def run(
         on_stderr=watch,
     )
     if done.returncode == 0 and not errors:
-        return Ran(done.usage, changed_midway)
+        return Ran(done.usage, changes)
     said = " | ".join(re.sub(r" @ 0x[0-9a-f]+", "", _LEVEL.sub("", line)) for line in errors[:3])
     if "No space left" in done.stderr or "quota exceeded" in done.stderr:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(cwd))

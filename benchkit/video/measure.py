@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchkit.cache import Cache, key_of
 from benchkit.schema import CheckedPair, Pair, Plan, Usage
-from benchkit.video import ffmpeg, pairing, suspicions
+from benchkit.video import ffmpeg, headerless, pairing, suspicions
 from benchkit.video.metrics import Metric
 from benchkit.video.probe import check_file
 
@@ -73,7 +73,7 @@ def measure(
     """
     videos = pairing.sides(pair)
     warnings = [*plan.warnings]
-    warnings += [doubt for side, video in videos.items() for doubt in suspicions.raw_geometry(video, side)]
+    warnings += [doubt for side, video in videos.items() for doubt in headerless.doubts(video, side)]
     logs = {metric: work / f"metric{index}.log" for index, metric in enumerate(dict.fromkeys(metrics))}
     filters = {metric.score_only() if scores_only else metric: log for metric, log in logs.items()}
     ran = _decode(pair, plan, filters, work, sample=True, threads=threads, timeout_s=timeout_s)
@@ -87,8 +87,9 @@ def measure(
             f"trimmed to the shorter clip: {frames} frames, of {counts[0]} in the distorted clip "
             f"and {counts[-1]} in the reference"
         )
-    if ran.changed_midway:
+    if ran.changes:
         conversions.append(f"size or format changes midway: every frame scaled to {plan.width}x{plan.height} (bicubic)")
+    warnings += filter(None, map(pairing.midway_warning, ran.changes))
     warnings += suspicions.find(pair, plan, work, frames)
     found = {"frames": frames, "conversions": conversions, "warnings": warnings}
     return Measured(CheckedPair.model_validate(plan.model_dump() | found), logs, ran.usage)

@@ -1,5 +1,6 @@
 """Bringing two videos to one format, frame by frame, and what their headers say against doing so."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -125,6 +126,19 @@ def _hdr_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
             f"the reference {ref.transfer}. Their sample values cannot be compared."
         )
     yield f"The video is HDR ({hdr}). Its samples were scored as they are, by metrics made for SDR."
+
+
+def midway_warning(change: tuple[str, str]) -> str | None:
+    """A new size, as in adaptive streaming, is scaled rightly. A new shape or colour is not."""
+    first, later = (dict(re.findall(r"(\w+): (\S+)", frame)) for frame in change)
+    (w, h), (new_w, new_h) = ((int(frame["w"]), int(frame["h"])) for frame in (first, later))
+    found = [f"shape, from {w}x{h} to {new_w}x{new_h}"] if abs(w * new_h / (h * new_w) - 1) > 0.02 else []
+    for name, label in (("range", "range"), ("csp", "colour matrix")):
+        if len({frame.get(name, "").replace("unknown", "tv") for frame in (first, later)}) > 1:
+            found.append(f"{label}, from {first[name]} to {later[name]}")
+    if not found:
+        return None
+    return f"A video changes its {' and its '.join(found)} midway. All its frames were read like the first one."
 
 
 def _conversions(video: Video, stream: Stream, lead: Stream, common: Sampling) -> Iterator[str]:

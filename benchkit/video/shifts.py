@@ -1,0 +1,67 @@
+"""Whether a distorted clip matches its reference better when it is shifted, in time or in space."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+_FRAMES = 12  # The largest frame offset that is looked for.
+REACH = _FRAMES + 1  # Judging an offset takes its neighbours.
+_WINDOW = 12  # Consecutive frames that must agree on an offset.
+_PIXELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+
+
+def in_time(errors: Floats, given_offset: int) -> str | None:
+    """`errors` has the mean squared error of distorted frame n against reference frame n + k, for k within REACH."""
+    window = min(_WINDOW, len(errors) * 2 // 3)
+    if window < 2:
+        return None
+
+    def over_windows(values: Floats) -> Floats:
+        return np.column_stack([np.convolve(column, np.ones(window), "valid") / window for column in values.T])
+
+    offsets, inner = np.arange(-_FRAMES, _FRAMES + 1), errors[:, 1:-1]
+    gain_db = 10 * np.log10((inner[:, [_FRAMES]] + 0.5) / (inner + 0.5))
+    gain = over_windows(gain_db)
+    # Another offset must win steadily, and the more clearly the further off it is.
+    wins = (gain > 0.8 + abs(offsets) / 5) & (over_windows(1.0 * (gain_db > 0.2)) >= 0.75)
+    # A starved encoder lags its source. Unlike a shift, that makes no sharp dip at one offset.
+    dip = over_windows(np.nan_to_num(errors[:, :-2] + errors[:, 2:] - 2 * inner))
+    steady = np.where(wins & ((offsets > 0) | (dip > 1.5 * dip[:, [_FRAMES]]) | (gain > 4)), gain, 0)
+    if not steady.any():
+        return None
+    column = int(steady.sum(0).argmax())
+    start, offset = int(np.flatnonzero(steady[:, column])[0]), offsets[column] + given_offset
+    advice = (
+        f"If the whole clip is shifted, give --frame-offset {offset}."
+        if abs(offsets[column]) < _FRAMES
+        else "The true offset may be larger still; see --frame-offset."
+    )
+    return (
+        f"The frames look shifted in time: from about frame {start}, the distorted clip matches the "
+        f"reference up to {steady[:, column].max():.1f} dB better at frame offset {offset} than at "
+        f"{given_offset}. {advice}"
+    )
+
+
+def in_space(lines: Floats, way: str) -> str | None:
+    """`lines` has both sides' rows or columns. Each part may have its own shift, as it does under a zoom."""
+    dis, ref = lines[:, :: 1 + lines.shape[1] // 128]
+    length = dis.shape[1]
+    steps = [0, *(sign * step for step in _PIXELS if step <= length // 8 for sign in (1, -1))]
+    edges = np.linspace(max(steps), length - max(steps), 7).astype(int)
+    errors = np.array(
+        [[(dis[:, a:b] - ref[:, a + k : b + k]).var() for k in steps] for a, b in itertools.pairwise(edges)]
+    )
+    errors *= 1 + np.abs(steps) / 64  # In a ruined picture, some far shift will match better by chance.
+    gain_db = 10 * np.log10((errors[:, 0].mean() + 2) / (errors.min(1).mean() + 2))
+    if gain_db < 1:
+        return None
+    best = abs(steps[errors[(errors[:, 0] - errors.min(1)).argmax()].argmin()])
+    return (
+        f"The picture looks moved, or cropped and scaled: it matches the reference {gain_db:.1f} dB better "
+        f"when shifted {way} by about {best} px."
+    )
