@@ -103,7 +103,7 @@ class Pool:
             except Exception as error:
                 if local or not self._cluster:
                     raise
-                yield index, f"The cluster lost the job: {type(error).__name__}: {error}"
+                yield index, f"The cluster lost the job; is its scheduler still running? {error!r}"
 
     def spare_threads(self, sizes: Sequence[float]) -> list[int]:
         """Threads for tasks of these sizes, longest first: more only where cores would otherwise idle."""

@@ -23,8 +23,16 @@ from benchkit.schema import Usage
 KEPT_BYTES = 256 * 1024
 _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
-# Its stdin closes without a line only when benchkit dies, even by SIGKILL; the tool then dies too.
-_WATCHDOG = 'read -r _ || kill -s KILL -- "-$1"'
+# Its stdin closes without a line only when benchkit dies, even by SIGKILL; the tool then dies too. On Linux, so
+# does the rest of its session, which holds the children that started a process group of their own.
+_WATCHDOG = """
+read -r _ && exit
+session=$1
+kill -s KILL -- "-$session"
+for stat in /proc/[0-9]*/stat; do
+  read -r line < "$stat" && set -- ${line##*) } && [ "$4" = "$session" ] && kill -s KILL "${line%% *}"
+done
+"""
 
 
 class Flag(Protocol):

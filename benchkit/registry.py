@@ -18,6 +18,8 @@ from benchkit.schema import Direction, Kind, Record, first_problem
 from benchkit.video import ffmpeg
 from benchkit.video.metrics import VMAF, Metric
 
+_NAMES_MODEL = re.compile(r"\w*(MODEL|WEIGHTS?|CHECKPOINT|CKPT)S?(_(DIR|FILE|PATH|NAME))?")
+
 
 class Spec(Record):
     """The contents of wrapper.toml, described in docs/wrappers.md."""
@@ -137,14 +139,16 @@ def _contents(paths: Iterable[Path], cache: Cache) -> str:
 
 def _variables(wrapper: Wrapper, cache: Cache, *, folders: bool) -> dict[str, str]:
     """What the wrapper's variables stand for: a file's or folder's content, else the value itself."""
-    listed = [*wrapper.needs, *wrapper.reads]
-    # Without wrapper.toml nothing is declared, but a variable that names a program surely matters.
-    mentioned = re.findall(r"\$\{?([A-Z][A-Z0-9_]+)", wrapper.script.read_text(errors="replace"))
+    script = wrapper.script.read_text(errors="replace")
+    mentioned = re.findall(r"\$\{?([A-Z][A-Z0-9_]+)", script)
+    defaults = dict(re.findall(r"""\$\{([A-Z][A-Z0-9_]+):?[-=]["']?([\w./+-]+)["']?\}""", script))
+    # Without wrapper.toml nothing is declared, but a program or a model surely matters. Any other file may be a log.
+    listed = [*wrapper.needs, *wrapper.reads, *filter(_NAMES_MODEL.fullmatch, mentioned)]
     found = {}
     for name in dict.fromkeys([*listed, *mentioned]):
-        if not (value := os.environ.get(name)) or name.startswith("BENCHKIT_"):
+        if not (value := os.environ.get(name) or defaults.get(name)) or name.startswith("BENCHKIT_"):
             continue
-        program = shutil.which(value) if name in wrapper.needs or "/" in value else None
+        program = shutil.which(value)
         if program or (name in listed and os.path.isfile(value)):  # noqa: PTH113 (a value may be too long)
             found[name] = cache.digest(Path(program or value).absolute())
         elif name in listed and os.path.isdir(value):  # noqa: PTH112

@@ -60,6 +60,21 @@ def test_only_the_affected_jobs_rerun(manifest, monkeypatch):
     assert reruns(mapping="linear", jobs=1) == ""
 
 
+def test_an_undeclared_tool_or_model_reruns_its_jobs_but_a_log_does_not(manifest, monkeypatch):
+    tool = Path("bin/mytool").absolute()
+    tool.parent.mkdir()
+    monkeypatch.setenv("PATH", f"{tool.parent}:{os.environ['PATH']}")
+    for name in ("MY_WEIGHTS", "MY_LOG"):
+        monkeypatch.setenv(name, str(Path(name).absolute()))
+    wrapper("old", 'echo x >> "$MY_LOG"; answer "$("${MY_TOOL:-mytool}")$(cat "$MY_WEIGHTS")"')
+    for version, weights, runs in ((1, 1, 1), (1, 1, 0), (2, 1, 1), (2, 3, 1)):
+        tool.write_text(f"#!/bin/sh\necho {version}")
+        tool.chmod(0o755)
+        Path("MY_WEIGHTS").write_text(str(weights))
+        score = rows_of(compare(manifest, "old", limit=1), "old")["score"].item()
+        assert (score, len(calls())) == (10 * version + weights, runs)
+
+
 def test_raw_geometry_is_part_of_the_key():
     support.pattern("a.yuv")
     wrapper("wide", "answer $width")

@@ -109,7 +109,8 @@ def test_a_crash_in_the_shared_pass_takes_only_its_own_metric(manifest, monkeypa
     assert list(compare(manifest, "xpsnr", "ssim", limit=1).scores["status"]) == ["failed", "ok", "ok"]
 
 
-def test_one_bad_clip_fails_only_itself_in_a_batch(manifest):
+@pytest.mark.parametrize(("code", "status"), [(1, "failed"), (3, "unavailable")])
+def test_one_bad_clip_fails_only_itself_in_a_batch(manifest, code, status):
     script = Path("many.py").absolute()
     script.write_text("""import json, os, sys, zlib
 jobs = json.load(open(sys.argv[1])) if sys.argv[1] else [{"dis": sys.argv[2], "out": sys.argv[3]}]
@@ -119,14 +120,22 @@ for job in jobs:
         sys.exit("cannot read this one")
     json.dump({"summary": {"competitor": "many", "score": zlib.crc32(data)}}, open(job["out"], "w"))
 """)
-    wrapper("many", f'"$BENCHKIT_PYTHON" -S {script} "${{batch:-}}" "${{dis:-}}" "${{out:-}}"', "batch = 8")
+    wrapper(
+        "many", f'"$BENCHKIT_PYTHON" -S {script} "${{batch:-}}" "${{dis:-}}" "${{out:-}}" || exit {code}', "batch = 8"
+    )
     manifest.write_text(
         manifest.read_text().replace("crf\n", "crf,frame_limit\n").replace("bars32.mp4,32", "bars32.mp4,32,4")
     )
     rows = rows_of(compare(manifest, "many", jobs=1), "many")
-    assert list(rows["status"]) == ["ok", "failed", "ok", "ok", "ok", "ok"]
+    assert list(rows["status"]) == ["ok", status, "ok", "ok", "ok", "ok"]
     assert "cannot read this one" in rows.loc["bars32", "message"]
     assert calls() == ["many", "many"]
+
+
+def test_a_score_from_only_some_frames_is_pointed_out(manifest):
+    payload = {"summary": {"competitor": "few"}, "frames": [{"frame_idx": 0, "predicted_vmaf_or_mos": 5}]}
+    wrapper("few", f"echo '{json.dumps(payload)}' > $out")
+    assert compare(manifest, "few", limit=1).notes() == ["few gave scores for only some of the frames, such as 1 of 8."]
 
 
 def test_a_clip_that_changes_during_its_job_is_not_scored(manifest):

@@ -17,12 +17,12 @@ FLAGS = ["--wrappers-dir", "wrappers", "--competitors", "stalls", "--target", "p
 
 @pytest.fixture
 def stalled():
-    """A wrapper that scores two clips and stalls on the third. Returns a function that waits for that."""
+    """A wrapper that scores two clips and stalls on the third, in a new process group. Gives a wait for that."""
     here = Path.cwd()
     wrapper(
         "stalls",
         f'if [ "$(wc -l < {here}/calls.txt)" = 3 ] && [ ! -e {here}/pid ]; '
-        f"then sleep 600 & echo $! > {here}/pid; wait; fi\nanswer $(checksum)",
+        f"then set -m; sleep 600 & echo $! > {here}/pid; wait; fi\nanswer $(checksum)",
     )
     return lambda: wait_for(lambda: Path("pid").exists() and Path("pid").read_text().strip())
 

@@ -28,11 +28,15 @@ def about_competitors(comparison: Comparison) -> Iterator[str]:
                 f"{key} applies to {count} of the {len(sample.clips)} clips, so its row cannot be read against "
                 "the others. Paired differences use the clips that both scored."
             )
+        own = sample.outcomes[sample.outcomes["competitor"] == key]
+        if about[key].kind == "in-encoder" and own["conversions"].astype(str).str.contains("scaled from").any():
+            yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
     standing = (sample.target_sign * sample.all_truth).rank(pct=True)
     failed = sample.outcomes[sample.outcomes["status"] == "failed"]
     for key in sample.scores:
         places = standing[failed.loc[failed["competitor"] == key, "row"]].dropna()
-        if len(places) and (places.mean() <= 0.35 or places.max() * standing.count() <= len(places) + 0.5):
+        lowest = places.max() * standing.count() <= len(places) + 0.5 and 2 * len(places) < standing.count()
+        if len(places) and (places.mean() <= 0.35 or lowest):
             yield (
                 f"{key}'s failures fall on the worst clips ({len(places)}, on average at percentile "
                 f"{100 * places.mean():.0f} of {target}). The statistics say nothing of how it does there."

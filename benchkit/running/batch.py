@@ -149,7 +149,7 @@ def run(corpus: Corpus, options: Options, lineup: Lineup, pool: Pool) -> Run:
         benchkit=__version__,
         options={n: v for n, v in corpus.info.options.items() if n not in RUN_OPTIONS} | options.chosen(),
         competitors={key: collector.competitor(key, ranked=key in ranked) for key in taking_part},
-        notes=[mismatch] if mismatch else [],
+        notes=[*filter(None, [mismatch]), *collector.partial.values()],
         cached=cached,
         exit_code=_exit_code(scores, {*options.competitors, target}),
     )

@@ -184,9 +184,6 @@ def _batch(items: list[Item], context: Context) -> Outcomes:
             words, env=protocol.environment(context.cache, work), timeout_s=context.timeout_s, on_tick=harvest
         )
         harvest(lambda: done.usage)
-    if done.returncode == 3:
-        absent = miss(protocol.failure(ready.key, words, done), context)
-        outcomes |= {job.key: absent for job, _, _ in waiting.values()}
     return outcomes
 
 

@@ -23,6 +23,7 @@ class Collector:
     cells: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
     traces: dict[tuple[int, str], tuple[Any, Any]] = field(default_factory=dict)
     said: dict[str, dict[str, Any]] = field(default_factory=dict)
+    partial: dict[str, str] = field(default_factory=dict)
     sizes: set[tuple[int, int]] = field(default_factory=set)
 
     def add(self, row: int, key: str, outcome: Outcome) -> None:
@@ -45,6 +46,9 @@ class Collector:
             "conversions": "; ".join(pair.conversions) or None,
         }
         self.traces[row, key] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
+        # A predictor of motion may well skip the first frame.
+        if 0 < (count := len(outcome.frame_idx)) < pair.frames - 1:
+            self.partial[key] = f"{key} gave scores for only some of the frames, such as {count} of {pair.frames}."
         self.sizes.add((pair.width, pair.height))
         said = self.said.setdefault(key, {"caveats": {}, "versions": {}, "params": [], "gflops": []})
         caveats = outcome.metadata.get("caveats", [])
