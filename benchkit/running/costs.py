@@ -34,7 +34,9 @@ class _Timing(Record):
 
 def _timing(pair: Pair, checked: CheckedPair, metric: Metric, context: Context, *, wait: bool) -> _Timing | None:
     cache, here, dis = context.cache, machine.this_machine(), checked.dis
-    frames = min(FRAMES, checked.frames)
+    # On large frames, libvmaf is slow enough for half as many to drown the clock's noise.
+    slow = metric.filter == "libvmaf" and checked.width * checked.height >= 1280 * 720
+    frames = min(FRAMES // 2 if slow else FRAMES, checked.frames)
     alike = (checked.ref, dis.codec, dis.width, dis.height, dis.pixfmt, frames)
     key = key_of("timing", here.cpu, here.system, context.ffmpeg_sha256, metric, alike)
     if known := cache.get("timings", key, _Timing):
