@@ -63,8 +63,8 @@ def analyze(scores: Run | Place, **options: Any) -> Analysis:
     from benchkit.running.imported import read_scores
     from benchkit.running.record import Run
 
-    checked = Options.of(**options)
     if isinstance(scores, Run) or Path(scores).is_dir():
+        checked = Options.of(**options)
         done = scores if isinstance(scores, Run) else Run.load(scores)
         return Analysis.of(*revised(done, checked))
     checked = Options.of(**options | {"scores": scores})

@@ -29,17 +29,7 @@ def footage(tmp_path_factory):
     (folder / "refs").mkdir()
     lines = ["clip,source,ref,dis,crf"]
     for name, pattern in (("bars", "testsrc2"), ("fractal", "mandelbrot")):
-        support.ffmpeg(
-            "-f",
-            "lavfi",
-            "-i",
-            f"{pattern}=s=128x72:r=24",
-            "-frames:v",
-            8,
-            "-pix_fmt",
-            "yuv420p",
-            folder / f"refs/{name}.y4m",
-        )
+        support.pattern(folder / f"refs/{name}.y4m", source=pattern)
         for crf in (20, 32, 44):
             support.ffmpeg("-i", folder / f"refs/{name}.y4m", "-crf", crf, "-threads", 1, folder / f"{name}{crf}.mp4")
             lines.append(f"{name}{crf},{name},refs/{name}.y4m,{name}{crf}.mp4,{crf}")

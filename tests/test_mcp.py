@@ -74,11 +74,8 @@ async def test_scores_and_worst_frames(manifest):
         )
         assert [frame["metrics"]["vmaf"] for frame in same["frames"]] == pytest.approx([97.43] * 2, abs=0.03)
         assert "mismatched_model_warning" not in same
-        clash = await client.call_tool(
-            "vmaf_score", {"ref": still, "dis": still, "pixfmt": "yuv422p10le", "bitdepth": 8}
-        )
-        assert clash.is_error
-        assert "is 10-bit, but bitdepth is 8" in clash.content[0].text
+        clash = await bad(client, "vmaf_score", ref=still, dis=still, pixfmt="yuv422p10le", bitdepth=8)
+        assert "is 10-bit, but bitdepth is 8" in clash
 
         model = {"model": "version=vmaf_4k_v0.6.1"}
         scored = await good(client, "vmaf_score", **PAIR, **model)

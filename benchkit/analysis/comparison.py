@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis.sample import Sample, column, resolve
+from benchkit.analysis.sample import Sample, resolve
 from benchkit.corpora.manifest import keys
 from benchkit.options import Options
 from benchkit.running.record import Run
 from benchkit.stats import agreement, mappings, uncertainty
 from benchkit.stats.agreement import Agreement
 from benchkit.stats.mappings import Floats, Masks
+from benchkit.tabular.tables import need_name
 
 COLUMNS = (
     *("competitor", "status", "n_clips", "plcc", "rmse", "srocc", "krocc", "plcc_ci", "srocc_ci"),
@@ -41,7 +42,7 @@ class Comparison:
         self._keep = uncertainty.samples(self.sample.sources.to_numpy(), self.options.seed)
         self._agreements: dict[tuple[str, bytes], Agreement] = {}
         self._declared_same = resolve(self.options.same_scale, self.run)
-        self._by = [column(name, self.run.corpus.clips) for name in self.options.by]
+        self._by = [need_name("column", name, self.run.corpus.clips) for name in self.options.by]
 
     def _scored(self, key: str) -> Masks:
         return self.sample.scores[key].notna().to_numpy()

@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from benchkit.corpora.manifest import keys
-from benchkit.errors import InputError, unknown
+from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.running.record import Run
 from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
 from benchkit.stats.mappings import Floats
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import counted, few, find_name
+from benchkit.tabular.tables import counted, few, find_name, need_name
 
 
 @dataclass(frozen=True)
@@ -64,19 +64,10 @@ class Sample:
         return (ci95, np.where(np.isnan(error), stated / 1.96, error)) if np.isfinite(ci95).any() else (None, None)
 
 
-def column(name: str, clips: pd.DataFrame) -> str:
-    if (found := find_name(name, clips)) is None:
-        raise unknown("column", name, clips)
-    return found
-
-
 def resolve(names: tuple[str, ...], run: Run) -> set[str]:
     """The competitors or label columns that a user means."""
     among = [*run.info.competitors, *run.corpus.clips]
-    for name in names:
-        if find_name(name, among) is None:
-            raise unknown("metric", name, run.info.competitors)
-    return {find_name(name, among) or name for name in names}
+    return {need_name("metric", name, among, run.info.competitors) for name in names}
 
 
 def targets(run: Run) -> list[str]:
@@ -92,9 +83,7 @@ def _target(run: Run, clips: pd.DataFrame, options: Options) -> str:
             "There is no mos and no vmaf to compare with. "
             f"Give --labels, or --target with one of: {few(targets(run), 20)}."
         )
-    if found := find_name(options.target, targets(run)):
-        return found
-    raise unknown("target", options.target, targets(run))
+    return need_name("target", options.target, targets(run))
 
 
 def _dmos_sign(truth: pd.Series, oriented: pd.DataFrame, options: Options, notes: list[str]) -> int:
@@ -150,7 +139,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
             f"have no score there ({who}): {few(clips.loc[failures.index.difference(kept), 'clip'])}. "
             "Comparing without those competitors brings the clips back."
         )
-    group = column(options.group, clips) if options.group else None
+    group = need_name("column", options.group, clips) if options.group else None
     if group:
         values = clips.loc[kept, group]
         small = ~(values.map(values.value_counts()) >= options.min_group)

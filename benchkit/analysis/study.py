@@ -18,6 +18,12 @@ from benchkit.tabular.joining import Labels
 from benchkit.tabular.tables import few, find_name
 
 _WHOLE = ("n_clips", "n_sources", "n_failed", "params")
+# What is said of some clips, and of all.
+_UNSCORED = {
+    "unavailable": ("is unavailable for", "is unavailable"),
+    "failed": ("failed on", "failed on every clip"),
+    "not_applicable": ("does not apply to", "does not apply to any clip"),
+}
 
 
 def _strict(name: str, value: Any) -> Any:
@@ -89,25 +95,23 @@ class Analysis:
     def notes(self) -> list[str]:
         return [*self.run.corpus.info.all_notes, *self.run.info.notes]
 
-    def _messages(self, rows: pd.DataFrame) -> Iterator[tuple[str, str, str]]:
+    def _messages(self, rows: pd.DataFrame) -> Iterator[tuple[str, str | None, str]]:
+        """For each message: the competitors, the clips or None for all of them, and the message."""
         for message, alike in rows.fillna({"message": "No reason is recorded."}).groupby("message", sort=False):
             clips = alike["clip"].unique()
-            where = "every clip" if len(clips) == len(self.run.corpus.clips) > 1 else few(clips, 3)
+            where = None if len(clips) == len(self.run.corpus.clips) > 1 else few(clips, 3)
             yield few(alike["competitor"].unique(), 12), where, message
 
     def unscored(self) -> list[str]:
         """A line for each reason why jobs gave no score, and for each file that was passed over."""
-        words = {"unavailable": "is unavailable for", "failed": "failed on", "not_applicable": "does not apply to"}
         lines = [
-            f"{who} {verb} {where}: {message}".replace("unavailable for every clip", "unavailable").replace(
-                "apply to every clip", "apply to any clip"
-            )
-            for status, verb in words.items()
+            f"{who} {of_all if where is None else f'{of_some} {where}'}: {message}"
+            for status, (of_some, of_all) in _UNSCORED.items()
             for who, where, message in self._messages(self.scores[self.scores["status"] == status])
         ]
-        return lines + [f"Passed over {path}: {reason}" for path, reason in self.run.corpus.info.skipped.items()]
+        return lines + self.run.corpus.info.passed_over
 
     def suspicions(self) -> list[str]:
         """The warnings of the pair checks, for clips that were scored all the same."""
         warned = self.scores[(self.scores["status"] == "ok") & self.scores["message"].notna()]
-        return [f"{where}: {message}" for _, where, message in self._messages(warned)]
+        return [f"{where or 'every clip'}: {message}" for _, where, message in self._messages(warned)]

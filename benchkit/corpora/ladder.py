@@ -72,10 +72,7 @@ class Rung:
         return path
 
     def write(self, output: list[str], work: Path, context: Context) -> Usage:
-        plan = self.plan
-        graph = f"[0:V:0]{pairing.chain('dis', plan, Alignment(frame_limit=self.frames))}"
-        graph += f",{export.steady_rate(plan.fps)}" + (f",setparams=colorspace={plan.matrix}" if plan.matrix else "")
-        args = [*ffmpeg.input_args(self.ref), "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-threads", "1"]
+        args = export.frame_args(self.ref, "dis", self.plan, Alignment(frame_limit=self.frames))
         inputs = [f"the reference {self.ref.path.name}"]
         return ffmpeg.run([*args, *output], cwd=work, inputs=inputs, timeout_s=context.timeout_s).usage
 

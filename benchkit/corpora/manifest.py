@@ -14,11 +14,10 @@ from benchkit.errors import InputError, RefusedError
 from benchkit.schema import Alignment, Pair, Stored, VoteMethod, first_problem
 from benchkit.tabular.joining import Joined
 from benchkit.tabular.labels import LABEL_COLUMNS, fold_votes
-from benchkit.tabular.tables import Table, read_own_csv, read_table, write_csv
+from benchkit.tabular.tables import PAIR_COLUMNS, Table, read_own_csv, read_table, write_csv
 from benchkit.video.formats import is_raw, locate
 
 NAME_COLUMNS = ("dataset", "clip", "source")
-PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
 
 
 @dataclass
@@ -49,6 +48,10 @@ class CorpusInfo(Stored):
     @property
     def all_notes(self) -> list[str]:
         return [*self.notes, *(self.labels.notes if self.labels else ())]
+
+    @property
+    def passed_over(self) -> list[str]:
+        return [f"Passed over {path}: {reason}" for path, reason in self.skipped.items()]
 
 
 @dataclass(frozen=True)

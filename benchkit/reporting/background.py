@@ -65,10 +65,8 @@ def sources(corpus: Corpus, cache_dir: str | Path | None = None) -> Html:
 
 
 def corpus_in_words(corpus: Corpus) -> Html:
-    passed = [f"Passed over {path}: {reason}" for path, reason in corpus.info.skipped.items()]
-    return markup.join(
-        [tag("p", f"The manifest lists {_size(corpus)}."), markup.bullets([*corpus.info.all_notes, *passed])]
-    )
+    notes = [*corpus.info.all_notes, *corpus.info.passed_over]
+    return markup.join([tag("p", f"The manifest lists {_size(corpus)}."), markup.bullets(notes)])
 
 
 def jobs(run: Run) -> Html:

@@ -9,7 +9,7 @@ from benchkit.cache import Cache
 from benchkit.corpora.manifest import pair_of
 from benchkit.errors import BenchkitError, explain
 from benchkit.reporting import markup, plots
-from benchkit.reporting.figures import canvas, embed, short
+from benchkit.reporting.figures import INK, canvas, embed, short
 from benchkit.reporting.markup import Html, note, nothing, tag
 from benchkit.reporting.results import colours, section
 from benchkit.scoring.pair import Frame
@@ -39,7 +39,7 @@ def trace(comparison: Comparison, row: int, at: int | None = None) -> Html:
         for ax, (scale, frame) in zip(axes, panels, strict=True):
             plots.traces(frame, colours(comparison), ax).set_ylabel(short(scale, 12))
             if at is not None:
-                ax.axvline(at, color="#333333", linewidth=0.8)
+                ax.axvline(at, color=INK, linewidth=0.8)
         axes[0].set_title(short(clip, 90))
         axes[-1].set_xlabel("Frame")
         return embed(figure, f"Per-frame scores of {clip}")

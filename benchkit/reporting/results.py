@@ -13,7 +13,7 @@ from benchkit.analysis.callouts import callouts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.study import Analysis
 from benchkit.reporting import markup, plots, summary
-from benchkit.reporting.figures import WIDTH, canvas, embed, palette, short
+from benchkit.reporting.figures import INK, WIDTH, canvas, embed, palette, short
 from benchkit.reporting.markup import Html, note, nothing, number, tag
 from benchkit.tabular.tables import counted
 
@@ -83,7 +83,7 @@ def forest(comparison: Comparison) -> Iterator[Html]:
         for ax, (title, frame) in zip(axes, panels.items(), strict=True):
             plots.forest(frame, colours(comparison), ax).set_title(title)
         if len(panels) > 2:
-            axes[2].axvline(0, color="#333333", linewidth=0.8)
+            axes[2].axvline(0, color=INK, linewidth=0.8)
         yield embed(figure, "Forest plot: each predictor's correlations with their 95% intervals")
 
 

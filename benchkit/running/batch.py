@@ -21,7 +21,7 @@ from benchkit.running.record import Run, RunInfo
 from benchkit.schema import Result
 from benchkit.scoring import backends, models
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import find_name
+from benchkit.tabular.tables import need_name
 from benchkit.video import measure
 
 log = logging.getLogger(__name__)
@@ -62,19 +62,16 @@ def _target_wrapper(corpus: Corpus, options: Options, lineup: Lineup) -> str | N
     if options.target in lineup.known:
         return options.target
     numeric = [column for column in clips if clips[column].dtype.kind in "fi"]
-    if not find_name(options.target, numeric):
-        raise unknown("target", options.target, [*lineup.known, *numeric])
+    need_name("target", options.target, numeric, [*lineup.known, *numeric])
     return None
 
 
 def _check_columns(corpus: Corpus, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
     for name in (*([options.group] if options.group else []), *options.by):
-        if not find_name(name, corpus.clips):
-            raise unknown("column", name, corpus.clips)
+        need_name("column", name, corpus.clips)
     for name in (*options.lower_is_better, *options.same_scale):
-        if not find_name(name, [*lineup.known, *corpus.clips]):
-            raise unknown("metric", name, lineup.known)
+        need_name("metric", name, [*lineup.known, *corpus.clips], lineup.known)
 
 
 def _digest(path: Path, context: Context) -> str:

@@ -59,6 +59,6 @@ def share_out(pair: Pair, checked: CheckedPair, metrics: Iterable[Metric], conte
 
 
 def alone(pair: Pair, checked: CheckedPair, metric: Metric, context: Context) -> Usage:
-    while (timing := _timing(pair, checked, metric, context, wait=True)) is None:
-        pass
+    timing = _timing(pair, checked, metric, context, wait=True)
+    assert timing is not None  # It is None only for a caller that does not wait.
     return timing.scaled(checked.frames)

@@ -5,15 +5,15 @@ import pandas as pd
 from pydantic import ValidationError
 
 from benchkit import __version__, registry
-from benchkit.corpora.manifest import PAIR_COLUMNS, Corpus, CorpusInfo, keys, tidy
-from benchkit.errors import InputError, unknown
+from benchkit.corpora.manifest import Corpus, CorpusInfo, keys, tidy
+from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.running.record import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
 from benchkit.schema import STATUSES, first_problem
 from benchkit.tabular import labels
 from benchkit.tabular.joining import Labels
 from benchkit.tabular.labels import LABEL_COLUMNS
-from benchkit.tabular.tables import Table, few, find_name, read_table
+from benchkit.tabular.tables import PAIR_COLUMNS, Table, few, find_name, need_name, read_table
 
 
 def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:
@@ -47,12 +47,8 @@ def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
 
 
 def _named(options: Options, choices: list[str], among: list[str]) -> list[str]:
-    found = []
-    for name in options.metrics or options.competitors:
-        if (column := find_name(name, among)) is None:
-            raise unknown("metric", name, choices)
-        found.append(column)
-    return list(dict.fromkeys(found))
+    asked = options.metrics or options.competitors
+    return list(dict.fromkeys(need_name("metric", name, among, choices) for name in asked))
 
 
 def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:
@@ -92,9 +88,7 @@ def read_scores(options: Options) -> Run:
     if options.scores is None:
         raise InputError("No table of scores was given.")
     table = read_table(options.scores)
-    if "clip" not in table.frame:
-        table.frame = table.frame.rename(columns={"dis": "clip"})
-    table.need_names("clip")
+    table.need_clips()
     if "ref" in table.frame and "source" not in table.frame:
         table.frame["source"] = table.frame["ref"]
     clips, scores, about = (_long if {"competitor", "score"} <= set(table.frame) else _wide)(table, options)

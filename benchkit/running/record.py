@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from benchkit import files
-from benchkit.corpora.manifest import PAIR_COLUMNS, Corpus, keys, tidy
+from benchkit.corpora.manifest import Corpus, keys, tidy
 from benchkit.schema import Direction, Kind, Record, Stored
 from benchkit.tabular.joining import Labels
-from benchkit.tabular.tables import read_own_csv, write_csv
+from benchkit.tabular.tables import PAIR_COLUMNS, read_own_csv, write_csv
 
 SCORE_COLUMNS = (
     *("clip", "source", "competitor", "score", "status", "message", "runtime_ms"),

@@ -58,13 +58,18 @@ def kendall(x: Floats, y: Floats) -> float:
     return float((a * b).sum() / np.sqrt(abs(a).sum() * abs(b).sum()))
 
 
+def half_a_swap(clips: int | Floats) -> float | Floats:
+    """The SROCC halfway between a perfect ranking of so many clips and one with two neighbours swapped."""
+    return 1 - 6 / (clips**3 - clips)
+
+
 def pool(correlations: Floats, sizes: Floats) -> Floats:
     """Size-weighted Fisher z over the first axis. A perfect group has an infinite z, so it is given less."""
     if len(correlations) == 1:
         return correlations[0]
     with np.errstate(invalid="ignore", divide="ignore"):
         # The MSU benchmark takes 0.99, but in a large group that is worse than one swap of ranks.
-        nearly = np.maximum(0.99, 1 - 6 / (sizes**3 - sizes))
+        nearly = np.maximum(0.99, half_a_swap(sizes))
         z = np.arctanh(np.where(abs(correlations) > 1 - 1e-12, nearly * np.sign(correlations), correlations))
         weights = np.isfinite(z) * sizes
         plain = np.nansum(correlations * sizes, 0) / weights.sum(0)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from benchkit.stats.agreement import Indices
+from benchkit.stats.agreement import Indices, half_a_swap
 from benchkit.stats.mappings import Floats, Masks
 
 FEWEST_SOURCES = 5
@@ -40,7 +40,7 @@ def _fisher(correlations: Floats, clips: int) -> Floats | None:
     if len(correlations) <= FEWEST_SOURCES or not np.isfinite(correlations).all():
         return None
     # A perfect ranking has an infinite z. It counts as half the smallest step that ranks can take.
-    highest = 1 - 6 / (clips * (clips**2 - 1)) if (abs(correlations) > 1 - 1e-15).any() else 1.0
+    highest = float(half_a_swap(clips)) if (abs(correlations) > 1 - 1e-15).any() else 1.0
     highest = min(max(highest, abs(correlations)[abs(correlations) <= 1 - 1e-15].max(initial=0)), 1 - 1e-15)
     return np.arctanh(correlations.clip(-highest, highest))
 

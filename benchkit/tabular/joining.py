@@ -12,10 +12,10 @@ from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import Record
 from benchkit.tabular.labels import LABEL_COLUMNS, VIDEO_SUFFIXES, read_labels
-from benchkit.tabular.tables import Table, counted, few, find_name, same_text
+from benchkit.tabular.tables import PAIR_COLUMNS, Table, counted, few, find_name, same_text
 
 # These decide which frames are scored, which is not for a file of labels to say.
-_NEVER_JOINED = ("dis", "ref", "width", "fps", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
+_NEVER_JOINED = (*PAIR_COLUMNS, "width", "fps")
 
 
 class Joined(Record):
@@ -57,9 +57,11 @@ def _match(clips: pd.DataFrame, labels: Table) -> tuple[dict[int, int], list[str
         return groups
 
     matched: dict[int, int] = {}
-    doubtful = []
+    doubtful: list[str] = []
     for column in (name for name in ("clip", "dis") if name in clips):
         for spell in _SPELLINGS:
+            if len(matched) in (len(clips), len(labels.frame)):
+                return matched, doubtful
             all_rows = grouped(clips.dropna(subset=column), column, spell)
             all_lines, taken = grouped(labels.frame, "clip", spell), set(matched.values())
             for key, alike in all_rows.items():

@@ -107,9 +107,7 @@ def read_labels(path: str | Path, votes: VoteMethod = "mean", target: str | None
             f"{table.path.name} has no header or clip names. It was read as votes, one row per clip, "
             "and the clips are called row1, row2 and so on."
         )
-    if "clip" not in table.frame:
-        table.frame = table.frame.rename(columns={"dis": "clip"})
-    table.need_names("clip")
+    table.need_clips()
     columns = list(table.frame)
     rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id"))), None)
     vote = next(filter(None, (find_name(word, columns) for word in _VOTE_WORDS)), None)

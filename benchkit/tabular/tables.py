@@ -5,16 +5,18 @@ import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from benchkit import files
-from benchkit.errors import InputError, explain
+from benchkit.errors import InputError, explain, unknown
 from benchkit.tabular import numerals
 from benchkit.tabular.cells import Cell, Rows, read_rows
+
+PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
 
 # Our name for a column, then the others it goes by, the likeliest first.
 _ALIASES = {
@@ -72,6 +74,12 @@ class Table:
         if (blank := self.frame[column].isna()).any():
             raise InputError(f"{self.path}, line {blank.idxmax()}: the {column!r} cell is empty.")
 
+    def need_clips(self) -> None:
+        """A table that has only `dis` names its clips by that."""
+        if "clip" not in self.frame:
+            self.frame = self.frame.rename(columns={"dis": "clip"})
+        self.need_names("clip")
+
     def drop_repeats(self, keys: list[str]) -> None:
         """Rows that repeat exactly count once, with a note. Rows that disagree are an error."""
         keys = [key for key in dict.fromkeys(keys) if key in self.frame]
@@ -111,6 +119,13 @@ def find_name(name: str, among: Iterable[str]) -> str | None:
     ours = [key for key, aliases in _ALIASES.items() if _slug(name) in aliases.split()]
     matches = [name, *(column for column in among if _slug(column) == _slug(name)), *ours]
     return next((match for match in matches if match in among), None)
+
+
+def need_name(what: str, name: str, among: Collection[str], choices: Iterable[str] | None = None) -> str:
+    """`find_name`, or an error that offers `choices`; by default, all of `among`."""
+    if (found := find_name(name, among)) is None:
+        raise unknown(what, name, among if choices is None else choices)
+    return found
 
 
 def _tidy(cell: Cell) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from benchkit.errors import ToolError
-from benchkit.schema import CheckedPair, Pair, Usage
+from benchkit.schema import Alignment, CheckedPair, Pair, Plan, Usage, Video
 from benchkit.video import ffmpeg, pairing
 from benchkit.video.formats import Sampling
 from benchkit.video.pairing import Side
@@ -28,9 +28,13 @@ class Exported:
     command: tuple[str, ...] = ()
 
 
-def steady_rate(fps: float) -> str:
-    """The filters that stamp numbered frames with a constant rate, dropping and repeating none."""
-    return f"settb=1/({ffmpeg.rate(fps)}),setpts=N,fps={ffmpeg.rate(fps)}:eof_action=pass"
+def frame_args(video: Video, side: Side, plan: Plan, alignment: Alignment, limit: int | None = None) -> list[str]:
+    """ffmpeg's arguments up to the encoder: the plan's frames at a constant rate, with none dropped or repeated."""
+    rate = ffmpeg.rate(plan.fps)
+    graph = f"[0:V:0]{pairing.chain(side, plan, alignment, limit)},settb=1/({rate}),setpts=N,fps={rate}:eof_action=pass"
+    if plan.matrix:
+        graph += f",setparams=colorspace={plan.matrix}"
+    return [*ffmpeg.input_args(video), "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-threads", "1"]
 
 
 def aligned(
@@ -49,12 +53,8 @@ def aligned(
     odd = sampling.chroma != "444" and (checked.width % 2 or checked.height % 2)
     if packing == "container" and (odd or sampling.depth > 10):  # H.264 cannot hold these losslessly.
         suffix, codec = ".mkv", ["-c:v", "ffv1"]
-    graph = f"{pairing.chain(side, checked, pair.alignment, checked.frames)},{steady_rate(checked.fps)}"
-    if checked.matrix:
-        graph += f",setparams=colorspace={checked.matrix}"
     out = work / f"{side}{suffix}"
-    args = [*ffmpeg.input_args(video), "-filter_complex", f"[0:V:0]{graph}", *ffmpeg.EVERY_FRAME]
-    args += ["-threads", "1", *codec, out.name]
+    args = [*frame_args(video, side, checked, pair.alignment, checked.frames), *codec, out.name]
     ran = ffmpeg.run(args, cwd=work, timeout_s=timeout_s)
     if packing == "raw" and out.stat().st_size != raw_bytes:
         raise ToolError(f"ffmpeg wrote {out.stat().st_size} bytes of raw video instead of {raw_bytes}.")
