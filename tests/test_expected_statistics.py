@@ -5,6 +5,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, special, stats
 
 import benchkit
 from benchkit.tabular.labels import read_labels
@@ -14,6 +15,28 @@ from tests.support import DATA, main, needs_data
 pytestmark = needs_data
 RATINGS = DATA / "ratings"
 MAPPINGS = {"linear": ("linear", 2), "cubic": ("cubic_monotone", 4), "logistic4": ("logistic4", 4)}
+# Here expected.csv lists a local optimum of the logistic, so the values come from a wider search with scipy.
+OTHER_OPTIMUM = {("avt_nvc", "psnr"), ("avt_nvc", "cvqa_nr")}
+
+
+def best_logistic(clips, metric):
+    z, mos = stats.zscore(clips[metric]), clips["mos"].to_numpy()
+
+    def error(parameters):
+        bottom, top, centre, slope = parameters
+        return bottom + (top - bottom) * special.expit(slope * (z - centre)) - mos
+
+    bounds = ([-np.inf, -np.inf, -np.inf, 0], [np.inf, np.inf, np.inf, 50])
+    starts = [(1, 5, centre, slope) for centre in np.linspace(-2, 2, 41) for slope in (2, 40)]
+    errors = min((optimize.least_squares(error, start, bounds=bounds) for start in starts), key=lambda f: f.cost).fun
+    beyond = np.maximum(0, abs(errors) - clips["mos_ci95"])
+    return {
+        "plcc_logistic4": stats.pearsonr(mos + errors, mos)[0],
+        "rmse_logistic4_n": np.sqrt((errors**2).mean()),
+        "rmse_logistic4_n_minus_4": np.sqrt((errors**2).sum() / (len(mos) - 4)),
+        "rmse_star_logistic4_n_minus_4": np.sqrt((beyond**2).sum() / (len(mos) - 4)),
+        "outlier_ratio_logistic4": (beyond > 0).mean(),
+    }
 
 
 def clips_of(study, subset):
@@ -72,13 +95,16 @@ def test_expected_values(study, subset):
     for metric, rows in listed.groupby("metric"):
         own = ours[metric]
         recomputed = rows[rows["origin"] == "recomputed"].set_index("statistic")["value"].astype(float)
+        if (study, metric) in OTHER_OPTIMUM:
+            best = best_logistic(clips_of(study, subset), metric)
+            assert best["rmse_logistic4_n"] < recomputed["rmse_logistic4_n"]
+            recomputed.update(best)
         for name, value in recomputed.items():
             fit = next((fit for fit in ("cubic_monotone", "logistic4") if fit in name), None)
             if name not in own or name.startswith("srocc_ci95"):
                 continue
             checked += 1
-            closer_fit = fit and own[f"rmse_{fit}_n"] < recomputed[f"rmse_{fit}_n"]
-            if abs(own[name] - value) > (1e-3 if fit else 1e-6) and not closer_fit:
+            if abs(own[name] - value) > (1e-3 if fit else 1e-6):
                 wrong.append((metric, name, own[name], value))
         if "srocc_ci95_low" in recomputed:
             assert (

@@ -1,0 +1,95 @@
+"""What users wrote against the release at 8bdf29b, and what they stored with it, still works."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import benchkit
+from tests import support
+from tests.support import DATA, ROOT, compare, needs_data, rows_of, strict_json
+
+RELEASED = ROOT / "tests/released"
+STORED = ROOT / "tests/stored/v1"
+
+
+def fixed_script(name, text):
+    """An executable with the same bytes on every machine, since its content is part of a cache key."""
+    path = Path(name).absolute()
+    path.write_text(f'#!/bin/sh\nexec {text} "$@"\n')
+    path.chmod(0o755)
+    return str(path)
+
+
+def fixed_video(path, coarseness):
+    ramp = np.add.outer(np.arange(176 * 3 // 2), np.arange(224)) % 200 + 16
+    frames = [np.roll(ramp, n, axis=1) // coarseness * coarseness for n in range(3)]
+    body = b"".join(b"FRAME\n" + frame.astype(np.uint8).tobytes() for frame in frames)
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_bytes(b"YUV4MPEG2 W224 H176 F24:1 Ip A1:1 C420jpeg\n" + body)
+
+
+def known_jobs(monkeypatch):
+    """The keys that a fixed pair, a fixed ladder and a user's wrapper get."""
+    monkeypatch.setenv("REAL_FFMPEG", str(support.FFMPEG))
+    monkeypatch.setenv("BENCHKIT_FFMPEG", fixed_script("ffmpeg", '"$REAL_FFMPEG"'))
+    monkeypatch.setenv("FAKE", str(support.FAKES / "x264.py"))
+    monkeypatch.setenv("EXTERNAL_BENCH_X264_PVMAF", fixed_script("x264", '"$BENCHKIT_PYTHON" -S "$FAKE"'))
+    monkeypatch.setenv("MY_WEIGHTS", str(Path("weights").absolute()))
+    Path("weights").write_text("7")
+    Path("wrappers/mine").mkdir(parents=True)
+    Path("wrappers/mine/run.sh").write_text(
+        """echo '{"summary": {"competitor": "mine", "score": '"$(cat "$MY_WEIGHTS")"'}}' > "${@: -1}"\n"""
+    )
+    fixed_video("refs/ramp.y4m", 1)
+    fixed_video("dis.y4m", 8)
+    Path("m.csv").write_text("ref,dis,frame_limit\nrefs/ramp.y4m,dis.y4m,2\n")
+
+    compare("m.csv", "vmaf", "vmaf-neg", "vmaf-v1", "psnr", "ssim", "ms-ssim", "xpsnr", "mine")
+    keys = {}
+    for entry in Path("cache/results").rglob("*.json"):
+        keys[json.loads(entry.read_text())["value"]["competitor"]] = entry.stem
+    for maker in ("psnr", "x264-pvmaf"):
+        (rung,) = benchkit.build_corpus("refs", crfs=[30], competitors=[maker]).clips["dis"]
+        keys[f"a rung beside {maker}"] = Path(rung).stem
+    return keys
+
+
+def test_known_jobs_get_their_released_cache_keys(monkeypatch):
+    assert known_jobs(monkeypatch) == json.loads((STORED / "keys.json").read_text())
+
+
+def test_the_released_notebooks_run(manifest):
+    given = {"01_corpus": ["-p", "corpus", manifest], "02_run": ["-p", "competitors", "psnr vmaf-neg"]}
+    for path in sorted((RELEASED / "notebooks").iterdir()):
+        command = [sys.executable, "-m", "papermill", path, path.name, *given.get(path.stem, [])]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+    rows = strict_json(Path("benchkit-report/summary.json").read_text())
+    assert rows == compare(manifest, "psnr", "vmaf-neg", target=None).rows()
+    shown = Path("03_analysis.ipynb").read_text()
+    assert shown.count("data:image/png") >= 6
+    assert "benchkit report" in shown
+
+
+def test_copies_of_the_released_baseline_and_encoder_run(footage, monkeypatch):
+    support.fake_x264(monkeypatch)
+    shutil.copytree(RELEASED / "wrappers/psnr", "wrappers/my-psnr")
+    shutil.copytree(RELEASED / "wrappers/x264-pvmaf", "wrappers/x264-pvmaf")
+    analysis = compare(footage / "refs", "my-psnr", "x264-pvmaf", crfs=[30], limit=1)
+    assert rows_of(analysis, "my-psnr")["score"].item() == rows_of(analysis, "psnr")["score"].item()
+    assert rows_of(analysis, "x264-pvmaf")["score"].item() == 78.5
+
+
+@needs_data
+def test_copies_of_the_released_onnx_wrappers_give_the_shipped_scores(manifest, monkeypatch):
+    monkeypatch.setenv("EXTERNAL_BENCH_MODEL_DIR", str(DATA / "models"))
+    keys = ("fork-fr-regressor", "fork-nr-metric")
+    copies = compare(manifest, *keys, limit=1, wrappers_dir=RELEASED / "wrappers", target="ssim", cache_dir="other")
+    shipped = compare(manifest, *keys, limit=1, target="ssim")
+    assert list(copies.scores["status"]) == ["ok"] * 3
+    assert list(copies.scores["score"]) == pytest.approx(list(shipped.scores["score"]))
