@@ -9,16 +9,16 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchkit import files, shipped
-from benchkit.cache import Cache
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import BACKENDS, Backend
+from benchkit.system import files, shipped
+from benchkit.system.cache import Cache
 
 if TYPE_CHECKING:
     from benchkit.analysis.study import Analysis
-    from benchkit.corpora.manifest import Corpus
-    from benchkit.running.record import Run
+    from benchkit.data.corpus import Corpus
+    from benchkit.data.run import Run
     from benchkit.scoring.pair import PairScore
     from benchkit.scoring.worst import WorstFrames
 
@@ -28,8 +28,8 @@ Place = str | Path
 def build_corpus(corpus: Place | None = None, *, client: Any = None, **options: Any) -> Corpus:
     """Find the clips, and encode the ladder if there are only references."""
     from benchkit.corpora.build import build
-    from benchkit.pool import open_pool
-    from benchkit.running.batch import Lineup
+    from benchkit.running.plan import Lineup
+    from benchkit.workers.pool import open_pool
 
     checked = Options.of(corpus=corpus, **options)
     with open_pool(checked, client) as pool:
@@ -39,17 +39,17 @@ def build_corpus(corpus: Place | None = None, *, client: Any = None, **options: 
 def run(corpus: Corpus | Place | None = None, *, client: Any = None, **options: Any) -> Run:
     """Score a corpus with the wrappers. `client` is a Dask client to send the jobs to."""
     from benchkit.corpora.build import build
-    from benchkit.corpora.manifest import Corpus
-    from benchkit.pool import open_pool
-    from benchkit.running import batch
+    from benchkit.data.corpus import Corpus
+    from benchkit.running import plan
+    from benchkit.workers.pool import open_pool
 
     checked = Options.of(corpus=None if isinstance(corpus, Corpus) else corpus, **options)
     if checked.scores or checked.metrics:
         raise InputError("--scores and --metrics are for existing scores; choose wrappers with --competitors.")
     with open_pool(checked, client) as pool:
-        lineup = batch.Lineup.of(checked, pool.context.cache)
+        lineup = plan.Lineup.of(checked, pool.context.cache)
         built = corpus if isinstance(corpus, Corpus) else build(checked, lineup.ready, pool)
-        return batch.run(built, checked, lineup, pool)
+        return plan.run(built, checked, lineup, pool)
 
 
 def compare(corpus: Corpus | Place | None = None, *, client: Any = None, **options: Any) -> Analysis:
@@ -60,8 +60,8 @@ def compare(corpus: Corpus | Place | None = None, *, client: Any = None, **optio
 def analyze(scores: Run | Place, **options: Any) -> Analysis:
     """The statistics of a run, a run folder or a table of scores. No video is read."""
     from benchkit.analysis.study import Analysis, revised
-    from benchkit.running.imported import read_scores
-    from benchkit.running.record import Run
+    from benchkit.data.imported import read_scores
+    from benchkit.data.run import Run
 
     if isinstance(scores, Run) or Path(scores).is_dir():
         checked = Options.of(**options)
@@ -132,7 +132,7 @@ def list_models(cache_dir: Place | None = None) -> list[dict[str, str | None]]:
 
 def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = None) -> list[dict[str, Any]]:
     """Each wrapper's key, kind, scale, direction and licence; whether it is `ready`, and the `remedy` if not."""
-    from benchkit import registry
+    from benchkit.predictors import registry
 
     known, cache = registry.find(Options.of(wrappers_dir=wrappers_dir).wrappers_dir), Cache.at(cache_dir)
     cache.check_writable()

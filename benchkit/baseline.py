@@ -5,8 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchkit import adapter, registry
+from benchkit import adapter
 from benchkit.errors import InputError
+from benchkit.predictors import registry
 from benchkit.schema import Pair
 from benchkit.video import pairing
 from benchkit.video.formats import locate

@@ -12,11 +12,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
-from benchkit import __version__, api, files, terminal
-from benchkit.cache import Cache
+from benchkit import __version__, api
 from benchkit.errors import BenchkitError, InputError, explain
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
+from benchkit.reporting import terminal
 from benchkit.schema import BACKENDS
+from benchkit.system import files
+from benchkit.system.cache import Cache
 
 if TYPE_CHECKING:
     from benchkit.analysis.study import Analysis

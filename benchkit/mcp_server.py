@@ -22,13 +22,15 @@ from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from PIL import Image
 from pydantic import BaseModel, Field, create_model
 
-from benchkit import __version__, api, process, registry
-from benchkit.cache import Cache
+from benchkit import __version__, api
 from benchkit.errors import BenchkitError, InputError, explain, unknown
 from benchkit.options import Options
+from benchkit.predictors import registry
 from benchkit.schema import BACKENDS, Backend
 from benchkit.scoring import models, worst
 from benchkit.scoring.pair import PairScore
+from benchkit.system import process
+from benchkit.system.cache import Cache
 from benchkit.video.formats import Sampling, full_pixfmt, is_raw, pixfmt_in
 
 T = TypeVar("T")

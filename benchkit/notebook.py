@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchkit import api, files, progress
+from benchkit import api
 from benchkit.analysis.study import Analysis
-from benchkit.corpora.manifest import Corpus
+from benchkit.data.corpus import Corpus
+from benchkit.data.run import Run
 from benchkit.errors import unknown
 from benchkit.options import CORPUS_OPTIONS, CORPUS_SOURCES, Options
 from benchkit.reporting import markup
-from benchkit.running.record import Run
+from benchkit.system import files, progress
 
 Given = dict[str, Any]
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchkit import files
 from benchkit.errors import UnavailableError
+from benchkit.system import files
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It must be set before onnxruntime is imported.
 

@@ -20,12 +20,12 @@ import pandas as pd
 import psutil
 
 import benchkit
-from benchkit import machine
-from benchkit.cache import Cache
-from benchkit.corpora.manifest import pair_of
-from benchkit.registry import find, prepare
-from benchkit.running.jobs import Job
+from benchkit.data.corpus import pair_of
+from benchkit.predictors.jobs import Job
+from benchkit.predictors.registry import find, prepare
 from benchkit.schema import Result
+from benchkit.system import machine
+from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg, measure
 
 REFERENCE = Path(__file__).resolve().parents[2] / "shared/data/clips/bigbuckbunny.mp4"

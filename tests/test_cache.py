@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import benchkit
-from benchkit.cache import Cache
 from benchkit.schema import Result
+from benchkit.system.cache import Cache
 from tests import support
 from tests.support import BENCHKIT, ROOT, calls, compare, leftovers, main, rows_of, wrapper
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
-from benchkit.pool import Pool
+from benchkit.workers.pool import Pool
 from tests.support import compare, leftovers, main, rows_of, wait_for, wrapper
 
 
@@ -87,5 +87,5 @@ def test_a_worker_with_a_missing_or_different_tool_says_so_and_caches_nothing(ma
     [([1] * 8, [1] * 8), ([1] * 6, [1, 1, 1, 1, 2, 2]), ([1], [4]), ([30, 1, 1, 1], [3, 1, 1, 1])],
 )
 def test_spare_cores_go_to_the_last_and_the_longest_jobs(monkeypatch, sizes, threads):
-    monkeypatch.setattr("benchkit.machine.cores", lambda: 4)
+    monkeypatch.setattr("benchkit.system.machine.cores", lambda: 4)
     assert Pool(None, 4, None).spare_threads(sizes) == threads

@@ -8,8 +8,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import benchkit
+from benchkit.stats.votes import p910_recovery
 from benchkit.tabular.labels import read_labels
-from benchkit.tabular.votes import p910_recovery
 from tests.support import DATA, main, needs_data
 
 pytestmark = needs_data

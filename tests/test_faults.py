@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchkit import protocol
 from benchkit.errors import ToolError
+from benchkit.predictors import protocol
 from tests import support
 from tests.support import BENCHKIT, alive, calls, compare, leftovers, main, rows_of, wait_for, wrapper
 

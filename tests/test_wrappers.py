@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import benchkit
-from benchkit import protocol, registry
+from benchkit.predictors import protocol, registry
 from tests import support
 from tests.support import DATA, ROOT, compare, ffmpeg, main, needs_data, pattern, rows_of, use_real
 

@@ -8,7 +8,7 @@ from benchkit.analysis.comparison import Comparison
 from benchkit.stats.agreement import FEWEST_CLIPS, KRASULA_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
-from benchkit.tabular.tables import counted, few
+from benchkit.wording import counted, few
 
 
 def about_competitors(comparison: Comparison) -> Iterator[str]:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from benchkit.analysis.sample import Sample, resolve
-from benchkit.corpora.manifest import keys
+from benchkit.data.corpus import keys
+from benchkit.data.run import Run
 from benchkit.options import Options
-from benchkit.running.record import Run
 from benchkit.stats import agreement, mappings, uncertainty
 from benchkit.stats.agreement import Agreement
 from benchkit.stats.mappings import Floats, Masks

@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from benchkit.corpora.manifest import keys
+from benchkit.data.corpus import keys
+from benchkit.data.run import Run
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.running.record import Run
 from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
 from benchkit.stats.mappings import Floats
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import counted, few, find_name, need_name
+from benchkit.tabular.tables import find_name, need_name
+from benchkit.wording import counted, few
 
 
 @dataclass(frozen=True)

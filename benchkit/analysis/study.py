@@ -11,11 +11,12 @@ import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import select
+from benchkit.data.joining import Labels
+from benchkit.data.run import Run
 from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, Options
-from benchkit.running.record import Run
-from benchkit.tabular.joining import Labels
-from benchkit.tabular.tables import few, find_name
+from benchkit.tabular.tables import find_name
+from benchkit.wording import few
 
 _WHOLE = ("n_clips", "n_sources", "n_failed", "params")
 # What is said of some clips, and of all.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
-from benchkit.tabular.tables import counted
+from benchkit.wording import counted
 
 ALPHA = 0.05
 

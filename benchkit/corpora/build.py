@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.corpora import demo, ladder, layouts
-from benchkit.corpora.manifest import Corpus, CorpusInfo, Found, tidy
+from benchkit.corpora.manifest import Found
+from benchkit.data.corpus import Corpus, CorpusInfo, tidy
+from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, Options, flag
-from benchkit.pool import Pool
-from benchkit.registry import Ready
-from benchkit.tabular.joining import Labels
+from benchkit.predictors.registry import Ready
+from benchkit.workers.pool import Pool
 
 
 def _find(options: Options, pool: Pool) -> Found:

@@ -4,11 +4,11 @@ import importlib.util
 from functools import partial
 from pathlib import Path
 
-from benchkit.cache import key_of
 from benchkit.corpora.manifest import Found
 from benchkit.errors import ToolError, UnavailableError
-from benchkit.pool import Context, Pool
+from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg
+from benchkit.workers.pool import Context, Pool
 
 CRFS = (28, 34, 40, 46)  # Below 26, VMAF saturates on these.
 NOTE = (

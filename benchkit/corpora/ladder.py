@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchkit import machine, process, progress, protocol
-from benchkit.cache import Cache, key_of
 from benchkit.corpora.manifest import Found
 from benchkit.errors import InputError, RefusedError, ToolError, explain
 from benchkit.options import Encoder, Options
-from benchkit.pool import Context, Pool
-from benchkit.registry import Ready
+from benchkit.predictors import protocol
+from benchkit.predictors.registry import Ready
 from benchkit.schema import Alignment, Machine, Pair, Plan, Record, Scores, Usage, Video
+from benchkit.system import machine, process, progress
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import export, ffmpeg, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
+from benchkit.workers.pool import Context, Pool
 
 CRFS = (18, 24, 30, 36, 42)
 

@@ -10,8 +10,8 @@ from benchkit.corpora.manifest import Found, read_manifest
 from benchkit.errors import InputError, NoCorpusError, RefusedError
 from benchkit.options import Options
 from benchkit.tabular.labels import VIDEO_SUFFIXES
-from benchkit.tabular.tables import few
 from benchkit.video.formats import fps_in, is_raw, locate, pixfmt_in, size_in
+from benchkit.wording import few
 
 _BVI_NAME = re.compile(r"[A-D](?P<sequence>.+?)_\d+x\d+_[\d.]+fps_\d+bit_\d{3}")
 _BVI_TIER = re.compile(r"A[A-Z].*_3840x|B[A-Z].*_1920x|C[A-Z].*_960x|D[A-Z].*_480x")

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit.cache import key_of
-from benchkit.corpora.manifest import Corpus, pair_of
+from benchkit.data.corpus import Corpus, pair_of
 from benchkit.errors import ToolError
-from benchkit.pool import Context, Pool
 from benchkit.schema import Alignment, Pair, Record
+from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg, measure, pairing, stills
+from benchkit.workers.pool import Context, Pool
 
 FRAMES = 24
 MOST_SOURCES = 48

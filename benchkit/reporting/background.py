@@ -8,16 +8,16 @@ import pandas as pd
 from benchkit.analysis.study import Analysis
 from benchkit.analysis.verdict import duration
 from benchkit.corpora import previews
-from benchkit.corpora.manifest import Corpus
+from benchkit.data.corpus import Corpus
+from benchkit.data.run import Run
 from benchkit.options import Options
-from benchkit.pool import open_pool
 from benchkit.reporting import markup, plots, summary
 from benchkit.reporting.figures import canvas, embed, short
 from benchkit.reporting.markup import Html, note, number, tag
-from benchkit.running.record import Run
 from benchkit.schema import STATUSES
-from benchkit.tabular.tables import counted, few
 from benchkit.video import stills
+from benchkit.wording import counted, few
+from benchkit.workers.pool import open_pool
 
 
 def _size(corpus: Corpus) -> str:

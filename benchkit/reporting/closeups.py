@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
-from benchkit.cache import Cache
-from benchkit.corpora.manifest import pair_of
+from benchkit.data.corpus import pair_of
 from benchkit.errors import BenchkitError, explain
 from benchkit.reporting import markup, plots
 from benchkit.reporting.figures import INK, canvas, embed, short
@@ -14,6 +13,7 @@ from benchkit.reporting.markup import Html, note, nothing, tag
 from benchkit.reporting.results import colours, section
 from benchkit.scoring.pair import Frame
 from benchkit.scoring.worst import worst_frames
+from benchkit.system.cache import Cache
 from benchkit.video import stills
 
 _CLIPS = 4

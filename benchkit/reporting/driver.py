@@ -16,10 +16,11 @@ import papermill
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
-from benchkit import errors, files, scratch, shipped
+from benchkit import errors
 from benchkit.errors import BenchkitError, InputError, ToolError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
 from benchkit.reporting import page
+from benchkit.system import files, scratch, shipped
 
 _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
 # report.html comes last, so that it is never newer than the files beside it.

@@ -15,7 +15,7 @@ from benchkit.analysis.study import Analysis
 from benchkit.reporting import markup, plots, summary
 from benchkit.reporting.figures import INK, WIDTH, canvas, embed, palette, short
 from benchkit.reporting.markup import Html, note, nothing, number, tag
-from benchkit.tabular.tables import counted
+from benchkit.wording import counted
 
 Part = Callable[[Comparison], Iterator[Html]]
 

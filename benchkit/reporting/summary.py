@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchkit import files
 from benchkit.analysis.callouts import callouts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.study import Analysis
 from benchkit.analysis.verdict import duration, verdict
 from benchkit.reporting.markup import markdown, number
+from benchkit.system import files
 
 
 def _with_interval(value: float, interval: Any) -> str:

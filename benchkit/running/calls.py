@@ -6,19 +6,19 @@ from collections.abc import Callable
 from functools import partial, reduce
 from pathlib import Path
 
-from benchkit import files, process, protocol
 from benchkit.corpora.ladder import Encoded, encoded_key
 from benchkit.errors import BenchkitError, ToolError, UnavailableError
-from benchkit.pool import Context
-from benchkit.running import costs
-from benchkit.running.jobs import Gpu, Job, Miss, Outcome, Outcomes, attempt, keep, miss
+from benchkit.predictors import costs, protocol
+from benchkit.predictors.jobs import Gpu, Job, Miss, Outcome, Outcomes, attempt, keep, miss
 from benchkit.schema import CheckedPair, Result, Scores, Usage
 from benchkit.scoring import backends, models
 from benchkit.scoring.pair import with_fallback
+from benchkit.system import files, process
 from benchkit.video import export, measure
 from benchkit.video.export import Exported
 from benchkit.video.metrics import VMAF
 from benchkit.video.pairing import Side
+from benchkit.workers.pool import Context
 
 Item = tuple[Job, CheckedPair]
 

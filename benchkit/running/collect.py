@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchkit.corpora.manifest import Corpus, keys
-from benchkit.registry import Wrapper
-from benchkit.running.jobs import Miss, Outcome
-from benchkit.running.record import SCORE_COLUMNS, Competitor
+from benchkit.data.corpus import Corpus, keys
+from benchkit.data.run import SCORE_COLUMNS, Competitor
+from benchkit.predictors.jobs import Miss, Outcome
+from benchkit.predictors.registry import Wrapper
 from benchkit.schema import Backend
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit import registry
 from benchkit.corpora.build import build
+from benchkit.data.run import Run
 from benchkit.errors import ToolError, UnavailableError
 from benchkit.options import Options
-from benchkit.pool import open_pool
-from benchkit.running import batch
-from benchkit.running.record import Run
+from benchkit.predictors import registry
+from benchkit.running import plan
 from benchkit.video import ffmpeg
+from benchkit.workers.pool import open_pool
 
 _CRFS = (20, 45)
 
@@ -24,7 +24,7 @@ def _fresh_run(folder: Path, references: Path, given: Options) -> Run:
     own = {"corpus": references, "crfs": _CRFS, "competitors": (folder.name,), "target": folder.name}
     options = given.model_copy(update=own | {"wrappers_dir": folder.parent, "jobs": 1})
     with open_pool(options) as pool:
-        lineup = batch.Lineup.of(options, pool.context.cache)
+        lineup = plan.Lineup.of(options, pool.context.cache)
         # A salt in the identity keeps earlier results out, which a check must not trust.
         salt = {"check": uuid.uuid4().hex}
         asked = {
@@ -32,7 +32,7 @@ def _fresh_run(folder: Path, references: Path, given: Options) -> Run:
             for key, ready in lineup.asked.items()
         }
         lineup = replace(lineup, asked=asked)
-        return batch.run(build(options, lineup.ready, pool), options, lineup, pool)
+        return plan.run(build(options, lineup.ready, pool), options, lineup, pool)
 
 
 def _scores(run: Run) -> pd.Series:

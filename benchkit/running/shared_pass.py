@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from benchkit.errors import BenchkitError, ToolError
-from benchkit.pool import Context
-from benchkit.running import calls, costs
-from benchkit.running.jobs import Job, Outcomes, attempt, check_unchanged, inapplicable, keep, miss
+from benchkit.predictors import costs
+from benchkit.predictors.jobs import Job, Outcomes, attempt, check_unchanged, inapplicable, keep, miss
+from benchkit.running import calls
 from benchkit.schema import CheckedPair, Result
 from benchkit.video import measure, pairing
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
+from benchkit.workers.pool import Context
 
 
 def _finish(job: Job, metric: Metric, measured: Measured, context: Context) -> Result:

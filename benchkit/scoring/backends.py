@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from benchkit import process
 from benchkit.errors import ToolError, UnavailableError
 from benchkit.schema import BACKENDS, Backend, CheckedPair, Pair, Usage
 from benchkit.scoring.models import DEFAULT, Model
+from benchkit.system import process
 from benchkit.video import export, pairing
 from benchkit.video.metrics import read_libvmaf
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from benchkit.cache import Cache, key_of
 from benchkit.errors import InputError, RefusedError, ToolError, UnavailableError
 from benchkit.schema import Record
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg
 from benchkit.video.metrics import Metric
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import Field
 
-from benchkit import machine
-from benchkit.cache import Cache
 from benchkit.errors import InputError, ToolError, UnavailableError, unknown
 from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Record
 from benchkit.scoring import backends, models
 from benchkit.scoring.models import Model
+from benchkit.system import machine
+from benchkit.system.cache import Cache
 from benchkit.video import measure, pairing
 from benchkit.video.formats import locate
 from benchkit.video.metrics import read_libvmaf

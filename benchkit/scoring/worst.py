@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchkit.cache import Cache
 from benchkit.errors import InputError
 from benchkit.schema import Pair, Record
 from benchkit.scoring.pair import Frame, PairScore, Provenance
+from benchkit.system.cache import Cache
 from benchkit.video import stills
 
 MOST = 32

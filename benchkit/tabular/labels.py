@@ -8,8 +8,9 @@ import pandas as pd
 
 from benchkit.errors import InputError
 from benchkit.schema import VoteMethod
-from benchkit.tabular.tables import Table, few, find_name, read_table
-from benchkit.tabular.votes import opinion_scores
+from benchkit.stats.votes import opinion_scores
+from benchkit.tabular.tables import Table, find_name, read_table
+from benchkit.wording import few
 
 LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
 VIDEO_SUFFIXES = (

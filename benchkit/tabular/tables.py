@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit import files
 from benchkit.errors import InputError, explain, unknown
+from benchkit.system import files
 from benchkit.tabular import numerals
 from benchkit.tabular.cells import Cell, Rows, read_rows
+from benchkit.wording import few
 
 PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
 
@@ -98,15 +99,6 @@ class Table:
                 f"{few(clash.index[clash[keys[0]] == name])} ({len(clash)} rows are affected). "
                 "Remove one, rename it, or tell them apart with a 'dataset' column."
             )
-
-
-def few(names: Iterable[object], most: int = 5) -> str:
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _slug(name: str) -> str:

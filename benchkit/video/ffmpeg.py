@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from benchkit import process
-from benchkit.cache import Cache
 from benchkit.errors import RefusedError, ToolError, UnavailableError
 from benchkit.schema import Record, Usage, Video
+from benchkit.system import process
+from benchkit.system.cache import Cache
 
 # Only formats that hold their own media. Playlists (hls, concat, dash) would open other files or hosts.
 # The audio formats are here so that such a file is refused for having no video, which is clearer.

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchkit.cache import Cache, key_of
 from benchkit.schema import CheckedPair, Pair, Plan, Usage
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg, headerless, pairing, suspicions
 from benchkit.video.metrics import Metric
 from benchkit.video.probe import check_file

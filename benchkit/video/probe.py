@@ -3,9 +3,9 @@
 import functools
 import re
 
-from benchkit import process
 from benchkit.errors import RefusedError
 from benchkit.schema import RawFormat, Stream, Video
+from benchkit.system import process
 from benchkit.video import ffmpeg
 from benchkit.video.formats import Sampling
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchkit.cache import Cache, key_of
 from benchkit.errors import ToolError
 from benchkit.schema import Pair
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg, measure, pairing
 from benchkit.video.pairing import Side
 

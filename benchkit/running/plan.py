@@ -7,22 +7,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchkit import __version__, registry
-from benchkit.cache import Cache
-from benchkit.corpora.manifest import Corpus, pair_of
+from benchkit import __version__
+from benchkit.data.corpus import Corpus, pair_of
+from benchkit.data.run import Run, RunInfo
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain, unknown
 from benchkit.options import RUN_OPTIONS, Options
-from benchkit.pool import Context, Pool
-from benchkit.registry import Ready, Wrapper
-from benchkit.running import spread
+from benchkit.predictors import registry
+from benchkit.predictors.jobs import Gpu, Job, Miss, model_of
+from benchkit.predictors.registry import Ready, Wrapper
+from benchkit.running import schedule
 from benchkit.running.collect import Collector
-from benchkit.running.jobs import Gpu, Job, Miss, model_of
-from benchkit.running.record import Run, RunInfo
 from benchkit.schema import Result
 from benchkit.scoring import backends, models
+from benchkit.system.cache import Cache
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.tables import need_name
 from benchkit.video import measure
+from benchkit.workers.pool import Context, Pool
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +135,7 @@ def run(corpus: Corpus, options: Options, lineup: Lineup, pool: Pool) -> Run:
 
     collector = Collector(corpus, {key: lineup.known[key] for key in taking_part}, options.backend)
     jobs, cells, cached = _plan(corpus, taking_part, lineup.gpu, pool, collector)
-    for job_key, outcome in spread.run(list(jobs.values()), pool):
+    for job_key, outcome in schedule.run(list(jobs.values()), pool):
         for number, key in cells[job_key]:
             collector.add(number, key, outcome)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from benchkit import machine
-from benchkit.cache import key_of
-from benchkit.pool import Context
 from benchkit.schema import CheckedPair, Pair, Record, Usage
+from benchkit.system import machine
+from benchkit.system.cache import key_of
 from benchkit.video import measure
 from benchkit.video.metrics import Metric
+from benchkit.workers.pool import Context
 
 FRAMES = 24
 METHOD = f"timed alone on one thread, with decoding, on up to {FRAMES} frames of a like clip; scaled by length"

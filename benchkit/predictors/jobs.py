@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from benchkit import __version__, machine
-from benchkit.cache import key_of
+from benchkit import __version__
 from benchkit.errors import BenchkitError, RefusedError, UnavailableError
-from benchkit.pool import Context
-from benchkit.registry import Ready
+from benchkit.predictors.registry import Ready
 from benchkit.schema import Backend, CheckedPair, Pair, Plan, Result, Scores, Status, Usage
 from benchkit.scoring.models import Model
+from benchkit.system import machine
+from benchkit.system.cache import key_of
 from benchkit.video import measure
+from benchkit.workers.pool import Context
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,11 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from benchkit import process, protocol, shipped
-from benchkit.cache import Cache, key_of
 from benchkit.errors import InputError, UnavailableError, explain
+from benchkit.predictors import protocol
 from benchkit.schema import Direction, Kind, Record, first_problem
+from benchkit.system import process, shipped
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg
 from benchkit.video.metrics import VMAF, Metric
 

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchkit import process
+from benchkit.system import process
 
 _PREFIX = ".benchkit-"
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from benchkit.cache import key_of
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import Record
+from benchkit.system.cache import key_of
 from benchkit.tabular.labels import LABEL_COLUMNS, VIDEO_SUFFIXES, read_labels
-from benchkit.tabular.tables import PAIR_COLUMNS, Table, counted, few, find_name, same_text
+from benchkit.tabular.tables import PAIR_COLUMNS, Table, find_name, same_text
+from benchkit.wording import counted, few
 
 # These decide which frames are scored, which is not for a file of labels to say.
 _NEVER_JOINED = (*PAIR_COLUMNS, "width", "fps")

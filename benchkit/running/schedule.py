@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from benchkit import progress
-from benchkit.pool import Context, Pool
+from benchkit.predictors.jobs import Job, Miss, Outcome
 from benchkit.running import calls, shared_pass
-from benchkit.running.jobs import Job, Miss, Outcome
 from benchkit.schema import Pair
+from benchkit.system import progress
 from benchkit.video import pairing
 from benchkit.video.probe import probe
+from benchkit.workers.pool import Context, Pool
 
 _BATCH_PIXELS = 2**31  # About 3 GB of 8-bit video, which is what one batch may have on disk at once.
 

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchkit import __version__, machine, process, registry
-from benchkit.cache import Cache
+from benchkit import __version__
 from benchkit.errors import BenchkitError, InputError, ToolError, UnavailableError, explain
 from benchkit.options import Options
-from benchkit.registry import Ready
+from benchkit.predictors import registry
+from benchkit.predictors.registry import Ready
+from benchkit.system import machine, process
+from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from benchkit import process
-from benchkit.cache import Cache
 from benchkit.errors import BenchkitError, ToolError, UnavailableError
 from benchkit.schema import Plan, Record, Scores, first_problem
+from benchkit.system import process
+from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
 
 MAX_PAYLOAD_BYTES = 32 * 2**20

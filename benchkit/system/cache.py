@@ -16,9 +16,9 @@ from typing import Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel
 
-from benchkit import files, process, scratch
 from benchkit.errors import InputError
 from benchkit.schema import FORMAT_VERSION, Record
+from benchkit.system import files, process, scratch
 
 log = logging.getLogger(__name__)
 

@@ -4,16 +4,18 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from benchkit import __version__, registry
-from benchkit.corpora.manifest import Corpus, CorpusInfo, keys, tidy
+from benchkit import __version__
+from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
+from benchkit.data.joining import Labels
+from benchkit.data.run import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.running.record import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
+from benchkit.predictors import registry
 from benchkit.schema import STATUSES, first_problem
 from benchkit.tabular import labels
-from benchkit.tabular.joining import Labels
 from benchkit.tabular.labels import LABEL_COLUMNS
-from benchkit.tabular.tables import PAIR_COLUMNS, Table, few, find_name, need_name, read_table
+from benchkit.tabular.tables import PAIR_COLUMNS, Table, find_name, need_name, read_table
+from benchkit.wording import few
 
 
 def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:

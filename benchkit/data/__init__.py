@@ -1,0 +1,1 @@
+"""A corpus and a run: their tables, and the folder that stores them."""

@@ -1,0 +1,1 @@
+"""Where tasks run: threads on this machine, or the workers of a Dask cluster."""
