@@ -93,9 +93,9 @@ def score(
 ) -> PairScore:
     """VMAF of one pair. `pairing`: width, height, pixfmt and fps of raw video; frame_offset, trim, frames."""
     from benchkit.scoring.models import Model
-    from benchkit.scoring.pair import pair_of, score_pair
+    from benchkit.scoring.pair import named_pair, score_pair
 
-    return score_pair(pair_of(ref, dis, **pairing), Model.named(model), backend, Cache.at(cache_dir))
+    return score_pair(named_pair(ref, dis, **pairing), Model.named(model), backend, Cache.at(cache_dir))
 
 
 def describe_worst_frames(
@@ -109,11 +109,11 @@ def describe_worst_frames(
     **pairing: Any,
 ) -> WorstFrames:
     """The `n` frames of a pair with the lowest VMAF, each with a PNG and a description."""
-    from benchkit.scoring.pair import pair_of
+    from benchkit.scoring.pair import named_pair
     from benchkit.scoring.worst import WorstFrames
 
     scored = score(ref, dis, model=model, backend=backend, cache_dir=cache_dir, **pairing)
-    return WorstFrames.of(pair_of(ref, dis, **pairing), scored, n, Cache.at(cache_dir))
+    return WorstFrames.of(named_pair(ref, dis, **pairing), scored, n, Cache.at(cache_dir))
 
 
 def list_backends() -> dict[Backend, str | None]:

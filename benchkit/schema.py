@@ -16,12 +16,18 @@ Mapping = Literal["none", "linear", "cubic", "logistic4"]
 VoteMethod = Literal["mean", "bt500", "p910"]
 Direction = Literal["higher", "lower"]
 Kind = Literal["full-reference", "no-reference", "in-encoder"]
-Status = Literal["ok", "unavailable", "not_applicable", "failed"]
+Status = Literal["ok", "unavailable", "not_applicable", "failed", "not_measured"]
+Statistic = Literal["srocc", "plcc", "rmse", "rmse_raw"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def optional(default: Any = None, **checks: Any) -> Any:
+    """A field that is written only when it is set, so that cache keys made without it stay as they are."""
+    return Field(default=default, exclude_if=lambda value: value == default, **checks)
 
 
 class Stored(Record):
@@ -61,11 +67,22 @@ class Video(Record):
 
 
 class Alignment(Record):
-    """Frame n of the distorted clip is paired with frame n + `frame_offset` of the reference."""
+    """How two videos are lined up. Each field is also a column of a manifest.
+
+    Frame n of the distorted clip is paired with frame n + `frame_offset` of the reference. Both are brought to
+    the `quality_` size, by default the reference's. The `enc_` fields describe the encode that a clip was
+    decoded and scaled from, by default the clip itself.
+    """
 
     frame_offset: int = 0
     trim: bool = False
     frame_limit: int | None = Field(default=None, gt=0)
+    quality_width: int | None = optional(gt=0, le=16384)
+    quality_height: int | None = optional(gt=0, le=16384)
+    resampling_type: Literal["bicubic", "bilinear", "lanczos"] = optional("bicubic")
+    enc_width: int | None = optional(gt=0)
+    enc_height: int | None = optional(gt=0)
+    enc_bitdepth: int | None = optional(ge=6, le=16)
 
 
 class Pair(Record):
@@ -91,6 +108,15 @@ class Stream(Record):
     scan: str = "progressive"
     rotation: int = 0
     claimed_frames: int | None = None  # From the header; good enough to order jobs and no more.
+    index: int = optional(0)  # Among the file's video streams; a cover picture may come first.
+    stored_size: tuple[int, int] | None = optional()  # Before the container's crop, if it has one.
+    crop_ignored: bool = optional(False)
+    untagged_range: bool = optional(False)  # Of grey video, which has no usual range.
+    picture_steps: tuple[str, ...] | None = optional()  # Of a picture: what was done to show it as a viewer does.
+
+    @property
+    def is_picture(self) -> bool:
+        return self.picture_steps is not None
 
 
 class Plan(Record):
@@ -105,10 +131,16 @@ class Plan(Record):
     range: Literal["tv", "pc"]
     conversions: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    rgb_matrix: str | None = optional()  # By which an RGB side becomes YUV.
+    encoded_as: tuple[int, int, int] | None = optional()  # The encode's width, height and depth.
+    revision: int = optional(0)  # See predictors/corrections.py.
 
     @property
     def matrix(self) -> str | None:
-        return (self.ref.matrix if self.ref else None) or self.dis.matrix
+        return self.rgb_matrix or (self.ref.matrix if self.ref else None) or self.dis.matrix
+
+    def stream(self, side: Literal["dis", "ref"]) -> Stream:
+        return self.ref if side == "ref" and self.ref else self.dis
 
 
 class CheckedPair(Plan):
@@ -137,11 +169,12 @@ class Usage(Record):
 
 
 class Scores(Record):
-    """What a predictor said about one clip."""
+    """What a predictor said about one clip. `frames_unscored` counts the frames that it said it cannot score."""
 
     score: float
     frame_idx: list[int] = []
     frame_scores: list[float] = []
+    frames_unscored: int = optional(0)
     params: int | None = None
     gflops: float | None = None
     metadata: dict[str, Any] = {}

@@ -15,7 +15,7 @@ from benchkit.predictors.registry import Ready
 from benchkit.schema import Alignment, Machine, Pair, Plan, Record, Scores, Usage, Video
 from benchkit.system import machine, process, progress
 from benchkit.system.cache import Cache, key_of
-from benchkit.video import export, ffmpeg, pairing
+from benchkit.video import decoding, export, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
 from benchkit.workers.pool import Context, Pool
@@ -73,9 +73,9 @@ class Rung:
         return path
 
     def write(self, output: list[str], work: Path, context: Context) -> Usage:
-        args = export.frame_args(self.ref, "dis", self.plan, Alignment(frame_limit=self.frames))
-        inputs = [f"the reference {self.ref.path.name}"]
-        return ffmpeg.run([*args, *output], cwd=work, inputs=inputs, timeout_s=context.timeout_s).usage
+        alignment = Alignment(frame_limit=self.frames)
+        args = [*export.frame_args(self.ref, "ref", self.plan, alignment, work=work), *output]
+        return decoding.run(args, {"ref": self.ref}, self.plan, alignment, work, timeout_s=context.timeout_s).usage
 
 
 def _by_wrapper(rung: Rung, ready: Ready, draft: Path, context: Context) -> None:

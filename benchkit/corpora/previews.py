@@ -10,7 +10,7 @@ from benchkit.data.corpus import Corpus, pair_of
 from benchkit.errors import ToolError
 from benchkit.schema import Alignment, Pair, Record
 from benchkit.system.cache import key_of
-from benchkit.video import ffmpeg, measure, pairing, stills
+from benchkit.video import decoding, ffmpeg, measure, pairing, stills
 from benchkit.workers.pool import Context, Pool
 
 FRAMES = 24
@@ -27,10 +27,12 @@ def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Informati
     pair = Pair(dis=given.ref or given.dis, alignment=Alignment(frame_limit=FRAMES))
     key = key_of("siti", measure.pair_key(pair, cache, context.ffmpeg_sha256))
     if (known := cache.get("pairs", key, _Information)) is None:
-        graph = f"[0:V:0]{pairing.chain('dis', pairing.plan(pair), pair.alignment)},siti,metadata=print:file=log"
+        plan = pairing.plan(pair)
+        graph = f"{decoding.pad(0, plan.dis)}{pairing.chain('dis', plan, pair.alignment)},siti,metadata=print:file=log"
         with cache.scratch() as work:
-            args = [*ffmpeg.input_args(pair.dis), "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
-            ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s)
+            inputs = decoding.input_args(pair.dis, "dis", plan, work)
+            args = [*inputs, "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
+            ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
             log = (work / "log").read_text()
         series = {name: re.findall(rf"lavfi.siti.{name}=([\d.]+)", log) for name in ("si", "ti")}
         if not all(series.values()):

@@ -12,9 +12,9 @@ from benchkit.predictors import costs, protocol
 from benchkit.predictors.jobs import Gpu, Job, Miss, Outcome, Outcomes, attempt, keep, miss
 from benchkit.schema import CheckedPair, Result, Scores, Usage
 from benchkit.scoring import backends, models
-from benchkit.scoring.pair import with_fallback
+from benchkit.scoring.pair import vmaf_log
 from benchkit.system import files, process
-from benchkit.video import export, measure
+from benchkit.video import export
 from benchkit.video.export import Exported
 from benchkit.video.metrics import VMAF
 from benchkit.video.pairing import Side
@@ -113,14 +113,9 @@ def _on_gpu(job: Job, gpu: Gpu, checked: CheckedPair, context: Context) -> Resul
         if context.cache.digest(backends.Binary.find().path) != gpu.sha256:
             raise ToolError("VMAF_BIN is not the binary that the run began with.")
         with context.cache.scratch() as work:
-            score = partial(backends.score_on, gpu.backend, job.pair, checked, model, work, timeout_s)
-            if outcome := with_fallback(gpu.requested, score):
-                (log, usage), method = outcome, f"VMAF_BIN's whole call on {gpu.backend}, with decoding"
-                more: dict[str, object] = {"backend_used": gpu.backend}
-            else:
-                measured = measure.measure(job.pair, checked, [VMAF], work, timeout_s=timeout_s)
-                log, usage, method = measured.logs[VMAF], measured.usage, costs.METHOD
-                more = {"backend_used": "cpu", "cost": costs.alone(job.pair, checked, VMAF, context)}
+            logged = vmaf_log(job.pair, model, gpu.requested, context.cache, work, timeout_s=timeout_s)
+            log, usage, method = logged.log, logged.usage, costs.METHOD
+            more: dict[str, object] = {"backend_used": logged.backend}
             scores = VMAF.read(log, checked, checked.frames)
     except UnavailableError as error:  # It worked when the run began, so this is a failure.
         raise ToolError(error) from error

@@ -21,10 +21,12 @@ from benchkit.schema import BACKENDS, Backend, CheckedPair, Pair, Usage
 from benchkit.scoring.models import DEFAULT, Model
 from benchkit.system import process
 from benchkit.video import export, pairing
+from benchkit.video.formats import Sampling
 from benchkit.video.metrics import read_libvmaf
 
 GPUS: tuple[Backend, ...] = tuple(name for name in BACKENDS if name not in ("auto", "cpu"))
 _CONTROL_FRAMES = 8
+_Y4M = ["-r", "ref.y4m", "-d", "dis.y4m"]
 _FELL_BACK = re.compile(r"using CPU|fall(ing|s|ed)?[ -]?back|fell back", re.I)
 _probing = threading.Lock()
 
@@ -49,21 +51,20 @@ class Binary:
         return ["--gpumask", "1"] if backend == "cpu" else []  # Netflix's uses CUDA unless it is masked.
 
     def run(self, backend: Backend, args: list[str], work: Path, timeout_s: float | None) -> Usage:
-        """Run on ref.y4m and dis.y4m in `work`, writing `backend`.json."""
+        """Run in `work`, writing `backend`.json."""
         complaints: list[str] = []
 
         def watch(line: str) -> None:
             if not complaints and _FELL_BACK.search(line):
                 complaints.append(line[:300])
 
-        files = ["-r", "ref.y4m", "-d", "dis.y4m", "--json", "-q", "-o", f"{backend}.json"]
-        command = [str(self.path), *files, *self.flags(backend), *args]
+        command = [str(self.path), "--json", "-q", "-o", f"{backend}.json", *self.flags(backend), *args]
         done = process.run(command, cwd=work, timeout_s=timeout_s, on_stderr=watch)
         if complaints and backend != "cpu":
             raise UnavailableError(f"{self.path.name} fell back to the CPU ({complaints[0]})")
         if done.returncode:
             said = " ".join(done.last_words[-300:].split())
-            raise ToolError(f"{self.path.name} {' '.join(args)} {done.ending}{': ' if said else ''}{said}")
+            raise ToolError(f"{self.path.name} {done.ending}{': ' if said else ''}{said}")
         return done.usage
 
 
@@ -82,6 +83,12 @@ def _write_probe_pair(work: Path) -> None:
         (work / f"{side}.y4m").write_bytes(b"YUV4MPEG2 W320 H240 F25:1 Ip A1:1 C420jpeg\n" + body)
 
 
+def _model_stays_on_cpu(binary: Binary, backend: Backend, work: Path) -> bool:
+    args = [*_Y4M, "--model", f"version={DEFAULT}"]
+    binary.run(backend, args, work, 120)
+    return _same_as_cpu(binary, args, read_libvmaf(work / f"{backend}.json")["frames"], work, 120)
+
+
 @functools.cache
 def _probe(binary: Binary, backend: Backend) -> str | None:
     """Make the backend compute one of its own features. Returns why it could not."""
@@ -91,7 +98,10 @@ def _probe(binary: Binary, backend: Backend) -> str | None:
             return f"{binary.path.name} has no --backend flag, so it can only offer cuda"
         with tempfile.TemporaryDirectory() as work:
             _write_probe_pair(Path(work))
-            binary.run(backend, ["--feature", feature, "--no_prediction", "--frame_cnt", "2"], Path(work), 120)
+            binary.run(backend, [*_Y4M, "--feature", feature, "--no_prediction", "--frame_cnt", "2"], Path(work), 120)
+            # The fork has features for some backends that it never selects for a model.
+            if backend != "cuda" and _model_stays_on_cpu(binary, backend, Path(work)):
+                return "it computes single features, but leaves a VMAF model to the CPU"
     except (ToolError, UnavailableError) as error:
         return f"its probe failed: {error}"
     return None
@@ -142,8 +152,15 @@ def score_on(
 ) -> tuple[Path, Usage]:
     """libvmaf's log from a GPU backend, and its cost. Raises `UnavailableError` if the CPU did the work."""
     binary = Binary.find()
-    args = ["--model", model.staged(work).model or DEFAULT]
-    dis, ref = (export.aligned(pair, checked, side, "y4m", work, timeout_s) for side in pairing.sides(pair))
+    # It refuses Y4M that is interlaced or has 16 bits.
+    sampling = Sampling.of(checked.pixfmt)
+    packing: export.Packing = "raw" if sampling.depth > 12 else "y4m"
+    dis, ref = (
+        export.aligned(pair, checked, side, packing, work, timeout_s, progressive=True) for side in pairing.sides(pair)
+    )
+    args = ["-r", str(ref.path), "-d", str(dis.path), "--model", model.metric.model_argument(checked, work)]
+    if packing == "raw":
+        args += ["-w", str(checked.width), "-h", str(checked.height), "-p", sampling.chroma, "-b", str(sampling.depth)]
     try:
         usage = binary.run(backend, args, work, timeout_s)
     except UnavailableError as error:

@@ -1,18 +1,18 @@
 """VMAF models: naming one, telling whether it loads, and whether it suits the frame size."""
 
 import re
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from benchkit.errors import InputError, RefusedError, ToolError, UnavailableError
+from benchkit.errors import InputError, RefusedError, UnavailableError
 from benchkit.schema import Record
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg
 from benchkit.video.metrics import Metric
 
 DEFAULT = "vmaf_v0.6.1"
+_PHONE = ":enable_transform=true"
 Resolution = Literal["sd", "hd", "4k"]
 
 # libvmaf cannot list what it has built in, so each name it has ever had is tried.
@@ -34,10 +34,11 @@ _V1_PRESCALE = {"5d0h": 0.6, "3d0h_2160": 0.5}
 
 
 class Model(Record):
-    """A built-in model, or the one in the file at `path`."""
+    """A built-in model, or the one in the file at `path`. `phone` applies its transform for phone screens."""
 
     name: str
     path: Path | None = None
+    phone: bool = False
 
     @classmethod
     def named(cls, text: str | Path) -> "Model":
@@ -46,19 +47,23 @@ class Model(Record):
         if text.startswith("path=") or (not text.startswith("version=") and ("/" in text or text.endswith(".json"))):
             path = Path(text.removeprefix("path=")).expanduser().absolute()
             return cls(name=path.name.removesuffix(".json"), path=path)
+        name = text.removeprefix("version=").removesuffix(_PHONE)
         # The name goes into a filter graph, where other characters would start further options.
-        if not re.fullmatch(r"[\w.-]+", name := text.removeprefix("version="), re.ASCII):
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             raise InputError(f"Bad model {text!r}. Give a built-in name, such as {DEFAULT}, or a JSON file.")
-        return cls(name=name)
+        return cls(name=name, phone=text.endswith(_PHONE))
 
-    def staged(self, work: Path) -> Metric:
-        """The metric for a tool that runs in `work`. A file is copied there under a plain name."""
-        if self.path is None:
-            return Metric(filter="libvmaf", model=f"version={self.name}")
-        if not self.path.is_file():
+    @property
+    def label(self) -> str:
+        return str(self.path or self.name) + (_PHONE if self.phone else "")
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(filter="libvmaf", model=f"{'path' if self.path else 'version'}={self.label}")
+
+    def check_exists(self) -> None:
+        if self.path and not self.path.is_file():
             raise InputError(f"The model file {self.path} does not exist.")
-        shutil.copyfile(self.path, work / "model.json")
-        return Metric(filter="libvmaf", model="path=model.json")
 
     def _text(self) -> str:
         if not (self.path and self.path.is_file()):
@@ -68,8 +73,7 @@ class Model(Record):
 
     @property
     def is_v1(self) -> bool:
-        """v1 models use CAMBI, which has no GPU extractor."""
-        return "cambi" in self._text() if self.path else self.name.startswith("vmaf_v1")
+        return self.metric.is_v1
 
     @property
     def resolution(self) -> Resolution | None:
@@ -105,20 +109,33 @@ def mismatch(models: Iterable[Model], sizes: Iterable[tuple[int, int]]) -> str |
         return None
     named = dict.fromkeys(f"{model.name} is for {model.resolution}" for model, _ in clashes)
     found = dict.fromkeys(f"{w}x{h} ({resolution_of(w, h)})" for _, (w, h) in clashes)
-    return (
+    warning = (
         f"The VMAF model does not match the frame size: {', '.join(named)}, but the frames are "
         f"{', '.join(found)}. The scores assume other viewing conditions; they are not adjusted."
     )
+    if any(resolution_of(*size) == "4k" for _, size in clashes):
+        warning += " For 4K there is the competitor vmaf-4k, or the model vmaf_4k_v0.6.1."
+    return warning
 
 
-def why_not_loading(model: Model, cache: Cache) -> str | None:
+def rate_mismatch(models: Iterable[Model], rates: Iterable[float]) -> str | None:
+    """VMAF v1 has models of its own for 50 and 60 fps."""
+    fastest = max(rates, default=0)
+    usual = [model.name for model in models if re.match(r"vmaf_v1[\d.]*_\d", model.name)]
+    if fastest < 49.5 or not usual:
+        return None
+    high_rate = re.sub(r"_(?=\dd)", "_hfr_", usual[0])
+    return f"{usual[0]} is made for 24 to 30 fps, but the video runs at {fastest:.4g}. {high_rate} suits that rate."
+
+
+def _trial(metric: Metric, cache: Cache) -> ffmpeg.FfmpegError | None:
     with cache.scratch() as work:
-        graph = model.staged(work).graph("[a]", "[b]", "log.json", 1)
-        pictures = "testsrc2=s=640x360:r=2:d=1,format=yuv420p,split[a][b]"
+        graph = metric.graph("[a]", "[b]", "log.json", 1, work=work)
+        pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
         try:
             ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
-        except ToolError as error:
-            return str(error)
+        except ffmpeg.FfmpegError as error:
+            return error
     return None
 
 
@@ -136,6 +153,33 @@ def built_in(cache: Cache) -> list[Model]:
     need_libvmaf(cache)
     key = key_of("models", ffmpeg.build(cache).sha256, _CANDIDATES)
     if (known := cache.get("tools", key, _Loading)) is None:
-        known = _Loading(names=[n for n in _CANDIDATES if why_not_loading(Model(name=n), cache) is None])
+        known = _Loading(names=[n for n in _CANDIDATES if why_not_running(Model(name=n).metric, cache) is None])
         cache.put("tools", key, known)
     return [Model(name=name) for name in known.names]
+
+
+class _Trial(Record):
+    problem: str | None
+
+
+def why_not_running(metric: Metric, cache: Cache) -> str | None:
+    """Having a filter is not enough: builds of libvmaf differ in their models and features."""
+    build = ffmpeg.build(cache)
+    if metric.filter not in build.filters:
+        return ffmpeg.lacks(metric.filter)
+    if metric.filter != "libvmaf":
+        return None
+    key = key_of("trial", build.sha256, metric, metric.model_file and cache.digest(metric.model_file))
+    trial = cache.get("tools", key, _Trial)
+    if trial is None:
+        error = _trial(metric, cache)
+        if error and not error.exited:
+            return None  # A crash or a hang says nothing of what the build has.
+        trial = _Trial(problem=error and error.said)
+        cache.put("tools", key, trial)
+    if trial.problem is None:
+        return None
+    return (
+        f"This ffmpeg ({build.version}) cannot run {metric.model or metric.feature}. "
+        f"Set BENCHKIT_FFMPEG to a build with a newer libvmaf. It said: {trial.problem}"
+    )

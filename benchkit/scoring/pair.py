@@ -1,14 +1,14 @@
 """Scoring one pair. The command line, Python and the MCP server all come here."""
 
+import html
 import logging
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field
 
 from benchkit.errors import InputError, ToolError, UnavailableError, unknown
-from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Record
+from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Record, Usage
 from benchkit.scoring import backends, models
 from benchkit.scoring.models import Model
 from benchkit.system import machine
@@ -16,6 +16,7 @@ from benchkit.system.cache import Cache
 from benchkit.video import measure, pairing
 from benchkit.video.formats import locate
 from benchkit.video.metrics import read_libvmaf
+from benchkit.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -44,9 +45,22 @@ class PairScore(Provenance):
     pooled_metrics: dict[str, dict[str, float | None]]
     frames: list[Frame]
     pair: CheckedPair
+    model_id: str = ""
+    fps: float | None = None  # How fast libvmaf ran, not the video's rate.
+    aggregate_metrics: dict[str, float | None] = {}
+
+    def __repr__(self) -> str:
+        headline = f"VMAF {self.vmaf:.4f} ({self.model}, {counted(len(self.frames), 'frame')}, {self.backend_used})"
+        warnings = filter(None, [*self.warnings, self.mismatched_model_warning])
+        return "\n".join([headline, *(f"Warning: {line}" for line in warnings)])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+    __str__ = __repr__
 
 
-def pair_of(
+def named_pair(
     ref: str | Path,
     dis: str | Path,
     *,
@@ -58,7 +72,7 @@ def pair_of(
     trim: bool = False,
     frames: int | None = None,
 ) -> Pair:
-    """The geometry applies to raw files; containers state their own."""
+    """The pair that `score` is given. The geometry applies to raw files; containers state their own."""
     if (width is None) != (height is None):
         raise InputError("Give both width and height, or neither.")
     if frames is not None and frames < 1:
@@ -68,58 +82,83 @@ def pair_of(
     return Pair(ref=ref_video, dis=dis_video, alignment=alignment)
 
 
-def with_fallback(requested: Backend, on_gpu: Callable[[], Any]) -> Any:
-    """What `on_gpu` returns; or None, if it failed and `auto` allows the CPU to take over."""
-    try:
-        return on_gpu()
-    except (ToolError, UnavailableError) as error:
-        if requested != "auto":
-            raise
-        log.warning("%s Using the CPU, as the backend auto allows.", error)
-        return None
+@dataclass(frozen=True)
+class Logged:
+    """libvmaf's log of a pair, and the backend that really wrote it."""
+
+    log: Path
+    pair: CheckedPair
+    backend: Backend
+    usage: Usage
+
+
+def vmaf_log(
+    pair: Pair,
+    model: Model,
+    requested: Backend,
+    cache: Cache,
+    work: Path,
+    *,
+    threads: int = 1,
+    timeout_s: float | None = None,
+) -> Logged:
+    """On the backend that was asked for. Only `auto` lets the CPU take over from a GPU that fails."""
+    backend = backends.choose(requested, model)
+    if backend != "cpu":
+        checked = measure.checked(pair, cache, timeout_s=timeout_s)
+        try:
+            path, usage = backends.score_on(backend, pair, checked, model, work, timeout_s)
+            return Logged(path, checked, backend, usage)
+        except (ToolError, UnavailableError) as error:
+            if requested != "auto":
+                raise
+            log.warning("%s Using the CPU, as the backend auto allows.", error)
+    measured = measure.measure(pair, pairing.plan(pair), [model.metric], work, threads=threads, timeout_s=timeout_s)
+    return Logged(measured.logs[model.metric], measured.pair, "cpu", measured.usage)
 
 
 def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache) -> PairScore:
     if backend not in BACKENDS:
         raise unknown("backend", backend, BACKENDS)
-    used = backends.choose(backend, model)
+    backends.choose(backend, model)
+    model.check_exists()
     cache.check_writable()
     models.need_libvmaf(cache)
     plan = pairing.plan(pair)
     model.check_size(plan.width, plan.height)
     with cache.scratch() as work:
-        metric, outcome = model.staged(work), None
-        if used != "cpu":
-            checked = measure.checked(pair, cache)
-            outcome = with_fallback(backend, lambda: backends.score_on(used, pair, checked, model, work, None))
-        if outcome:
-            path = outcome[0]
-        else:
-            try:
-                measured = measure.measure(pair, plan, [metric], work, threads=machine.cores())
-            except ToolError:
-                _blame_model(model, cache)
-                raise
-            used, checked, path = "cpu", measured.pair, measured.logs[metric]
-        mean = metric.read(path, checked, checked.frames).score
-        written = read_libvmaf(path)
+        try:
+            logged = vmaf_log(pair, model, backend, cache, work, threads=machine.cores())
+        except ToolError:
+            _blame_model(model, cache)
+            raise
+        checked = logged.pair
+        mean = model.metric.read(logged.log, checked, checked.frames).score
+        written = read_libvmaf(logged.log)
+    mismatches = [
+        models.mismatch([model], [(checked.width, checked.height)]),
+        models.rate_mismatch([model], [plan.fps]),
+    ]
     return PairScore(
-        model=str(model.path or model.name),
+        model=model.label,
+        model_id=model.name,
         backend_requested=backend,
-        backend_used=used,
+        backend_used=logged.backend,
         warnings=list(checked.warnings),
-        conversions=list(checked.conversions),
-        mismatched_model_warning=models.mismatch([model], [(checked.width, checked.height)]),
+        conversions=[*checked.conversions, *model.metric.steps(checked)],
+        mismatched_model_warning=" ".join(filter(None, mismatches)) or None,
         vmaf=mean,
         version=written.get("version"),
+        fps=written.get("fps"),
         pooled_metrics=written["pooled_metrics"],
+        aggregate_metrics=written.get("aggregate_metrics", {}),
         frames=written["frames"],
         pair=checked,
     )
 
 
 def _blame_model(model: Model, cache: Cache) -> None:
-    if reason := models.why_not_loading(model, cache):
+    if reason := models.why_not_running(model.metric, cache):
         if model.path:
             raise InputError(f"libvmaf cannot load the model file {model.path}. {reason}")
         raise unknown("model", model.name, (known.name for known in models.built_in(cache)))

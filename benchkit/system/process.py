@@ -72,13 +72,20 @@ class Finished:
     timed_out: bool
 
     @property
+    def _signal(self) -> int:
+        # A shell reports a child's fatal signal as 128 + its number.
+        return -self.returncode if self.returncode < 0 else self.returncode - 128
+
+    @property
+    def killed(self) -> bool:
+        return self.timed_out or 0 < self._signal < 32
+
+    @property
     def ending(self) -> str:
         if self.timed_out:
             return f"timed out after {self.usage.wall_s:.0f} s (see --timeout)"
-        # A shell reports a child's fatal signal as 128 + its number.
-        number = -self.returncode if self.returncode < 0 else self.returncode - 128
-        if number in set(signal.Signals):
-            return f"was killed by {signal.Signals(number).name} (exit {self.returncode})"
+        if self.killed:
+            return f"was killed by {signal.Signals(self._signal).name} (exit {self.returncode})"
         return f"exited with {self.returncode}"
 
     @property

@@ -19,13 +19,20 @@ from benchkit.system.cache import Cache
 # Only formats that hold their own media. Playlists (hls, concat, dash) would open other files or hosts.
 # The audio formats are here so that such a file is refused for having no video, which is clearer.
 _FORMATS = (
-    "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,nut,ogg,mxf,asf,dv,gif,apng,"
+    "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,nut,ogg,mxf,asf,dv,gif,apng,ppm_pipe,webp_anim,"
     "yuv4mpegpipe,rawvideo,h264,hevc,vvc,ivf,obu,av1,mp3,wav,flac,aac"
 )
 _LEVEL = re.compile(r"\[(panic|fatal|error|warning)\] ")
 _CHANGE = re.compile(r"filter context - (w: .*), incoming frame - (w: .*) pts_time")
-_FROM_INPUT = re.compile(r"\[(?:in#|vist#)(\d)")
-_FROM_ELSEWHERE = re.compile(r"\[(Parsed_|fc#|vf#|out#|vost#|enc:|AVFilterGraph|auto_|lib(x26|svt|vpx))")
+# What decoders say of frames whose references were cut away, as by `-c copy` or a capture that began midway.
+_CUT_AWAY = re.compile(
+    "mmco: unref short failure|non-existing PPS|no frame!|decode_slice_header error|co located POCs unavailable|"
+    "[Mm]issing reference picture|reference picture missing|number of reference frames|illegal short term buffer|"
+    "Could not find ref with POC|Error constructing the frame RPS|PPS id out of range|Invalid frame dimensions 0x0|"
+    "Error submitting packet to decoder"
+)
+_OLDEST = (6, 1)  # For -enc_time_base filter.
+_FROM_ELSEWHERE = re.compile(r"\[(Parsed_|fc#|vf#|out#|vost#|enc:|AVFilterGraph|auto_|swscaler|lib(x26|svt|vpx))")
 
 EVERY_FRAME = ("-fps_mode", "passthrough", "-enc_time_base", "filter")
 
@@ -65,6 +72,12 @@ def build(cache: Cache) -> Build:
     version = re.search(r"ffmpeg version (\S+)", done.stderr)
     if done.returncode or not version:
         raise UnavailableError(f"{executable()} does not answer like ffmpeg. {done.last_words}")
+    release = re.match(r"n?(\d+)\.(\d+)", version[1])
+    if release and (int(release[1]), int(release[2])) < _OLDEST:
+        raise UnavailableError(
+            f"{executable()} is ffmpeg {version[1]}, and benchkit needs {_OLDEST[0]}.{_OLDEST[1]} or later. "
+            "Unset BENCHKIT_FFMPEG, or set it to a newer build."
+        )
     filters = frozenset(re.findall(r"^ [A-Z.]{2,3} (\w+) ", done.stdout, re.M))
     found = Build(sha256=sha256, version=version[1], filters=filters)
     cache.put("tools", sha256, found)
@@ -96,26 +109,49 @@ class Ran:
 
     usage: Usage
     changes: list[tuple[str, str]]
+    cut_away: int = 0  # How often a decoder missed a reference, if that was allowed.
+
+
+class FfmpegError(ToolError):
+    """`said` is ffmpeg's own part of the message. `exited` is off if it was killed."""
+
+    def __init__(self, message: str, said: str = "", *, exited: bool = True, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.said, self.exited, self.timed_out = said, exited, timed_out
 
 
 def run(
-    args: Sequence[str], *, cwd: Path, inputs: Sequence[str] = (), threads: int = 1, timeout_s: float | None = None
+    args: Sequence[str],
+    *,
+    cwd: Path,
+    inputs: Sequence[str] = (),
+    threads: int = 1,
+    timeout_s: float | None = None,
+    allow_cut: bool = False,
 ) -> Ran:
     """Run ffmpeg in `cwd` and accept no error, even one that it conceals and exits 0 on.
 
-    `inputs` names each input for the message that refuses a damaged one.
+    `inputs` names the inputs for the message that refuses a damaged one. `allow_cut` lets decoders complain of
+    missing references, as they do at the start of a video that was cut between key frames.
     """
     errors: list[str] = []
     changes: list[tuple[str, str]] = []
+    cut_away = 0
 
     def watch(line: str) -> None:
-        if (change := _CHANGE.search(line)) and len(changes) < 8 and (change[1], change[2]) not in changes:
+        nonlocal cut_away
+        change = _CHANGE.search(line)
+        if change and len(changes) < 8 and (change[1], change[2]) not in changes:
             changes.append((change[1], change[2]))
         level = _LEVEL.search(line)
-        if len(errors) < 8 and ((level and level[1] != "warning") or "libvmaf ERROR" in line):
+        is_error = (level and level[1] != "warning") or "libvmaf ERROR" in line or "corrupt decoded frame" in line
+        if is_error and allow_cut and _CUT_AWAY.search(line):
+            cut_away += 1
+        elif is_error and len(errors) < 8:
             errors.append(line[:300])
 
-    flags = ["-nostdin", "-y", "-v", "level+warning", "-xerror", "-filter_complex_threads", str(threads)]
+    strictness = ["-max_error_rate", "1"] if allow_cut else ["-xerror"]
+    flags = ["-nostdin", "-y", "-v", "repeat+level+warning", *strictness, "-filter_complex_threads", str(threads)]
     done = process.run(
         [executable(), *flags, *args],
         cwd=cwd,
@@ -124,13 +160,18 @@ def run(
         on_stderr=watch,
     )
     if done.returncode == 0 and not errors:
-        return Ran(done.usage, changes)
+        return Ran(done.usage, changes, cut_away)
     said = " | ".join(re.sub(r" @ 0x[0-9a-f]+", "", _LEVEL.sub("", line)) for line in errors[:3])
     if "No space left" in done.stderr or "quota exceeded" in done.stderr:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(cwd))
     decoding = errors and errors[0].startswith("[") and not _LEVEL.match(errors[0])
     if inputs and decoding and not done.timed_out and not _FROM_ELSEWHERE.match(errors[0]):
-        index = _FROM_INPUT.search(" ".join(errors))
-        which = inputs[int(index[1])] if index else " or ".join(inputs)
-        raise RefusedError(f"Decoder error in {which}: the file is damaged or truncated. ffmpeg: {said}")
-    raise ToolError(f"ffmpeg {done.ending}. {said or done.last_words}")
+        raise RefusedError(f"Decoder error in {' or '.join(inputs)}: the file is damaged or truncated. ffmpeg: {said}")
+    said = said or done.last_words
+    exited = not done.killed
+    raise FfmpegError(f"ffmpeg {done.ending}. {said}", said, exited=exited, timed_out=done.timed_out)
+
+
+def at_rate(fps: float) -> str:
+    """The filters that give frames a constant rate, with none dropped or repeated."""
+    return f"settb=1/({rate(fps)}),setpts=N,fps={rate(fps)}:eof_action=pass"

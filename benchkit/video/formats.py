@@ -9,9 +9,27 @@ from pydantic import ValidationError
 from benchkit.errors import RefusedError
 from benchkit.schema import RawFormat, Video, first_problem
 
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 # Luma samples per chroma sample, across and down.
 _SUBSAMPLING = {"410": (4, 4), "411": (4, 1), "420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1)}
 _PACKED = {"nv12": ("420", 8), "nv21": ("420", 8), "p010le": ("420", 10), "uyvy422": ("422", 8), "yuyv422": ("422", 8)}
+
+
+def is_rgb(pixfmt: str) -> bool:
+    return bool(re.search("rgb|bgr|gbr|pal8", pixfmt))
+
+
+def is_grey(pixfmt: str) -> bool:
+    return bool(re.match("gray|ya[0-9]|mono", pixfmt))
+
+
+def depth_of(pixfmt: str) -> int:
+    """Bits per sample, of YUV, RGB or grey."""
+    if not is_rgb(pixfmt) and not is_grey(pixfmt):
+        return Sampling.of(pixfmt).depth
+    if stated := re.search(r"(9|1[0246])[lb]e$", pixfmt):
+        return int(stated[1])
+    return 16 if re.search("48|64|f32", pixfmt) else 8
 
 
 @dataclass(frozen=True)
@@ -25,15 +43,10 @@ class Sampling:
             return cls(planar[1], int(planar[2] or 8))
         if pixfmt in _PACKED:
             return cls(*_PACKED[pixfmt])
-        if re.search("rgb|bgr|gbr|pal8", pixfmt):
+        if is_rgb(pixfmt) or is_grey(pixfmt):
             raise RefusedError(
-                f"The {role} is RGB ({pixfmt}), and a score would depend on a guessed colour matrix. "
-                "Use the YUV frames that the encoder was given."
-            )
-        if re.match("gray|ya[0-9]|mono", pixfmt):
-            raise RefusedError(
-                f"The {role} is grey ({pixfmt}), and a score would depend on a guessed range. "
-                "Use the YUV frames that the encoder was given."
+                f"The {role} is raw {'RGB' if is_rgb(pixfmt) else 'grey'} ({pixfmt}), which has no tags to say how "
+                "it becomes YUV. Use the YUV frames that the encoder was given."
             )
         raise RefusedError(f"The {role} has the unsupported pixel format {pixfmt!r}; use planar YUV.")
 
@@ -121,3 +134,7 @@ def locate(
     except ValidationError as error:
         raise RefusedError(f"{path.name}: {first_problem(error)}") from error
     return Video(path=path, raw=raw)
+
+
+def has_picture_suffix(path: Path) -> bool:
+    return path.suffix.lower() in PICTURE_SUFFIXES

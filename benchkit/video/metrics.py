@@ -1,6 +1,7 @@
 """The metrics that ffmpeg computes: the filter for each, and how to read what it writes."""
 
 import errno
+import hashlib
 import json
 import math
 import os
@@ -9,50 +10,119 @@ import shutil
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import ConfigDict, Field
+
 from benchkit.errors import ToolError
-from benchkit.schema import Plan, Record, Scores
+from benchkit.schema import Plan, Record, Scores, optional
+from benchkit.video import ffmpeg
 from benchkit.video.formats import Sampling
 
 _FRAME_KEYS = {"psnr": "lavfi.psnr.psnr.y", "ssim": "lavfi.ssim.Y", "xpsnr": "lavfi.xpsnr.xpsnr.y"}
 
 
 class Metric(Record):
-    """A filter. For libvmaf, also a `model` (`version=NAME` or `path=FILE`) or a `feature`."""
+    """A filter. For libvmaf, also a `model` (`version=NAME` or `path=FILE`) or a `feature`.
+
+    `log_key` is the feature's name in the log, where that differs. `ceiling` is the highest value that a frame
+    counts for, which identical frames need.
+    """
+
+    model_config = ConfigDict(extra="forbid")
 
     filter: Literal["libvmaf", "psnr", "ssim", "xpsnr"]
     model: str | None = None
-    feature: str | None = None
+    feature: str | None = Field(default=None, pattern=r"^\w+$")
+    log_key: str | None = optional()
+    ceiling: float | None = optional()
 
     def score_only(self) -> "Metric":
         """The same scores a little sooner, in a log whose other features must not be read."""
         # libvmaf 3.2 and later also compute AIM, which v0.6.1 does not use. Earlier ones ignore the option.
         if self.model in ("version=vmaf_v0.6.1", "version=vmaf_v0.6.1neg"):
-            return self.model_copy(update={"model": rf"{self.model}\:adm.adm_skip_aim=true"})
+            return self.model_copy(update={"model": f"{self.model}:adm.adm_skip_aim=true"})
         return self
 
-    def graph(self, dis: str, ref: str, log: str, threads: int) -> str:
-        """The filter, from two labelled pads to a log in the working folder."""
+    @property
+    def model_file(self) -> Path | None:
+        model = self.model or ""
+        return Path(model.removeprefix("path=")) if model.startswith("path=") else None
+
+    @property
+    def is_v1(self) -> bool:
+        """VMAF v1 models are those that use CAMBI."""
+        if self.model_file and self.model_file.is_file():
+            with self.model_file.open(errors="replace") as stream:
+                return "cambi" in stream.read(1 << 22).lower()
+        return (self.model or "").startswith("version=vmaf_v1")
+
+    def model_argument(self, plan: Plan | None, work: Path) -> str:
+        """The model as libvmaf takes it. A file is copied into `work`, under a name that needs no quoting."""
+        model = self.model or ""
+        if self.model_file:
+            model = f"path=model-{hashlib.sha256(os.fsencode(self.model_file)).hexdigest()[:12]}.json"
+            shutil.copyfile(self.model_file, work / model.removeprefix("path="))
+        if plan and self.is_v1:
+            model += "".join(f":cambi.{option}" for option in _encode_options(plan))
+        return model
+
+    def steps(self, plan: Plan) -> list[str]:
+        """What is done for this metric alone, in words."""
+        if not self.is_v1 and self.feature != "cambi":
+            return []
+        raised = ["depth raised to 10 bits, as VMAF v1 asks"] if self._pixfmt(plan) != plan.pixfmt else []
+        return [*raised, f"CAMBI told of the encode: {', '.join(_encode_options(plan))}"]
+
+    def _pixfmt(self, plan: Plan) -> str:
+        sampling = Sampling.of(plan.pixfmt)
+        return Sampling(sampling.chroma, max(10, sampling.depth)).pixfmt if self.is_v1 else plan.pixfmt
+
+    def _preparation(self, plan: Plan | None) -> str:
+        if plan and self.filter == "xpsnr":  # Its formula changes at 32 fps.
+            return ffmpeg.at_rate(plan.fps)
+        if plan and self._pixfmt(plan) != plan.pixfmt:
+            return f"scale=in_range={plan.range}:out_range={plan.range},format={self._pixfmt(plan)}"
+        return ""
+
+    def graph(self, dis: str, ref: str, log: str, threads: int, plan: Plan | None = None, work: Path = Path()) -> str:
+        """The filter, from two labelled pads to a log in the working folder `work`."""
+        before = ""
+        if preparation := self._preparation(plan):
+            before = "".join(f"{pad}{preparation}{pad[:-1]}_ready];" for pad in (dis, ref))
+            dis, ref = f"{dis[:-1]}_ready]", f"{ref[:-1]}_ready]"
         stop = "shortest=1:repeatlast=0"
-        if self.filter == "libvmaf":
-            what = f"model='{self.model or ''}'" + (f":feature=name={self.feature}" if self.feature else "")
-            pool = threads if threads > 1 else 0
-            return f"{dis}{ref}libvmaf={what}:n_threads={pool}:log_fmt=json:log_path={log}:{stop}"
-        # xpsnr takes its perceptual weights from its first input, so the reference goes first.
-        pads = f"{ref}{dis}" if self.filter == "xpsnr" else f"{dis}{ref}"
-        return f"{pads}{self.filter}={stop},metadata=print:key={_FRAME_KEYS[self.filter]}:file={log}"
+        if self.filter != "libvmaf":
+            # xpsnr takes its perceptual weights from its first input, so the reference goes first.
+            pads = f"{ref}{dis}" if self.filter == "xpsnr" else f"{dis}{ref}"
+            return f"{before}{pads}{self.filter}={stop},metadata=print:key={_FRAME_KEYS[self.filter]}:file={log}"
+        options = {"model": self.model_argument(plan, work)}
+        if self.feature:
+            settings = _encode_options(plan) if plan and self.feature == "cambi" else []
+            options["feature"] = ":".join([f"name={self.feature}", *settings])
+        what = ":".join(f"{name}='{value}'".replace(":", r"\:") for name, value in options.items())
+        pool = threads if threads > 1 else 0
+        return f"{before}{dis}{ref}libvmaf={what}:n_threads={pool}:log_fmt=json:log_path={log}:{stop}"
+
+    def _logged(self, log: Path) -> list[Any]:
+        if self.filter != "libvmaf":
+            return [float(value) for value in re.findall(r"^lavfi\S+=(\S+)$", _text(log), re.M)]
+        frames = [frame["metrics"] for frame in read_libvmaf(log)["frames"]]
+        name = self.log_key or self.feature or "vmaf"
+        # libvmaf appends a feature's options to its name.
+        keys = [key for key in (name, *frames[0]) if key in frames[0] and key.startswith(name)] if frames else [name]
+        if not keys:
+            raise ToolError(f"libvmaf's log has no {name}. It has: {', '.join(frames[0])}.")
+        return [frame.get(keys[0]) for frame in frames]
 
     def read(self, log: Path, plan: Plan, frames: int) -> Scores:
-        if self.filter == "libvmaf":
-            name = self.feature or "vmaf"
-            values = [frame["metrics"].get(name) for frame in read_libvmaf(log)["frames"]]
-        else:
-            values = [float(value) for value in re.findall(r"^lavfi\S+=(\S+)$", _text(log), re.M)]
+        values = self._logged(log)
         if len(values) != frames:
             _blame_disk(log)
             raise ToolError(f"{self.filter} scored {len(values)} frames of {frames}.")
-        if self.filter in ("psnr", "xpsnr"):
-            # Identical frames have no finite value. This is libvmaf's ceiling: 60 dB at 8 bits.
-            values = [min(value, 6.0 * Sampling.of(plan.pixfmt).depth + 12) for value in values]
+        ceiling = self.ceiling
+        if ceiling is None and self.filter in ("psnr", "xpsnr"):
+            ceiling = 6.0 * Sampling.of(plan.pixfmt).depth + 12  # libvmaf's: 60 dB at 8 bits.
+        if ceiling is not None:
+            values = [ceiling if value is None else min(value, ceiling) for value in values]
         for index, value in enumerate(values):
             if value is None or not math.isfinite(value):
                 raise ToolError(f"{self.feature or self.filter} gave no finite score for frame {index}.")
@@ -62,6 +132,17 @@ class Metric(Record):
             score = math.fsum(values) / frames
         metadata = {"model": self.model.removeprefix("version=")} if self.model else {}
         return Scores(score=score, frame_idx=list(range(frames)), frame_scores=values, metadata=metadata)
+
+
+def _encode_options(plan: Plan) -> list[str]:
+    """CAMBI looks for banding at the encode's own size and depth. It takes no size under 216x150."""
+    width, height, depth = plan.encoded_as or (plan.width, plan.height, Sampling.of(plan.pixfmt).depth)
+    options = [f"enc_bitdepth={depth}"]
+    enlarged = max(1, 216 / max(width, height), 180 / width, 150 / height)
+    width, height = math.ceil(width * enlarged), math.ceil(height * enlarged)
+    if width <= plan.width and height <= plan.height and (width, height) != (plan.width, plan.height):
+        options += [f"enc_width={width}", f"enc_height={height}"]
+    return options
 
 
 VMAF = Metric(filter="libvmaf", model="version=vmaf_v0.6.1")

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from benchkit.errors import RefusedError
 from benchkit.schema import Alignment, Pair, Plan, Stream, Video
-from benchkit.video.formats import Sampling
+from benchkit.video import colour
+from benchkit.video.colour import Side
+from benchkit.video.formats import Sampling, depth_of, is_grey, is_rgb
 from benchkit.video.probe import probe
 
-# Part of every cache key. Raise it when a change under benchkit/video can change a score or a warning.
-RECIPE_VERSION = 1
+__all__ = ["Side"]
 
-Side = Literal["dis", "ref"]
+# Part of every cache key, so raising it reruns every job. For a change to some scores only, raise REVISION and
+# say which in predictors/corrections.py.
+RECIPE_VERSION = 1
+REVISION = 1
+
 ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 
 _SMALLEST_SIDE = 33
@@ -26,10 +30,6 @@ def sides(pair: Pair) -> dict[Side, Video]:
     return {"dis": pair.dis, "ref": pair.ref} if pair.ref else {"dis": pair.dis}
 
 
-def names(pair: Pair) -> list[str]:
-    return [f"the {ROLES[side]} {video.path.name}" for side, video in sides(pair).items()]
-
-
 def _size(stream: Stream) -> str:
     return f"{stream.width}x{stream.height}"
 
@@ -37,32 +37,64 @@ def _size(stream: Stream) -> str:
 def plan(pair: Pair) -> Plan:
     """Decide the conversions, or refuse the pair. Reads only the first frame of each video."""
     streams = {side: probe(video, ROLES[side]) for side, video in sides(pair).items()}
-    dis, ref = streams["dis"], streams.get("ref")
+    streams, warnings = _with_crops_settled(streams)
+    dis, ref, alignment = streams["dis"], streams.get("ref"), pair.alignment
     lead = ref or dis
-    common = Sampling.holding(*(Sampling.of(stream.pixfmt, ROLES[side]) for side, stream in streams.items()))
-    if min(lead.width, lead.height) < _SMALLEST_SIDE:
+    common = colour.common_format({ROLES[side]: stream for side, stream in streams.items()})
+    width, height = alignment.quality_width or lead.width, alignment.quality_height or lead.height
+    if min(width, height) < _SMALLEST_SIDE:
         raise RefusedError(
-            f"The frames are too small: {_size(lead)}, and each side must be over "
+            f"The frames are too small: {width}x{height}, and each side must be over "
             f"{_SMALLEST_SIDE - 1} pixels. libvmaf crashes or is unreliable at this size."
         )
-    warnings = [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)] if ref else []
+    if ref:
+        warnings += [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)]
     warnings += _hdr_warnings(dis, lead)
+    planned = Plan(
+        dis=dis,
+        ref=ref,
+        width=width,
+        height=height,
+        pixfmt=common.sampling.pixfmt,
+        fps=lead.fps or dis.fps or 24.0,
+        range=common.range,
+        warnings=tuple(warnings),
+        rgb_matrix=common.rgb_matrix,
+        encoded_as=(
+            alignment.enc_width or dis.width,
+            alignment.enc_height or dis.height,
+            alignment.enc_bitdepth or depth_of(dis.pixfmt),
+        ),
+        revision=REVISION,
+    )
     conversions = [
         f"{ROLES[side]}: {step}"
         for side, video in sides(pair).items()
-        for step in _conversions(video, streams[side], lead, common)
+        for step in (*_reading_steps(video, streams[side]), *_conversions(streams[side], planned, alignment))
     ]
-    return Plan(
-        dis=dis,
-        ref=ref,
-        width=lead.width,
-        height=lead.height,
-        pixfmt=common.pixfmt,
-        fps=lead.fps or dis.fps or 24.0,
-        range=lead.range,
-        conversions=(*conversions, *_alignment_steps(pair.alignment)),
-        warnings=tuple(warnings),
-    )
+    return planned.model_copy(update={"conversions": (*conversions, *_alignment_steps(alignment))})
+
+
+def _with_crops_settled(streams: dict[Side, Stream]) -> tuple[dict[Side, Stream], list[str]]:
+    """A container may crop its video, and encoders differ in whether they heed that. The other side shows which."""
+    cropped = [side for side, stream in streams.items() if stream.stored_size]
+    if len(streams) == 1 or not cropped:
+        return streams, []
+    if len(cropped) == 2:
+        dis, ref = streams["dis"], streams["ref"]
+        if (_size(dis), dis.stored_size) == (_size(ref), ref.stored_size):
+            return streams, []
+    side = cropped[0]
+    own, other = streams[side], streams["ref" if side == "dis" else "dis"]
+    if _size(own) == _size(other):
+        return streams, []
+    width, height = own.stored_size or (own.width, own.height)
+    stored = own.model_copy(update={"width": width, "height": height, "crop_ignored": True})
+    fact = f"The container of the {ROLES[side]} asks for a crop from {_size(stored)} to {_size(own)}"
+    if _size(stored) == _size(other):
+        warning = f"{fact}, but the other video has the uncropped size. The stored pixels were compared."
+        return streams | {side: stored}, [warning]
+    return streams, [f"{fact}, which was applied. If the other video shows the uncropped picture, the score is wrong."]
 
 
 def _same_shape(dis: Stream, ref: Stream, *, displayed: bool) -> bool:
@@ -141,21 +173,35 @@ def midway_warning(change: tuple[str, str]) -> str | None:
     return f"A video changes its {' and its '.join(found)} midway. All its frames were read like the first one."
 
 
-def _conversions(video: Video, stream: Stream, lead: Stream, common: Sampling) -> Iterator[str]:
-    own = Sampling.of(stream.pixfmt)
+def _reading_steps(video: Video, stream: Stream) -> Iterator[str]:
     if video.raw and video.raw.assumed:
         values = {"pixfmt": "8-bit yuv420p", "fps": "24 fps"}
         yield f"raw, assumed {' and '.join(values[field] for field in video.raw.assumed)} (not stated)"
+    if stream.is_picture:
+        yield ", ".join(["a picture, read as 8-bit RGB", *(stream.picture_steps or ())])
+    if stream.index:
+        yield f"video stream {stream.index + 1} read, since what comes before it is a single picture"
+    if stream.stored_size:
+        yield f"its container's crop {'ignored' if stream.crop_ignored else 'applied'}"
     if stream.rotation:
         yield f"rotated by its flag of {stream.rotation} degrees"
-    if _size(stream) != _size(lead):
-        yield f"scaled from {_size(stream)} to {_size(lead)} (bicubic)"
-    if stream.range != lead.range:
-        yield f"range converted from {_RANGES[stream.range]} to {_RANGES[lead.range]}"
-    if own.depth != common.depth:
-        yield f"depth raised from {own.depth} to {common.depth} bits"
-    if own.chroma != common.chroma:
-        yield f"chroma upsampled from {':'.join(own.chroma)} to {':'.join(common.chroma)} (bicubic)"
+
+
+def _conversions(stream: Stream, plan: Plan, alignment: Alignment) -> Iterator[str]:
+    common, scaler = Sampling.of(plan.pixfmt), alignment.resampling_type
+    if (stream.width, stream.height) != (plan.width, plan.height):
+        yield f"scaled from {_size(stream)} to {plan.width}x{plan.height} ({scaler})"
+    if is_rgb(stream.pixfmt):
+        yield f"RGB converted to {plan.pixfmt} by {plan.rgb_matrix}, {_RANGES[plan.range]} range"
+        return
+    if stream.range != plan.range:
+        yield f"range converted from {_RANGES[stream.range]} to {_RANGES[plan.range]}"
+    if depth_of(stream.pixfmt) != common.depth:
+        yield f"depth raised from {depth_of(stream.pixfmt)} to {common.depth} bits"
+    if is_grey(stream.pixfmt):
+        yield "grey taken as luma, with neutral chroma"
+    elif (chroma := Sampling.of(stream.pixfmt).chroma) != common.chroma:
+        yield f"chroma upsampled from {':'.join(chroma)} to {':'.join(common.chroma)} ({scaler})"
 
 
 def _alignment_steps(alignment: Alignment) -> Iterator[str]:
@@ -169,21 +215,19 @@ def skipped(side: Side, alignment: Alignment) -> int:
     return max(0, alignment.frame_offset if side == "ref" else -alignment.frame_offset)
 
 
-def chain(side: Side, plan: Plan, alignment: Alignment, limit: int | None = None) -> str:
-    """The filters that number one side's frames and convert them to the plan's format.
+def chain(side: Side, plan: Plan, alignment: Alignment, limit: int | None = None, *, rgb: str | None = None) -> str:
+    """The filters that number one side's frames and convert them to the plan's format, or to the format `rgb`.
 
-    Frames are numbered because ffmpeg otherwise pairs them by timestamp. The matrix tag is dropped
-    because ffmpeg otherwise converts samples when only one side has it.
+    Frames are numbered because ffmpeg otherwise pairs them by timestamp.
     """
-    stream = plan.ref if side == "ref" and plan.ref else plan.dis
     start, count = skipped(side, alignment), limit or alignment.frame_limit
     end = f":end_frame={start + count}" if count else ""
     trim = f"trim=start_frame={start}{end}," if start or count else ""
-    return (
-        f"{trim}settb=1/25,setpts=N,setparams=colorspace=unknown,"
-        f"scale={plan.width}:{plan.height}:flags=bicubic:in_range={stream.range}:out_range={plan.range},"
-        f"format={plan.pixfmt}"
-    )
+    if rgb:
+        convert = colour.to_rgb(side, plan, alignment.resampling_type, rgb)
+    else:
+        convert = colour.to_common(plan.stream(side), plan, alignment.resampling_type)
+    return f"{trim}settb=1/25,setpts=N,{convert}"
 
 
 def paired_frames(dis: int, ref: int, alignment: Alignment) -> int:

@@ -7,7 +7,7 @@ from benchkit.errors import RefusedError
 from benchkit.schema import RawFormat, Stream, Video
 from benchkit.system import process
 from benchkit.video import ffmpeg
-from benchkit.video.formats import Sampling
+from benchkit.video.formats import Sampling, has_picture_suffix, is_grey, is_rgb
 
 _SCANS = {"P": "progressive", "T": "interlaced, top field first", "B": "interlaced, bottom field first"}
 
@@ -27,7 +27,54 @@ def probe(video: Video, role: str = "video") -> Stream:
     status = video.path.stat()
     if video.raw:
         return _raw(video, video.raw, status.st_size, role)
-    return _decoded(video, role, (status.st_size, status.st_ctime_ns, ffmpeg.executable()))
+    return _probed(video, role, (status.st_size, status.st_ctime_ns, ffmpeg.executable()))
+
+
+@functools.lru_cache(maxsize=256)
+def _probed(video: Video, role: str, _version: object) -> Stream:
+    if has_picture_suffix(video.path):
+        from benchkit.video import pictures
+
+        if not pictures.is_animated(video.path, role):
+            image, steps = pictures.shown(video.path, role)
+            return Stream(
+                width=image.width,
+                height=image.height,
+                pixfmt="rgb24",
+                fps=None,
+                codec="picture",
+                range="pc",
+                claimed_frames=1,
+                picture_steps=tuple(steps),
+            )
+    done = _first_frames(video, 0, 1)
+    index = _moving_stream(video, len(_video_streams(done.stderr)))
+    if index:
+        done = _first_frames(video, index, 1)
+    return _described(done, index, f"The {role} {video.path.name}")
+
+
+def _first_frames(video: Video, index: int, count: int) -> process.Finished:
+    # `V` is video that is not cover art.
+    args = ["-map", f"0:V:{index}", "-frames:v", str(count), "-vf", "showinfo=checksum=0", "-f", "null", "-"]
+    command = [str(ffmpeg.executable()), "-nostdin", "-hide_banner", *ffmpeg.input_args(video), *args]
+    return process.run(command, env={"AV_LOG_FORCE_NOCOLOR": "1"}, timeout_s=300)
+
+
+def _video_streams(stderr: str) -> list[str]:
+    """What ffmpeg says of each of the input's video streams, cover art aside."""
+    about_input = stderr.split("\nStream mapping:")[0]
+    streams = re.split(r"^ +Stream (?=#0:\d)", about_input, flags=re.M)[1:]
+    return [text for text in streams if re.match(r"\S+ Video: ", text) and "(attached pic)" not in text]
+
+
+def _moving_stream(video: Video, count: int) -> int:
+    """The first stream that has more than one frame. An animated AVIF begins with a cover picture."""
+    if count > 1:
+        for index in range(count):
+            if re.search(r"\] n: +1 ", _first_frames(video, index, 2).stderr):
+                return index
+    return 0
 
 
 def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
@@ -49,20 +96,14 @@ def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
     )
 
 
-@functools.lru_cache(maxsize=256)
-def _decoded(video: Video, role: str, _version: object) -> Stream:
-    # `V` is video that is not cover art.
-    args = ["-map", "0:V:0", "-frames:v", "1", "-vf", "showinfo=checksum=0", "-f", "null", "-"]
-    command = [str(ffmpeg.executable()), "-nostdin", "-hide_banner", *ffmpeg.input_args(video), *args]
-    done = process.run(command, env={"AV_LOG_FORCE_NOCOLOR": "1"}, timeout_s=300)
-    name = f"The {role} {video.path.name}"
+def _described(done: process.Finished, index: int, name: str) -> Stream:
     info = "\n".join(re.findall(r"^\[Parsed_showinfo_0 @ \w+\] (.*)$", done.stderr, re.M))
     frame = re.search(r" fmt:(\w+) .*?sar:(\d+)/(\d+) s:(\d+)x(\d+) i:([PTB])", info)
     if not frame:
         if "matches no streams" in done.stderr:
             raise RefusedError(f"{name} has no video stream (cover art does not count).")
         if "not on whitelist" in done.stderr:
-            raise RefusedError(f"{name} is a playlist, a picture or another file that is not plain video.")
+            raise RefusedError(f"{name} is a playlist, a misnamed picture or another file that is not plain video.")
         raise RefusedError(f"{name} cannot be decoded as video. ffmpeg: {done.last_words[-300:]}")
 
     def tag(label: str) -> str | None:
@@ -76,18 +117,36 @@ def _decoded(video: Video, role: str, _version: object) -> Stream:
     clock = re.search(r"^  Duration: (\d+):(\d+):([\d.]+)", done.stderr, re.M)
     seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) if clock else None
     codec = re.search(r"^  Stream #0:\d+ -> #0:0 \((\w+)", done.stderr, re.M)
-    turned = re.search(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", done.stderr, re.M)
+    header = _video_streams(done.stderr)[index]
+    turned = re.search(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", header, re.M)
+    rotation = round(float(turned[1])) % 360 if turned else 0
+    width, height, pixfmt = int(frame[4]), int(frame[5]), frame[1]
     return Stream(
-        width=int(frame[4]),
-        height=int(frame[5]),
-        pixfmt=frame[1],
+        width=width,
+        height=height,
+        pixfmt=pixfmt,
         fps=fps,
         codec=codec[1] if codec else "unknown",
         sar=int(frame[2]) / int(frame[3]) if int(frame[2]) and int(frame[3]) else 1.0,
-        range="pc" if tag("color_range") == "pc" or frame[1].startswith("yuvj") else "tv",
-        matrix=tag("color_space"),
+        range="pc" if tag("color_range") == "pc" or pixfmt.startswith("yuvj") or is_rgb(pixfmt) else "tv",
+        matrix=None if is_rgb(pixfmt) or is_grey(pixfmt) else tag("color_space"),
         transfer=tag("color_trc"),
         scan=_SCANS[frame[6]],
-        rotation=round(float(turned[1])) % 360 if turned else 0,
+        rotation=rotation,
         claimed_frames=round(seconds * fps) if seconds and fps else None,
+        index=index,
+        stored_size=_stored_size(header, (width, height), rotation),
+        untagged_range=is_grey(pixfmt) and tag("color_range") is None,
     )
+
+
+def _stored_size(header: str, shown: tuple[int, int], rotation: int) -> tuple[int, int] | None:
+    """The size before the container's crop, which ffmpeg applies from version 7.1. None if there is no crop."""
+    crop = re.search(r"Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)", header, re.I)
+    if not crop:
+        return None
+    left, right, top, bottom = map(int, crop.groups())
+    across, down = left + right, top + bottom
+    if rotation % 180:
+        across, down = down, across
+    return (shown[0] + across, shown[1] + down) if across or down else None

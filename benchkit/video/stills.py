@@ -10,7 +10,7 @@ from PIL import Image
 from benchkit.errors import ToolError
 from benchkit.schema import Pair
 from benchkit.system.cache import Cache, key_of
-from benchkit.video import ffmpeg, measure, pairing
+from benchkit.video import colour, decoding, ffmpeg, measure, pairing
 from benchkit.video.pairing import Side
 
 Picture = NDArray[np.uint8]
@@ -19,18 +19,18 @@ Picture = NDArray[np.uint8]
 def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[Path]:
     """PNG files of the given paired frames, in the order given, at the size at which they are scored."""
     key = measure.pair_key(pair, cache, ffmpeg.build(cache).sha256)
-    paths = {frame: cache.path("stills", key_of(key, side, frame), ".png") for frame in sorted(frames)}
+    paths = {
+        frame: cache.path("stills", key_of(key, side, frame, colour.RGB_RECIPE), ".png") for frame in sorted(frames)
+    }
     if wanted := [frame for frame, path in paths.items() if not path.is_file()]:
         plan = pairing.plan(pair)
         select = "+".join(f"eq(n,{frame})" for frame in wanted)
-        matrix = plan.matrix or ("bt709" if plan.height >= 720 else "smpte170m")
-        graph = (
-            f"[0:V:0]{pairing.chain(side, plan, pair.alignment, wanted[-1] + 1)},select='{select}',"
-            f"setparams=colorspace={matrix},scale,format=rgb24"
-        )
-        args = [*ffmpeg.input_args(pairing.sides(pair)[side]), "-filter_complex", graph, *ffmpeg.EVERY_FRAME]
+        convert = pairing.chain(side, plan, pair.alignment, wanted[-1] + 1, rgb="rgb24")
+        graph = f"{decoding.pad(0, plan.stream(side))}{convert},select='{select}'"
         with cache.scratch() as work:
-            ffmpeg.run([*args, "-compression_level", "3", "-start_number", "0", "%d.png"], cwd=work)
+            inputs = decoding.input_args(pairing.sides(pair)[side], side, plan, work)
+            output = [*ffmpeg.EVERY_FRAME, "-compression_level", "3", "-start_number", "0", "%d.png"]
+            ffmpeg.run([*inputs, "-filter_complex", graph, *output], cwd=work, allow_cut=True)
             for index, frame in enumerate(wanted):
                 if not (work / f"{index}.png").exists():
                     raise ToolError(f"The {pairing.ROLES[side]} has no frame {frame}.")

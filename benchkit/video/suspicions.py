@@ -19,6 +19,8 @@ GRID_BYTES = GRID_WIDTH * GRID_HEIGHT
 _LINES = 32
 _FEW = "trim=end_frame=96,select='not(mod(n,6))'"
 _CHUNK = 256
+_LOSSY = ("h264", "hevc", "vvc", "vp8", "vp9", "av1", "mpeg2video", "mpeg4")
+SWAPPED = "The reference and the distorted clip may be swapped"
 
 _PICK = "flags=neighbor:in_range=pc:out_range=pc,format=gray"
 SAMPLERS = {
@@ -58,7 +60,7 @@ def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[str]:
     dis, ref = (_blocks(np.vstack([_grid(work, side, n, 1) for n in picks])) for side in sides(pair))
     yield from _range(dis.mean(1), ref.mean(1))
     yield from _resemblance(dis, ref)
-    yield from _swap(pair.dis, pair.ref, rows)
+    yield from _swap(pair.dis, pair.ref, plan, rows)
 
 
 def _errors_by_offset(work: Path, frames: int) -> Floats:
@@ -106,14 +108,14 @@ def _resemblance(dis: Floats, ref: Floats) -> Iterator[str]:
         )
 
 
-def _swap(dis: Video, ref: Video, rows: Floats) -> Iterator[str]:
-    # Size alone proves nothing: a fine encode of an already compressed source is larger than it.
+def _swap(dis: Video, ref: Video, plan: Plan, rows: Floats) -> Iterator[str]:
+    # Size alone proves little: a fine encode of an already compressed source is larger than it.
     dis_bytes, ref_bytes = dis.path.stat().st_size, ref.path.stat().st_size
     if dis_bytes < 1.5 * ref_bytes:
         return
     dis_detail, ref_detail = (np.diff(rows, 2) ** 2).mean((1, 2))
+    fact = f"the reference is the smaller file ({ref_bytes} bytes against {dis_bytes})"
     if dis_detail > 1.08 * ref_detail + 0.5:
-        yield (
-            f"The reference and the distorted clip may be swapped: the reference is the smaller file "
-            f"({ref_bytes} bytes against {dis_bytes}) and has less fine detail."
-        )
+        yield f"{SWAPPED}: {fact} and has less fine detail."
+    elif dis_bytes > 4 * ref_bytes and plan.dis.codec in _LOSSY:
+        yield f"{SWAPPED}: {fact}, by far. That is right only if a compressed video was encoded again, finely."
