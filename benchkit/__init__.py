@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from benchkit.errors import BenchkitError, InputError, NoCorpusError, RefusedError, ToolError, UnavailableError
 
 if TYPE_CHECKING:
+    from benchkit import plots
+    from benchkit.analysis.study import Analysis
+    from benchkit.analysis.verdict import Verdict
     from benchkit.api import (
         analyze,
         build_corpus,
@@ -19,15 +22,24 @@ if TYPE_CHECKING:
         run,
         score,
     )
+    from benchkit.data.corpus import Corpus
+    from benchkit.data.run import Run
+    from benchkit.functions import metric
+    from benchkit.scoring.pair import PairScore
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
+    "Analysis",
     "BenchkitError",
+    "Corpus",
     "InputError",
     "NoCorpusError",
+    "PairScore",
     "RefusedError",
+    "Run",
     "ToolError",
     "UnavailableError",
+    "Verdict",
     "analyze",
     "build_corpus",
     "compare",
@@ -36,16 +48,28 @@ __all__ = [
     "list_backends",
     "list_models",
     "list_wrappers",
+    "metric",
+    "plots",
     "report",
     "run",
     "score",
 ]
+_HOMES = {
+    "Analysis": "analysis.study",
+    "Verdict": "analysis.verdict",
+    "Corpus": "data.corpus",
+    "Run": "data.run",
+    "PairScore": "scoring.pair",
+    "metric": "functions",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Wrappers import this package, and their start-up counts as their cost.
+    if name == "plots":
+        return importlib.import_module("benchkit.plots")
     if name in __all__:
-        return getattr(importlib.import_module("benchkit.api"), name)
+        return getattr(importlib.import_module(f"benchkit.{_HOMES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'benchkit' has no attribute {name!r}")
 
 

@@ -8,6 +8,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from benchkit.errors import BenchkitError, explain
 
@@ -35,10 +36,13 @@ def main(
     flags: argparse.ArgumentParser,
     score: Callable[[argparse.Namespace], object],
     probe: Callable[[], object] | None = None,
+    batch: Callable[[list[dict[str, Any]]], None] | None = None,
 ) -> None:
     try:
         if probe and sys.argv[1:] == ["--probe"]:
             print(json.dumps(probe(), default=str))
+        elif batch and len(sys.argv) == 3 and sys.argv[1] == "--batch":
+            batch(json.loads(Path(sys.argv[2]).read_bytes()))
         else:
             args = flags.parse_args()
             args.out.write_text(json.dumps(score(args), allow_nan=False))

@@ -15,22 +15,23 @@ from benchkit.video.measure import Measured, measure
 from benchkit.video.metrics import Metric
 
 
-def measure_flags(args: argparse.Namespace, metric: Metric, work: Path) -> Measured:
+def measure_flags(args: argparse.Namespace, metric: Metric, work: Path, *, reference: bool = True) -> Measured:
     """Check and measure the pair that a wrapper's flags name."""
-    if args.ref is None:
+    if reference and args.ref is None:
         raise InputError("This is a full-reference wrapper: --ref is required.")
     geometry = {"width": args.width, "height": args.height, "pixfmt": args.pixfmt, "fps": args.fps}
-    pair = Pair(dis=locate(args.dis, **geometry), ref=locate(args.ref, **geometry))
+    pair = Pair(dis=locate(args.dis, **geometry), ref=locate(args.ref, **geometry) if reference else None)
     return measure(pair, pairing.plan(pair), [metric], work)
 
 
 def main(folder: Path) -> None:
     def score(args: argparse.Namespace) -> object:
-        metric = registry.declared(folder).ffmpeg
+        wrapper = registry.load(folder)
+        metric = wrapper.ffmpeg
         if metric is None:
             raise InputError(f"{folder / 'wrapper.toml'} has no [ffmpeg] table.")
         with tempfile.TemporaryDirectory() as work:
-            measured = measure_flags(args, metric, Path(work))
+            measured = measure_flags(args, metric, Path(work), reference=wrapper.kind != "no-reference")
             scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
         metadata = scores.metadata | {"warnings": measured.pair.warnings}
         return adapter.payload(folder.name, scores.frame_scores, metadata, score=scores.score)

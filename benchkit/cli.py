@@ -19,18 +19,24 @@ from benchkit.reporting import terminal
 from benchkit.schema import BACKENDS
 from benchkit.system import files
 from benchkit.system.cache import Cache
+from benchkit.wording import printable
 
 if TYPE_CHECKING:
     from benchkit.analysis.study import Analysis
+    from benchkit.data.run import Run
 
 Args = argparse.Namespace
 _METAVARS = {
-    "DIR": "bvi_dvc_root netflix_public_root wrappers_dir cache_dir out",
-    "FILE": "labels",
+    "DIR": "bvi_dvc_root netflix_public_root wrappers_dir cache_dir out notebooks",
+    "FILE": "labels add_scores",
     "TABLE": "scores",
-    "KEY": "competitors",
+    "KEY": "competitors baseline rescore",
     "NAME": "target",
-    "COLUMN": "group by metrics lower_is_better same_scale",
+    "CODEC": "anchor",
+    "TEXT": "title",
+    "GB": "disk_budget",
+    "X": "tolerance margin goals",
+    "COLUMN": "group by metrics lower_is_better same_scale clip_column",
     "SECONDS": "timeout",
     "ADDRESS": "scheduler",
 }
@@ -38,54 +44,77 @@ _METAVARS = {
 
 def _say(*lines: object) -> None:
     for line in lines:
-        print(line, file=sys.stderr)
+        print(printable(line), file=sys.stderr)
 
 
 def _options(args: Args) -> dict[str, Any]:
-    return {name: value for name, value in vars(args).items() if name in Options.model_fields}
+    return {name: value for name, value in vars(args).items() if name in Options.model_fields and value is not None}
 
 
 def _check_outputs(args: Args, *outputs: Path | None) -> None:
-    inputs = [Path(path) for name in ("corpus", "labels", "scores") if (path := getattr(args, name, None))]
+    options = Options.of(**_options(args))
+    inputs = [path for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
+    inputs += [
+        file
+        for path in inputs
+        if (path / "run.json").exists()
+        for file in path.iterdir()
+        if file.name != "verdict.json" and file.stem != "summary"
+    ]
+    written = [path.resolve() for path in outputs if path and (path.is_file() or not path.exists())]
+    if len(set(written)) < len(written):
+        raise InputError("Two of the --out- options name the same file.")
     for path in filter(None, outputs):
         if path.is_file() and any(given.exists() and path.samefile(given) for given in inputs):
             raise InputError(f"Cannot write {path}: it is also an input.")
         files.check_writable(path)
 
 
-def _show(analysis: Analysis, out_json: Path | None, rows: list[dict[str, Any]]) -> None:
-    print(terminal.tables(analysis), flush=True)
-    _say(*terminal.remarks(analysis))
-    if out_json:
-        files.write_json(out_json, rows)
+def _show(analysis: Analysis) -> None:
+    print(printable(terminal.tables(analysis)), flush=True)
+    _say(*terminal.commentary(analysis))
 
 
-def _compare(args: Args) -> int:
-    _check_outputs(args, args.out_json, args.out_scores, args.out_jsonl)
-    options = _options(args)
-    run = api.run(**options)
+def _write(args: Args, analysis: Analysis, rows: list[dict[str, Any]]) -> None:
+    if args.out_json:
+        files.write_json(args.out_json, rows)
+    if args.out_verdict:
+        files.write_json(args.out_verdict, analysis.verdict_rows())
+
+
+def _write_scores(args: Args, run: Run) -> None:
     if args.out_scores:
         run.write_scores(args.out_scores)
     if args.out_jsonl:
         run.write_jsonl(args.out_jsonl)
-    analysis = api.analyze(run, **options)
+
+
+def _compare(args: Args) -> int:
+    _check_outputs(args, args.out_json, args.out_verdict, args.out_scores, args.out_jsonl)
+    run = api.run(**_options(args))
+    _write_scores(args, run)  # Now, so that they are kept even if the analysis is refused.
+    analysis = api.analyze(run)
+    if args.add_scores:
+        _write_scores(args, analysis.run)
+    _show(analysis)
     means = ("plcc", "srocc", "rmse")  # external-bench's readers expect these names.
-    _show(analysis, args.out_json, [row | {f"{name}_mean": row[name] for name in means} for row in analysis.rows()])
+    _write(args, analysis, [row | {f"{name}_mean": row[name] for name in means} for row in analysis.rows()])
     return analysis.exit_code
 
 
 def _analyze(args: Args) -> int:
-    _check_outputs(args, args.out_json)
+    _check_outputs(args, args.out_json, args.out_verdict)
     analysis = api.analyze(**_options(args))
-    _show(analysis, args.out_json, analysis.rows())
-    return 0
+    _show(analysis)
+    _write(args, analysis, analysis.rows())
+    return analysis.verdict_exit_code
 
 
 def _report(args: Args) -> int:
     options = _options(args)
     analysis = api.report(**options)
-    _show(analysis, None, [])
-    print(f"\n{Options.of(**options).out / 'report.html'}")
+    _show(analysis)
+    print(printable(f"\n{Options.of(**options).out / 'report.html'}"))
     return analysis.exit_code
 
 
@@ -109,14 +138,7 @@ def _wrappers(args: Args) -> int:
             print(line, flush=True)
         return 0
     found = api.list_wrappers(args.wrappers_dir, args.cache_dir)
-    columns = ("key", "kind", "scale", "direction", "licence")
-    rows = [
-        [*(row[c] or "-" for c in columns), "ready" if row["ready"] else f"unavailable: {row['remedy']}"]
-        for row in found
-    ]
-    table = terminal.fixed_width([*columns, "status"], rows).split("\n")
-    table[1] = table[1][: len(table[0])]
-    print(json.dumps(found, indent=2) if args.json else "\n".join(table))
+    print(json.dumps(found, indent=2) if args.json else terminal.wrappers(found))
     return 0
 
 
@@ -127,9 +149,9 @@ def _init(args: Args) -> int:
 
 def _labels(args: Args) -> int:
     from benchkit.tabular.labels import read_labels
-    from benchkit.tabular.tables import write_csv
+    from benchkit.tabular.own_csv import write_csv
 
-    table = read_labels(args.labels, Options.of(votes=args.votes).votes)
+    table = read_labels(args.labels, Options.of(votes=args.votes).votes, clip_column=args.clip_column)
     write_csv(table.frame, None)
     _say(*table.notes)
     return 0
@@ -179,7 +201,7 @@ def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
             how["choices"] = choices
         else:
             how["metavar"] = next((word for word, users in _METAVARS.items() if name in users.split()), "N")
-        if get_origin(field.annotation) is tuple:
+        if get_origin(field.annotation) is tuple or name == "scores":
             how |= {"nargs": "+", "action": "extend"}
         parser.add_argument(flag(name), **how)
 
@@ -196,19 +218,34 @@ def parser() -> argparse.ArgumentParser:
         _add(sub, options)
         return sub
 
-    shared = (*CORPUS_OPTIONS, *RUN_OPTIONS, *ANALYSIS_OPTIONS)
+    shared = (*CORPUS_OPTIONS[1:], *RUN_OPTIONS, *ANALYSIS_OPTIONS)
     compare = command("compare", _compare, "run the wrappers and print the table", *shared)
     report = command(
-        "report", _report, "the same through the notebooks, to one HTML file", "out", "scores", "metrics", *shared
+        "report",
+        _report,
+        "the same through the notebooks, to one HTML file",
+        "out",
+        "notebooks",
+        "title",
+        "scores",
+        "metrics",
+        *shared,
     )
-    analyze = command("analyze", _analyze, "the table for scores that already exist", "metrics", *ANALYSIS_OPTIONS)
+    analyze = command(
+        "analyze", _analyze, "the table for scores that already exist", "metrics", "limit", *ANALYSIS_OPTIONS
+    )
     analyze.add_argument(
-        "scores", metavar="TABLE", help="a row per clip and a column per metric, a scores.csv, or a run folder"
+        "scores",
+        nargs="+",
+        metavar="TABLE",
+        help="a row per clip and a column per metric, a scores.csv, a run folder or a folder of libvmaf logs; "
+        "several are data sets",
     )
     for sub in (compare, report):
         sub.add_argument("corpus", nargs="?", metavar="CORPUS", help=Options.model_fields["corpus"].description)
     for sub in (compare, analyze):
         sub.add_argument("--out-json", type=Path, metavar="FILE", help="write the table's rows, with intervals")
+        sub.add_argument("--out-verdict", type=Path, metavar="FILE", help="write the verdict and the checks as JSON")
     compare.add_argument("--out-scores", type=Path, metavar="FILE", help="write a CSV row per clip and wrapper")
     compare.add_argument("--out-jsonl", type=Path, metavar="FILE", help="write the scores as JSON Lines")
 
@@ -229,7 +266,7 @@ def parser() -> argparse.ArgumentParser:
     )
     wrappers.add_argument("--json", action="store_true", help="list them as JSON")
     command("init", _init, "copy the notebooks for editing in JupyterLab").add_argument("folder", metavar="DIR")
-    command("labels", _labels, "print opinion scores or raw votes as a MOS table", "votes").add_argument(
+    command("labels", _labels, "print opinion scores or raw votes as a MOS table", "votes", "clip_column").add_argument(
         "labels", metavar="FILE"
     )
     cache = command("cache", _cache, "show the cache's size, or prune it", "cache_dir")

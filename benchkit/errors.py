@@ -2,13 +2,26 @@
 
 import difflib
 import errno
+import re
 from collections.abc import Iterable
+from pathlib import Path
+
+from benchkit.wording import printable
 
 
 class BenchkitError(Exception):
     """Base of the family. `exit_code` is what the command line exits with."""
 
     exit_code = 2
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback. A notebook has parameters where a command has flags."""
+        from benchkit.options import in_python_terms
+
+        lines = [f"{type(self).__name__}: {in_python_terms(explain(self))}"]
+        if re.search("does not exist|No such file|not a folder|holds no run", str(self)):
+            lines.append(f"Relative paths start from {printable(Path.cwd())}.")
+        return lines
 
 
 class InputError(BenchkitError):
@@ -48,8 +61,8 @@ def unknown(what: str, given: str, choices: Iterable[str]) -> InputError:
 def explain(error: Exception) -> str:
     """The message to show for an expected failure or an `OSError`."""
     if not isinstance(error, OSError):
-        return str(error)
-    where = f": {error.filename}" if error.filename else ""
+        return printable(error)
+    where = f": {printable(error.filename)}" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return (
             f"The disk is full ({error.strerror}{where}). Earlier results are intact. "

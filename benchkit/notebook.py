@@ -1,33 +1,71 @@
-"""What the notebooks need besides the public functions: their parameters, and each other's files."""
+"""What the notebooks need besides the public functions: their parameters, and each other's files.
 
-import ast
+A later notebook inherits each option that an earlier one set, unless it sets that option itself.
+"""
+
+import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchkit import api
+import pandas as pd
+
+from benchkit import api, plots
 from benchkit.analysis.study import Analysis
-from benchkit.data.corpus import Corpus
-from benchkit.data.run import Run
-from benchkit.errors import unknown
-from benchkit.options import CORPUS_OPTIONS, CORPUS_SOURCES, Options
-from benchkit.reporting import markup
+from benchkit.data import folder as folders
+from benchkit.data.corpus import SUPERSEDED, Corpus
+from benchkit.data.run import RUN_FILES, UNFINISHED, Run
+from benchkit.errors import InputError
+from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options
+from benchkit.reporting import handoff, markup
+from benchkit.reporting import parameters as cell
+from benchkit.reporting.background import source_table as sources
 from benchkit.system import files, progress
+from benchkit.wording import original
+
+__all__ = ["analysis_for", "explorer", "or_demo", "parameters", "run_for", "set_look", "sources"]
 
 Given = dict[str, Any]
 
 
 def parameters(namespace: Mapping[str, Any]) -> Given:
-    """The options that the notebook's parameters set. A misspelt one is an error; papermill only warns."""
-    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters")]
-    for node in ast.walk(ast.parse(cells[-1] if cells else "")):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id not in Options.model_fields:
-            raise unknown("parameter", node.id, Options.model_fields)
-    given = {name: namespace[name] for name in Options.model_fields if namespace.get(name) is not None}
-    return given | {"out": Options.of(**given).out}
+    """The options that the notebook's parameters cell sets. A misspelt one is an error."""
+    given = api.with_frames_saved(cell.read(namespace), besides=["scores"])
+    if (asked := handoff.request()) and isinstance(given.get("competitors"), list):
+        given["competitors"] = [
+            asked.functions.get(key, key) if isinstance(key, str) else key for key in given["competitors"]
+        ]
+    if asked and isinstance(given.get("target"), str):
+        given["target"] = asked.functions.get(given["target"], given["target"])
+    out = Options.of(**{name: value for name, value in given.items() if name != "scores"}).out
+    return given | {"out": Path(original(str(out)))}
 
 
-def _names_corpus(given: Given) -> bool:
+def set_look(*shown: Analysis | Corpus) -> None:
+    """Make figures and tables look as in the report, and keep pandas from cutting tables short."""
+    plots.use_style()
+    pd.set_option("display.max_rows", 300, "display.max_columns", 60, "display.max_colwidth", None)
+    pd.set_option("display.html.use_mathjax", False)
+    names: list[object] = []
+    for each in shown:
+        clips = each.run.corpus.clips if isinstance(each, Analysis) else each.clips
+        names += [*clips.reindex(columns=["dataset", "clip", "source", "codec"]).stack().unique()]
+        names += [*each.run.info.competitors] if isinstance(each, Analysis) else []
+    try:
+        from IPython.core.getipython import get_ipython
+        from matplotlib_inline.backend_inline import set_matplotlib_formats
+    except ImportError:
+        return
+    if get_ipython() and plots.style.needs_other_fonts(names):
+        # In SVG the browser draws the letters, and it has more fonts than matplotlib.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        set_matplotlib_formats("svg")
+    elif get_ipython():
+        set_matplotlib_formats("retina", bbox_inches=None)
+
+
+def _names_corpus(given: Mapping[str, Any]) -> bool:
     return any(name in given for name in CORPUS_SOURCES)
 
 
@@ -35,36 +73,105 @@ def or_demo(given: Given) -> Given:
     return given if _names_corpus(given) else given | {"demo": True}
 
 
-def _corpus_for(given: Given) -> Corpus:
-    """The corpus that 01_corpus left in `out`, unless the parameters name another or reshape it."""
-    if _names_corpus(given) or not Path(given["out"], "corpus.json").exists():
-        return api.build_corpus(**or_demo(given))
-    saved = Corpus.load(given["out"])
-    if any(name in given for name in (*CORPUS_OPTIONS, "labels", "votes")):
-        return api.build_corpus(**saved.info.options | given)
-    return saved
+def _saved_corpus(out: Path) -> Corpus | None:
+    """The corpus that 01_corpus, or an earlier run, left in `out`. That of a table of scores has no videos."""
+    corpus = Corpus.load(out) if (out / "corpus.json").exists() else None
+    return corpus if corpus and "dis" in corpus.clips and "scores" not in corpus.info.options else None
+
+
+def _score(given: Given, saved: Corpus | None) -> Run:
+    if saved is None:
+        return api.run(**or_demo(given))
+    made = saved.info.options
+    handed_on = {name: value for name, value in made.items() if name not in saved.info.own_options}
+    if saved.info.functions and "competitors" in handed_on and "competitors" not in given:
+        raise InputError(
+            f"Notebooks share only files, so the function {saved.info.functions[0]} cannot come from 01_corpus. "
+            "Define it in this notebook's parameters cell, and put it in `competitors` there."
+        )
+    options = Options.of(**given).inheriting(handed_on)
+    chosen = options.chosen()
+    # These decide which videos there are. So do the competitors, since one of them may be the encoder.
+    shaping = [*CORPUS_SOURCES, *LADDER_OPTIONS, *ALIGNMENT_OPTIONS, *LABEL_OPTIONS, "limit", "dmos"]
+    shaping += ["competitors", "wrappers_dir"] if "encoded_by" in saved.clips else []
+    keywords = (
+        chosen
+        | {"rescore": options.rescore}
+        | {name: given[name] for name in ("competitors", "target") if name in given}
+    )
+    if saved.info.own_options or any(made.get(name) != chosen.get(name) for name in shaping):
+        return api.run(**keywords)
+    return api.run(saved, **{name: value for name, value in keywords.items() if name != "corpus"} | _defaults(given))
+
+
+def _defaults(given: Given) -> Given:
+    """Those of the options that were set back to their defaults, which `Options.chosen` leaves out."""
+    options = Options.of(**given)
+    return dict.fromkeys(options.given().keys() - options.chosen().keys() - {"out", "rescore", "corpus"})
 
 
 def run_for(given: Given) -> Run:
-    """Score that corpus, and save the run in `out`."""
-    files.check_writable(given["out"], folder=True)
-    given = {name: value for name, value in given.items() if name != "metrics"}
-    run = api.run(_corpus_for(given), **{name: value for name, value in given.items() if name != "corpus"})
-    run.save(given["out"])
+    """Score the corpus that 01_corpus left in `out`, as the parameters amend it, and save the run there."""
+    out = Path(given["out"])
+    given = {name: value for name, value in given.items() if name not in ("out", "metrics")}
+    with folders.held(out):
+        folders.check_replaceable(out, RUN_FILES)
+        saved = _saved_corpus(out)
+        with folders.writing(out, [UNFINISHED]):
+            files.write_text(out / UNFINISHED, "02_run began to score into this folder, and has not finished.\n")
+        run = _score(given, saved)
+        if saved and not saved.info.own_options:
+            run.save(out, keep_manifest=True)
+            return run
+        # With no corpus from 01_corpus, the next run here takes over the videos, and nothing else that was set here.
+        own = ["out", *(name for name in run.corpus.info.options if name not in CORPUS_SOURCES)]
+        info = run.corpus.info.model_copy(update={"own_options": own})
+        replace(run, corpus=replace(run.corpus, info=info)).save(out)
     return run
 
 
-def analysis_for(given: Given) -> Analysis:
-    """Of `scores`, or of the run that 02_run left in `out`. If there is none yet, it is made."""
-    out = given["out"]
-    if "scores" in given:
-        analysis = api.analyze(**given)
-        if Path(given["scores"]).resolve() not in (out.resolve(), out.resolve() / "scores.csv"):
-            analysis.run.save(out)
+def _is_current(out: Path) -> bool:
+    """Whether the run in `out` is newer than the corpus that 01_corpus last changed there."""
+    return (out / "run.json").exists() and not (out / SUPERSEDED).exists()
+
+
+def _of_scores(given: Given) -> Analysis:
+    """Its files go to a folder of their own if `out` holds another run. `given["out"]` is then changed to that."""
+    out, scores = Path(given["out"]), given["scores"]
+    analysis = api.analyze(**{name: value for name, value in given.items() if name != "out"})
+    is_in_place = isinstance(scores, str | Path) and Path(scores).resolve() in (
+        out.resolve(),
+        out.resolve() / "scores.csv",
+    )
+    if is_in_place:
         return analysis
-    if any(name in given for name in ("corpus", *CORPUS_OPTIONS)) or not (out / "run.json").exists():
+    if (out / "corpus.json").exists() and (_saved_corpus(out) or not Run.load(out).is_imported):
+        given["out"] = out = out / f"analysis of {Path(analysis.run.corpus.name).stem}"
+        progress.say(f"`out` holds another run, which is left as it is. This analysis is written to {out}.")
+    analysis.run.save(out)
+    return analysis
+
+
+def analysis_for(given: Given) -> Analysis:
+    """Of `scores`, or of the run that 02_run left in `out`. A corpus that has not been scored yet is scored first."""
+    out = Path(given["out"])
+    if "scores" in given:
+        return _with_out(_of_scores(given), given["out"])
+    if (out / UNFINISHED).exists():
+        raise InputError(
+            f"02_run began to score into {out} and did not finish, so any scores there are of an earlier run. "
+            f"Run it again; finished jobs are cached. To see the earlier run, set scores = {str(out)!r}."
+        )
+    asks_to_score = any(name in given for name in CORPUS_OPTIONS if name != "limit" or not (out / "run.json").exists())
+    if not asks_to_score and not (out / "corpus.json").exists() and out != Options.of().out:
+        raise InputError(f"{out} holds no run. Check `out`, run 02_run first, or set `scores`.")
+    if asks_to_score or not _is_current(out):
         run_for(given)
-    return api.analyze(out, **given)
+    return _with_out(api.analyze(out, **{name: value for name, value in given.items() if name != "out"}), out)
+
+
+def _with_out(analysis: Analysis, out: Path) -> Analysis:
+    return replace(analysis, options=analysis.options.model_copy(update={"out": out}))
 
 
 def explorer(analysis: Analysis) -> object:

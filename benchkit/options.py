@@ -1,37 +1,68 @@
-"""Every option, once. The command line, the notebooks and the Python functions all use these names."""
+"""Every option, once, and the rule for what a later stage inherits.
+
+The command line, the notebooks and the Python functions all use these names.
+"""
 
 import re
-import shlex
+from collections.abc import Iterable
+from collections.abc import Mapping as Table
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PrivateAttr,
+    ValidationError,
+    field_serializer,
+)
 
 from benchkit.errors import InputError, unknown
-from benchkit.schema import Backend, Direction, Mapping, Record, VoteMethod, first_problem
+from benchkit.functions import FunctionMetric, metric
+from benchkit.schema import Backend, Direction, Mapping, Record, Statistic, VoteMethod, first_problem
+from benchkit.wording import original, printable
 
 Encoder = Literal["x264", "x265", "svt-av1", "vp9"]
 
 
-def _listed(value: object) -> object:
-    """papermill's -p gives one string or number where a list is meant."""
+def words(text: str) -> list[str]:
+    """papermill's -p gives one string where a list is meant."""
+    return [word for word in re.split(r"""[\s,\[\]"']+""", text) if word]
+
+
+def _split(value: object) -> object:
     if isinstance(value, str):
-        return [word for word in re.split(r"""[\s,\[\]"']+""", value) if word]
+        return words(value)
     return [value] if isinstance(value, int | float) else value
+
+
+def _whole(value: object) -> object:
+    """A name may hold spaces, so it is split only later, if nothing has that name."""
+    return [value] if isinstance(value, str | Path | int | float) else value
 
 
 def _unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
-Many = BeforeValidator(_listed)
+def _absolute(path: Path) -> Path:
+    """A later stage may run in another folder."""
+    return Path(original(str(path))).expanduser().absolute()
+
+
+Many = BeforeValidator(_split)
 Once = AfterValidator(_unique)
-Names = Annotated[tuple[str, ...], Many, Once]
-Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_whole), Once]
+_Printable = PlainSerializer(printable, return_type=str, when_used="json")
+Place = Annotated[Path, AfterValidator(_absolute), _Printable]
+Places = Annotated[tuple[Place, ...], BeforeValidator(_whole), Once]
 
 
 class Options(Record):
-    """See docs/reference.md. Each description is also the option's line in `--help`."""
+    """See docs/reference.md. Each description is also the option's line in `--help` and in `help()`."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
@@ -51,13 +82,18 @@ class Options(Record):
         (), description="ladder heights (default: each reference's own)"
     )
 
-    competitors: Names = Field((), description="wrapper keys (default: all)")
+    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
     wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
     cache_dir: Place | None = Field(None, description="default $BENCHKIT_CACHE_DIR or ~/.cache/benchkit")
     jobs: int | None = Field(None, gt=0, description="jobs at a time (default: one per core)")
     timeout: float = Field(3600, gt=0, description="seconds allowed per job (default 3600)")
     scheduler: str | None = Field(None, description="address of a Dask scheduler to send the jobs to")
     backend: Backend = Field("cpu", description="backend for the vmaf wrapper (default cpu)")
+    rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
+    until_decided: bool = Field(False, description="score source by source, and stop once the verdict is settled")
+    disk_budget: float | None = Field(
+        None, gt=0, description="GB that decoded video may take at once (default: four fifths of the free space)"
+    )
 
     target: str | None = Field(None, description="wrapper key or label column (default mos, else vmaf)")
     labels: Place | None = Field(None, description="table of opinion scores or raw votes")
@@ -70,48 +106,132 @@ class Options(Record):
     seed: int = Field(0, ge=0, description="for resampling (default 0)")
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
 
-    scores: Place | None = Field(None, description="table of existing scores; no video is read")
+    clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
+    add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
+    rank_by: Statistic | None = Field(
+        None, description="default: rmse_raw if all are on the target's scale, else srocc"
+    )
+    tolerance: float | None = Field(None, ge=0, description="check that each stand-in's raw RMSE is at most this")
+    baseline: str | None = Field(None, description="check that no competitor is worse than this one")
+    margin: float | None = Field(None, ge=0, description="by how much it may be worse than the baseline (default 0)")
+    anchor: str | None = Field(None, description="the codec that BD-rates are against")
+    goals: Annotated[tuple[float, ...], Many, Once] = Field((), description="quality goals, on the target's scale")
+
+    scores: Place | Places | None = Field(None, description="tables of existing scores, or run folders")
     metrics: Names = Field((), description="columns to compare (default: numeric ones that are not conditions)")
     same_scale: Names = Field((), description="metrics on the target's own scale, for raw error and bias")
 
-    out: Place = Field(Path("benchkit-report"), description="folder to write to (default benchkit-report)")
+    out: Annotated[Path, AfterValidator(Path.expanduser), _Printable] = Field(
+        Path("benchkit-report"), description="folder to write to (for a report, by default benchkit-report)"
+    )
+    notebooks: Place | None = Field(None, description="folder of edited notebooks, to run in place of the shipped ones")
+    title: str | None = Field(None, description="of the report (default: the data's name)")
+
+    _functions: dict[str, FunctionMetric] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def of(cls, **values: object) -> "Options":
-        """Checked options. None means the default; an unknown name is an error."""
+    def of(cls, **values: Any) -> "Options":
+        """Checked options. None and "" mean the default, and count as given. An unknown name is an error."""
         for name in values:
             if name not in cls.model_fields:
                 raise unknown("option", name, cls.model_fields)
+        defaults = {name for name, value in values.items() if value is None or (isinstance(value, str) and not value)}
+        stated = {name: value for name, value in values.items() if name not in defaults}
+        functions: dict[str, FunctionMetric] = {}
+        for name in {"competitors", "target", "baseline", "rescore"} & set(stated):
+            stated[name] = _keyed(stated[name], functions)
         try:
-            return cls.model_validate({name: value for name, value in values.items() if value is not None})
+            options = cls.model_validate(stated)
         except ValidationError as error:
             raise InputError(f"Bad option {first_problem(error)}.") from error
+        options.model_fields_set.update(defaults)
+        options._functions = functions
+        return options
+
+    @property
+    def functions(self) -> dict[str, FunctionMetric]:
+        """The competitors that are Python functions, by key."""
+        return self._functions
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The tables or run folders in `scores`."""
+        return (self.scores,) if isinstance(self.scores, Path) else self.scores or ()
+
+    @field_serializer("scores", when_used="json")
+    def _one_or_several(self, _scores: object) -> str | list[str] | None:
+        names = [printable(path) for path in self.inputs]
+        return names[0] if len(names) == 1 else names or None
+
+    def given(self) -> dict[str, Any]:
+        """The options that were given, as plain values, even where they equal the default."""
+        return self.model_dump(mode="json", exclude_unset=True)
 
     def chosen(self) -> dict[str, Any]:
-        """The options that differ from their defaults, as plain values. `out` changes no result, so it is not one."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude={"out"})
+        """What a corpus or a run records: the options that differ from their defaults, as plain values."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(_NEVER_INHERITED))
 
-    def command(self) -> str:
-        """The `benchkit report` command line that these options amount to."""
-        chosen = self.chosen()
-        words = ["benchkit", "report", *([chosen.pop("corpus")] if "corpus" in chosen else [])]
-        for name, value in chosen.items():
-            values = [] if value is True else value if isinstance(value, list) else [value]
-            words += [flag(name), *map(str, values)]
-        return shlex.join(words)
+    def inheriting(self, earlier: Table[str, Any], *, settled: Iterable[str] = (), by: str = "") -> "Options":
+        """The one rule: a later stage has every option of the earlier ones, unless it is given anew.
+
+        `settled` names the options whose work is done, and `by` says by what. Another value for one is refused.
+        """
+        given, before = self.given(), Options.of(**earlier).model_dump(mode="json")
+        default = Options.of().model_dump(mode="json")
+        for name in set(settled) & set(given):
+            value = given.pop(name)
+            if value not in (before[name], default[name]):
+                made = "without it" if name not in earlier else f"with {before[name]!r}"
+                raise InputError(f"{flag(name)} cannot be applied to {by}, which was made {made}.")
+        kept = {name: value for name, value in earlier.items() if name not in _NEVER_INHERITED}
+        for rivals in _RIVALS:
+            if any(given.get(name) for name in rivals):
+                kept = {name: value for name, value in kept.items() if name not in rivals}
+        options = Options.of(**kept | given)
+        options._functions = dict(self._functions)
+        return options
+
+
+def _keyed(value: Any, functions: dict[str, FunctionMetric]) -> Any:
+    """`value` with each function's key in its place. The functions are added to `functions`."""
+    if isinstance(value, list | tuple):
+        return [_keyed(item, functions) for item in value]
+    if not callable(value):
+        return value
+    described = value if isinstance(value, FunctionMetric) else metric(value)
+    if functions.setdefault(described.name, described) != described:
+        raise InputError(f"Two functions are called {described.name}. Rename one with benchkit.metric(f, name=...).")
+    return described.name
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "CORPUS" if name == "corpus" else "--" + name.replace("_", "-")
+
+
+def in_python_terms(message: str) -> str:
+    """`--lower-is-better` is `lower_is_better` in a notebook."""
+
+    def parameter(found: re.Match[str]) -> str:
+        name = found[1].replace("-", "_")
+        return f"`{name}`" if name in Options.model_fields else found[0]
+
+    return re.sub(r"(?<![\w`-])--([a-z][a-z-]+)", parameter, message).replace("CORPUS", "`corpus`")
 
 
 CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
-CORPUS_OPTIONS = (
-    *("demo", "bvi_dvc_root", "netflix_public_root", "limit", "frames", "frame_offset", "trim"),
-    *("encoders", "crfs", "heights"),
-)
-RUN_OPTIONS = ("competitors", "wrappers_dir", "cache_dir", "jobs", "timeout", "scheduler", "backend")
+LADDER_OPTIONS = ("encoders", "crfs", "heights")
+ALIGNMENT_OPTIONS = ("frames", "frame_offset", "trim")
+CORPUS_OPTIONS = (*CORPUS_SOURCES, "limit", *ALIGNMENT_OPTIONS, *LADDER_OPTIONS)
+# These bound the work and change no result, so every stage takes them.
+RESOURCE_OPTIONS = ("cache_dir", "jobs", "timeout", "disk_budget")
+RUN_OPTIONS = ("competitors", "wrappers_dir", "backend", "scheduler", "rescore", "until_decided", *RESOURCE_OPTIONS)
+LABEL_OPTIONS = ("labels", "votes", "clip_column")
 ANALYSIS_OPTIONS = (
-    *("target", "labels", "votes", "dmos", "mapping", "group", "min_group", "by", "seed"),
-    *("lower_is_better", "same_scale"),
+    *("target", *LABEL_OPTIONS, "dmos", "add_scores", "lower_is_better", "same_scale"),
+    *("mapping", "group", "min_group", "by", "seed"),
+    *("rank_by", "tolerance", "baseline", "margin", "anchor", "goals"),
 )
+
+_NEVER_INHERITED = ("out", "notebooks", "rescore")
+# Giving one of these replaces whichever was inherited.
+_RIVALS = (CORPUS_SOURCES, ("competitors", "metrics"))

@@ -1,12 +1,73 @@
-"""Counts and lists in sentences."""
+"""Counts, lists and amounts in sentences."""
 
+import html
+import math
+import re
 from collections.abc import Iterable
 
 
 def few(names: Iterable[object], most: int = 5) -> str:
+    """`a, b, c and 4 more`. One more takes no more room than its name, so it is named."""
     listed = [str(name) for name in names]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+    if len(listed) <= most + 1:
+        return ", ".join(listed)
+    return f"{', '.join(listed[:most])} and {len(listed) - most} more"
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """`a, b and c`."""
+    listed = [str(name) for name in names]
+    if len(listed) > most + 1:
+        listed = [*listed[:most], f"{len(listed) - most} others"]
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(milliseconds: float) -> str:
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:,.1f} s"
+
+
+def size(count: float) -> str:
+    """Of a number of bytes."""
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+def printable(text: object) -> str:
+    """A file name that is not UTF-8 cannot be written as it is, so its odd bytes are spelt out."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+def original(text: str) -> str:
+    """The file name that `printable` was given."""
+    return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda found: chr(int(found[1], 16)), text)
+
+
+class Brief:
+    """A result that shows itself in a few lines, at a prompt and in a notebook."""
+
+    def _lines(self) -> list[str]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines())
+
+    def _repr_html_(self) -> str:
+        first, *rest = (html.escape(line) for line in self._lines())
+        return f'<p class="tex2jax_ignore mathjax_ignore">{"<br>".join([f"<strong>{first}</strong>", *rest])}</p>'
+
+
+STATISTICS = {"srocc": "SROCC", "plcc": "PLCC", "rmse": "RMSE", "rmse_raw": "raw RMSE", "bias": "bias"}
+
+
+def amount(value: float, decimals: int = 3, *, signed: bool = False) -> str:
+    """With so many decimals, or more if it would otherwise show as 0."""
+    if math.isfinite(value) and abs(value) > 1e-9:
+        decimals = max(decimals, min(6, -math.floor(math.log10(abs(value)))))
+    return format(value, f"{'+' if signed else ''}z.{decimals}f")
+
+
+def confidence(alpha: float) -> str:
+    return f"{100 * (1 - alpha):.3g}%"

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
-from benchkit.tabular.tables import read_own_csv, read_table, write_csv
+from benchkit.tabular.own_csv import read_own_csv, write_csv
+from benchkit.tabular.tables import read_table
 
 CLEAN = pd.DataFrame(
     {

@@ -1,98 +1,219 @@
-"""All the statistics of one data set."""
+"""All the statistics of one data set. Each part is computed when it is first asked for."""
 
 import itertools
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Hashable
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis.sample import Sample, resolve
+from benchkit.analysis.sample import OVERALL, Sample, resolve
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
+from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.stats import agreement, mappings, uncertainty
-from benchkit.stats.agreement import Agreement
+from benchkit.schema import Mapping, Statistic
+from benchkit.stats import agreement, differences, krasula, replicates, uncertainty
+from benchkit.stats.agreement import Indices
+from benchkit.stats.differences import Difference
 from benchkit.stats.mappings import Floats, Masks
-from benchkit.tabular.tables import need_name
+from benchkit.stats.uncertainty import Estimate
+from benchkit.wording import few
+
+T = TypeVar("T")
 
 COLUMNS = (
     *("competitor", "status", "n_clips", "plcc", "rmse", "srocc", "krocc", "plcc_ci", "srocc_ci"),
     *("rmse_raw", "bias", "runtime_total_ms", "params", "gflops"),
     *("target", "mapping", "n_sources", "n_failed", "srocc_within_source", "rmse_star", "outlier_ratio"),
     *("auc_ds", "auc_bw", "c0", "frame_rmse_raw", "frame_bias", "cpu_total_ms", "peak_mb", "backend", "message"),
+    *("rmse_ci", "rmse_raw_ci", "bias_ci", "max_error_raw"),
 )
-_PAIR_COLUMNS = ("statistic", "first", "second", "n_clips", "difference", "low", "high", "p")
+WITH_INTERVALS = ("srocc", "plcc", "rmse", "rmse_raw", "bias")
+ERRORS = ("rmse", "rmse_raw")  # Of these, less is better.
+_WITHOUT_INTERVALS = (
+    *("krocc", "srocc_within_source", "max_error_raw", "frame_rmse_raw", "frame_bias"),
+    *("rmse_star", "outlier_ratio", "auc_ds", "auc_bw", "c0"),
+)
+_PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p", "n_clips")
+# A competitor with fewer of the clips than this share of the most that any has cannot be the leader.
+_COVERAGE = 0.9
 
 
-def _defined_mean(values: list[float]) -> float:
-    return float(np.nanmean(values)) if np.isfinite(values).any() else np.nan
-
-
-@dataclass
 class Comparison:
-    """Each part is computed when it is first asked for."""
+    """A competitor's own figures use all the clips that it scored. A pair is compared on the clips that both scored."""
 
-    run: Run
-    options: Options
-    sample: Sample
+    def __init__(self, run: Run, options: Options, sample: Sample, rank_by: Statistic | None = None) -> None:
+        self.run, self.options, self.sample = run, options, sample
+        self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
+        self._rank_by = rank_by or options.rank_by
+        self._declared_same = resolve(options.same_scale, run)
+        self._unit = replicates.units(sample.sources.to_numpy(), options.seed)
+        self._x = {key: sample.signs[key] * own.to_numpy() for key, own in sample.scores.items()}
+        self._y = sample.target_sign * sample.truth.to_numpy()
+        self._memo: dict[Hashable, Any] = {}
+        self.compared = [key for key in self._x if self.scored(key).any()]
 
-    def __post_init__(self) -> None:
-        self._keep = uncertainty.samples(self.sample.sources.to_numpy(), self.options.seed)
-        self._agreements: dict[tuple[str, bytes], Agreement] = {}
-        self._declared_same = resolve(self.options.same_scale, self.run)
-        self._by = [need_name("column", name, self.run.corpus.clips) for name in self.options.by]
+    def __repr__(self) -> str:
+        return f"<Comparison of {few(self.compared)} with {self.sample.target}>"
 
-    def _scored(self, key: str) -> Masks:
-        return self.sample.scores[key].notna().to_numpy()
+    def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._memo:
+            self._memo[key] = compute()
+        return self._memo[key]
 
-    def _oriented(self, key: str, among: Masks) -> tuple[Floats, Floats]:
-        scores, truth = self.sample.scores[key].to_numpy(), self.sample.truth.to_numpy()
-        return self.sample.signs[key] * scores[among], self.sample.target_sign * truth[among]
+    def scored(self, key: str) -> Masks:
+        return np.isfinite(self._x[key])
 
-    def _agreement(self, key: str, among: Masks) -> Agreement:
-        memo = (key, among.tobytes())
-        if memo not in self._agreements:
-            keep, groups = uncertainty.restricted(self._keep, among), self.sample.groups(among)
-            self._agreements[memo] = agreement.agreement(
-                *self._oriented(key, among), keep, self.options.mapping, groups
-            )
-        return self._agreements[memo]
-
-    @cached_property
-    def compared(self) -> list[str]:
-        return [key for key in self.sample.scores if self._scored(key).any()]
+    def _groups(self, among: Masks) -> list[Indices]:
+        return self._once(("groups", among.tobytes()), lambda: self.sample.groups(among))
 
     def on_target_scale(self, key: str) -> bool:
         """Sharing a unit is not enough: PSNR does not predict XPSNR, though both are in dB."""
         about, target = self.run.info.competitors, self.sample.target
+        if self.sample.dataset == OVERALL:
+            return False
         scale = (about[key].scale or "").lower()
         if scale == "mos 1-5":
             scale = "mos" if self.sample.truth.between(1, 5).all() else ""
-        on_vmaf = scale == "vmaf" and target in about and (about[target].scale or "").lower() == "vmaf"
+        target_scale = about[target].scale if target in about else target
+        on_vmaf = scale == "vmaf" and (target_scale or "").lower() == "vmaf"
         return key in self._declared_same or scale == target.lower() or on_vmaf
+
+    @cached_property
+    def stand_ins(self) -> list[str]:
+        """The competitors on the target's own scale, the closest first."""
+        return sorted(filter(self.on_target_scale, self.compared), key=lambda key: self.estimate(key, "rmse_raw").value)
+
+    @cached_property
+    def statistic(self) -> Statistic:
+        """The one that ranks the competitors."""
+        others = [key for key in self.compared if key not in self.stand_ins]
+        if self._rank_by == "rmse_raw" and others:
+            raise InputError(
+                f"--rank-by rmse_raw needs every competitor on the scale of {self.sample.target}, which is not so for "
+                f"{few(others)}. Leave them out, or name them in --same-scale if they are."
+            )
+        return self._rank_by or ("rmse_raw" if self.stand_ins and not others else "srocc")
+
+    def fit(self, key: str, mapping: Mapping | None = None, *, grouped: bool = True) -> replicates.Fit:
+        """On the oriented scores of the clips that it scored."""
+        among, mapping = self.scored(key), mapping or self.options.mapping
+        groups = self._groups(among) if grouped else [np.arange(among.sum())]
+        keep = replicates.samples(self._unit[among])
+        return self._once(
+            ("fit", key, mapping, len(groups)),
+            lambda: replicates.fit(self._x[key][among], self._y[among], keep, mapping, groups),
+        )
+
+    def raw_errors(self, key: str) -> Floats:
+        return (self.sample.scores[key] - self.sample.truth).to_numpy()
+
+    def estimate(self, key: str, statistic: str) -> Estimate:
+        """Of a statistic in `WITH_INTERVALS`."""
+        return self._once(("estimate", key, statistic), lambda: self._estimate(key, statistic))
+
+    def _estimate(self, key: str, statistic: str) -> Estimate:
+        among = self.scored(key)
+        keep = replicates.samples(self._unit[among])
+        match statistic:
+            case "srocc":
+                values = replicates.srocc(self._x[key][among], self._y[among], keep, self._groups(among))
+                return uncertainty.of_correlation(values, self.alpha)
+            case "plcc":
+                return uncertainty.of_correlation(self.fit(key).plcc, self.alpha)
+            case "rmse" if self.options.mapping == "none":
+                return uncertainty.of_error(
+                    np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha
+                )
+            case "rmse":
+                return uncertainty.of_error(self.fit(key).rmse, self.alpha)
+            case "rmse_raw" if self.on_target_scale(key):
+                return uncertainty.of_error(
+                    np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha
+                )
+            case "bias" if self.on_target_scale(key):
+                return uncertainty.of_mean(replicates.means(self.raw_errors(key)[among], keep), self.alpha)
+        return Estimate(np.nan)
+
+    def _losses(self, key: str, among: Masks, statistic: Statistic) -> Floats:
+        """Each of these clips' part of 1 - r, or of the mean squared error."""
+        x, y, groups = self._x[key][among], self._y[among], self._groups(among)
+        everything = np.ones((1, len(x)), bool)
+        if statistic == "rmse_raw" or (statistic == "rmse" and self.options.mapping == "none"):
+            return self.raw_errors(key)[among] ** 2 / len(x)
+        if statistic == "srocc":
+            x, y = x.copy(), y.copy()
+            for members, values in itertools.product(groups, (x, y)):
+                values[members] = agreement.midranks(values[members], everything[:, members])[0]
+            return differences.correlation_losses(x, y, groups)
+        is_own = among.sum() == self.scored(key).sum()
+        fit = self.fit(key) if is_own else replicates.fit(x, y, everything, self.options.mapping, groups)
+        if statistic == "plcc":
+            return differences.correlation_losses(fit.mapped, y, groups)
+        return (fit.mapped - y) ** 2 / max(1, fit.freedom)
+
+    def difference(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
+        """`first` minus `second`, by default in the ranking statistic."""
+        name = statistic or self.statistic
+        if first > second:
+            return self.difference(second, first, name).reversed()
+        return self._once(("difference", first, second, name), lambda: self._difference(first, second, name))
+
+    def _difference(self, first: str, second: str, statistic: Statistic) -> Difference:
+        among = self.scored(first) & self.scored(second)
+        if not among.any():
+            return Difference(np.nan)
+
+        def losses(key: str) -> Floats:
+            if among.sum() < self.scored(key).sum():  # Each pair may have clips of its own, too many to keep.
+                return self._losses(key, among, statistic)
+            return self._once(("losses", key, statistic), lambda: self._losses(key, among, statistic))
+
+        how = (self._unit[among], self.alpha, self.options.seed)
+        if statistic in ERRORS:
+            return differences.of_errors(losses(first), losses(second), *how)
+        return differences.of_correlations(losses(first), losses(second), self._groups(among), *how)
+
+    def lead(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
+        """By how much `first` is the better. It is shown to be ahead just when `low` is above 0."""
+        found = self.difference(first, second, statistic)
+        return found.reversed() if (statistic or self.statistic) in ERRORS else found
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The competitors that have the ranking statistic: the leader, then the rest by their own values."""
+        sign = 1 if self.statistic in ERRORS else -1
+        values = {key: sign * self.estimate(key, self.statistic).value for key in self.compared}
+        order = sorted((key for key in values if np.isfinite(values[key])), key=values.__getitem__)
+        counts = {key: self.scored(key).sum() for key in order}
+        wide = [key for key in order if counts[key] >= _COVERAGE * max(counts.values())]
+        leader = wide[0] if wide else None
+        # Figures on different clips do not compare, so a rival that is better on the shared clips takes over.
+        for rival in wide[1:]:
+            if leader and self.lead(rival, leader).difference > 1e-12:
+                leader = rival
+        return sorted(order, key=lambda key: key != leader)
+
+    def n_sources(self, *keys: str) -> int:
+        """Of the clips that all of these scored."""
+        among = np.all([self.scored(key) for key in keys], axis=0) if keys else slice(None)
+        return int(self.sample.sources[among].nunique())
 
     @cached_property
     def mapped(self) -> pd.DataFrame:
         """Each competitor's prediction of the target, after the mapping."""
-        mapped = pd.DataFrame(np.nan, index=self.sample.scores.index, columns=self.compared)
-        for key in self.compared:
-            among = self._scored(key)
-            fitted = self.sample.target_sign * self._agreement(key, among).mapped
-            mapped.loc[among, key] = self.sample.scores.loc[among, key] if self.options.mapping == "none" else fitted
+        mapped = self.sample.scores[self.compared].copy()
+        if self.options.mapping != "none":
+            for key in self.compared:
+                mapped.loc[self.scored(key), key] = self.sample.target_sign * self.fit(key).mapped
         return mapped
 
     def curves(self, key: str) -> list[pd.Series]:
         """Each group's mapping, indexed by scores close enough together to draw it."""
-        among, mapping, found = self._scored(key), self.options.mapping, []
-        x, y = self._oriented(key, among)
-        for members in self.sample.groups(among):
-            if len(members) > mappings.PARAMETERS[mapping] > 0:
-                at = np.linspace(x[members].min(), x[members].max(), 400)
-                fitted = mappings.fit(mapping, x[members], y[members])(at)[0]
-                found.append(pd.Series(self.sample.target_sign * fitted, self.sample.signs[key] * at))
-        return found
+        drawn = [] if self.options.mapping == "none" else self.fit(key).curves
+        return [pd.Series(self.sample.target_sign * y, self.sample.signs[key] * x) for _, x, y in drawn]
 
     @cached_property
     def frames(self) -> pd.DataFrame:
@@ -100,9 +221,8 @@ class Comparison:
         by = keys(self.sample.clips)
         return self.run.frames.merge(self.sample.clips[by].assign(row=self.sample.clips.index), on=by)
 
-    def _raw_errors(self, key: str) -> dict[str, float]:
-        error = (self.sample.scores[key] - self.sample.truth).dropna()
-        found = {"rmse_raw": np.sqrt((error**2).mean()), "bias": error.mean()}
+    def _stand_in_errors(self, key: str) -> dict[str, float]:
+        found: dict[str, Any] = {"max_error_raw": np.nanmax(abs(self.raw_errors(key)))}
         own, truth = (self.frames[self.frames["competitor"] == name] for name in (key, self.sample.target))
         both = own.merge(truth, on=["row", "frame"])
         # Frames that are numbered differently, say from 1, would be compared with their neighbours.
@@ -111,135 +231,134 @@ class Comparison:
             found |= {"frame_rmse_raw": np.sqrt((error**2).mean()), "frame_bias": error.mean()}
         return found
 
-    def _accuracy(self, key: str) -> dict[str, Any]:
-        sample, among = self.sample, self._scored(key)
-        (x, y), groups, found = self._oriented(key, among), sample.groups(among), self._agreement(key, among)
-        draws = uncertainty.resamples(uncertainty.restricted(self._keep, among), self.options.seed)
-        taus = np.array([agreement.kendall(x[members], y[members]) for members in groups])
-        row = {
-            "n_clips": int(among.sum()),
-            "plcc": found.plcc[0],
-            "srocc": found.srocc[0],
-            "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)).item(),
-            "plcc_ci": uncertainty.interval(found.plcc, len(x)),
-            "srocc_ci": uncertainty.interval(found.srocc, len(x), agreement.pooled_spearman(x, y, draws, groups)),
-        }
-        ci95, standard_error = (None if part is None else part[among] for part in sample.spread())
-        row |= agreement.errors(self.mapped[key].to_numpy()[among], sample.truth.to_numpy()[among], found.freedom, ci95)
-        if standard_error is not None:
-            row |= agreement.krasula(x, y, standard_error, groups, self.options.seed)
-        if sample.has_sources:
-            sources = sample.sources[among]
-            each = [
-                members
-                for members in sources.groupby(sources).indices.values()
-                if len(members) >= agreement.FEWEST_CLIPS
-            ]
-            within = _defined_mean([agreement.spearman(x[members], y[members])[0] for members in each])
-            row |= {"n_sources": sources.nunique(), "srocc_within_source": within}
-        return row | (self._raw_errors(key) if self.on_target_scale(key) else {})
+    def _within_sources(self, key: str) -> float:
+        """The mean of the SROCCs within each source that has one."""
+        among = self.scored(key)
+        both = pd.DataFrame({"x": self._x[key][among], "y": self._y[among]})
+        source = self._once("sources", lambda: self.sample.sources.factorize()[0])[among]
+        ranks = both.groupby(source).rank()
+        x, y = (ranks - ranks.groupby(source).transform("mean")).to_numpy().T
+        xy, xx, yy = (np.bincount(source, values) for values in (x * y, x * x, y * y))
+        defined = (np.bincount(source) >= agreement.FEWEST_CLIPS) & (xx * yy > 0)
+        return float(np.mean(xy[defined] / np.sqrt((xx * yy)[defined]))) if defined.any() else np.nan
 
-    def cost(self, key: str) -> dict[str, Any]:
-        """Over the clips that count. Unknown unless it is known for each."""
-        rows = self.sample.outcomes
-        rows = rows[(rows["competitor"] == key) & (rows["status"] == "ok") & rows["row"].isin(self.sample.clips.index)]
-        if rows.empty:
-            return {}
-        return {
-            "runtime_total_ms": rows["runtime_ms"].sum(skipna=False),
-            "cpu_total_ms": rows["cpu_ms"].sum(skipna=False),
-            "peak_mb": rows["peak_mb"].max(),
-            "backend": "+".join(rows["backend_used"].dropna().unique()) or None,
+    def _accuracy(self, key: str) -> dict[str, Any]:
+        among = self.scored(key)
+        x, y, groups = self._x[key][among], self._y[among], self._groups(among)
+        taus = np.array([agreement.kendall(x[members], y[members]) for members in groups])
+        row: dict[str, Any] = {
+            "n_clips": len(x),
+            "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)).item(),
         }
+        ci95, standard_error = (
+            None if part is None else part[among] for part in self._once("spread", self.sample.spread)
+        )
+        truth = self.sample.truth.to_numpy()[among]
+        row |= agreement.errors(self.mapped[key].to_numpy()[among], truth, self.fit(key).freedom, ci95)
+        for name in WITH_INTERVALS:
+            row |= {name: self.estimate(key, name).value, f"{name}_ci": self.estimate(key, name).interval}
+        if standard_error is not None:
+            if self._memo.get("pairs of") != among.tobytes():  # They are large, so only the last are kept.
+                self._memo |= {
+                    "pairs of": among.tobytes(),
+                    "pairs": krasula.Pairs(y, standard_error, groups, self.options.seed),
+                }
+            row |= self._memo["pairs"].scores(x)
+        if self.sample.has_sources:
+            row |= {"n_sources": self.n_sources(key), "srocc_within_source": self._within_sources(key)}
+        return row | (self._stand_in_errors(key) if self.on_target_scale(key) else {})
+
+    @cached_property
+    def costs(self) -> pd.DataFrame:
+        """Of each competitor and the target, over the clips that count. Unknown unless it is known for each."""
+        rows = self.sample.outcomes
+        rows = rows[(rows["status"] == "ok") & rows["row"].isin(self.sample.clips.index)]
+        rows = rows[rows["competitor"].isin([*self.compared, self.sample.target])]
+        numbers = rows[["runtime_ms", "cpu_ms", "peak_mb"]].astype(float).groupby(rows["competitor"], sort=False)
+        backends = rows.dropna(subset="backend_used").groupby("competitor")["backend_used"]
+        costs = {
+            "runtime_total_ms": numbers["runtime_ms"].sum(skipna=False),
+            "cpu_total_ms": numbers["cpu_ms"].sum(skipna=False),
+            "peak_mb": numbers["peak_mb"].max(),
+            "ms_per_clip": numbers["runtime_ms"].mean(skipna=False),
+        }
+        return pd.DataFrame(costs).assign(backend=backends.unique().map("+".join))
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each competitor, in the order asked for, with the columns of summary.json."""
-        rows, outcomes = [], self.sample.outcomes
+        outcomes = self.sample.outcomes
+        unscored = outcomes[outcomes["status"] != "ok"]
+        rows = []
         for key, status in self.sample.statuses.items():
-            own, about = outcomes[outcomes["competitor"] == key], self.run.info.competitors[key]
+            own, about = unscored[unscored["competitor"] == key], self.run.info.competitors[key]
             row = {"competitor": key, "status": status, "n_clips": 0, "params": about.params, "gflops": about.gflops}
             row |= {"target": self.sample.target, "mapping": self.options.mapping}
             row |= {"n_failed": int((own["status"] == "failed").sum())}
             if key in self.compared:
-                row |= self._accuracy(key) | self.cost(key)
+                row |= self._accuracy(key) | self.costs.loc[key].to_dict()
             elif status != "ok":
                 row["message"] = next(iter(own.loc[own["status"] == status, "message"]), None)
             rows.append(row)
+        self._memo |= {"pairs of": None, "pairs": None}
         table = pd.DataFrame(rows, columns=COLUMNS).set_index("competitor", drop=False).rename_axis(None)
-        return table.astype(dict.fromkeys(("plcc", "srocc", "krocc", "runtime_total_ms", "srocc_within_source"), float))
+        return table.astype(dict.fromkeys((*WITH_INTERVALS, *_WITHOUT_INTERVALS, "runtime_total_ms"), float))
 
-    @cached_property
+    @property
     def ranking(self) -> pd.DataFrame:
-        """The rows that have an SROCC, best first."""
-        return self.table.dropna(subset="srocc").sort_values(["srocc", "plcc"], ascending=False, kind="stable")
+        """The rows of `table`, in `order`."""
+        return self.table.loc[self.order]
+
+    @property
+    def in_order(self) -> list[str]:
+        """All that were compared; those that lack the ranking statistic last."""
+        return list(dict.fromkeys([*self.order, *self.compared]))
 
     @cached_property
-    def pairs(self) -> pd.DataFrame:
-        """`first` minus `second` on the clips both scored, with Holm's adjustment over the pairs in `p_holm`."""
+    def estimates(self) -> pd.DataFrame:
+        """A row for each competitor and statistic that it has. Overall, there is only the ranking statistic."""
+        is_overall, rows = self.sample.dataset == OVERALL, []
+        for key in self.in_order:
+            for name in [self.statistic] if is_overall else WITH_INTERVALS:
+                found = self.estimate(key, name)
+                rows.append((key, name, found.value, found.low, found.high))
+            if not is_overall:
+                rows += [
+                    (key, name, value, np.nan, np.nan)
+                    for name, value in self.table.loc[key, list(_WITHOUT_INTERVALS)].items()
+                ]
+        frame = pd.DataFrame(rows, columns=["competitor", "statistic", "value", "low", "high"])
+        return frame.astype({"value": float, "low": float, "high": float}).dropna(subset="value")
+
+    def differences(self, statistic: Statistic) -> pd.DataFrame:
+        """A row for each pair, the better ranked first. `p_holm` allows for there being so many pairs."""
+        return self._once(("differences", statistic), lambda: self._differences(statistic))
+
+    def _differences(self, statistic: Statistic) -> pd.DataFrame:
         rows = []
-        for first, second in itertools.combinations(self.ranking.index, 2):
-            if (among := self._scored(first) & self._scored(second)).any():
-                one, other = self._agreement(first, among), self._agreement(second, among)
-                for name in ("srocc", "plcc"):
-                    gap = uncertainty.difference(getattr(one, name), getattr(other, name), int(among.sum()))
-                    rows.append(
-                        {"statistic": name, "first": first, "second": second, "n_clips": among.sum(), **asdict(gap)}
-                    )
-        pairs = pd.DataFrame(rows, columns=_PAIR_COLUMNS).astype({"p": float})
-        pairs["p_holm"] = pairs.groupby("statistic")["p"].transform(lambda p: uncertainty.holm(p.to_numpy()))
+        having = [key for key in self.in_order if np.isfinite(self.estimate(key, statistic).value)]
+        for first, second in itertools.combinations(having, 2):
+            found = self.difference(first, second, statistic)
+            count = int((self.scored(first) & self.scored(second)).sum())
+            rows.append((first, second, statistic, found.difference, found.low, found.high, found.p, count))
+        numbers = dict.fromkeys(("difference", "low", "high", "p"), float)
+        pairs = pd.DataFrame(rows, columns=_PAIR_COLUMNS).astype(numbers).dropna(subset="difference")
+        pairs.insert(len(_PAIR_COLUMNS) - 1, "p_holm", differences.holm(pairs["p"].to_numpy()))
         return pairs
 
-    def against(self, key: str, statistic: str = "srocc") -> pd.DataFrame:
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """The `differences` in each statistic."""
+        names: list[Statistic] = ["srocc", "plcc", "rmse", "rmse_raw"]
+        if self.options.mapping == "none" and len(self.stand_ins) < len(self.compared):
+            names.remove("rmse")  # Unmapped errors on different scales do not compare.
+        return pd.concat([self.differences(name) for name in names], ignore_index=True)
+
+    def against(self, key: str, statistic: Statistic = "srocc") -> pd.DataFrame:
         """`key` minus each other competitor, indexed by the other."""
-        pairs = self.pairs[self.pairs["statistic"] == statistic]
+        pairs = self.differences(statistic)
         ahead, behind = pairs[pairs["first"] == key], pairs[pairs["second"] == key]
         behind = behind.assign(
             second=behind["first"], difference=-behind["difference"], low=-behind["high"], high=-behind["low"]
         )
         return pd.concat([behind, ahead]).set_index("second").drop(columns=["first", "statistic"])
-
-    @cached_property
-    def breakdown(self) -> pd.DataFrame:
-        """SROCC and mean mapped error by `--by`, or by each condition that has a few values."""
-        clips, rows = self.sample.clips, []
-        few_values = [c for c in self.run.corpus.conditions if 2 <= clips[c].nunique() <= min(8, len(clips) / 3)]
-        for name in self._by or few_values[:4]:
-            for value, members in clips.groupby(name).indices.items():
-                for key in self.ranking.index:
-                    among = np.isin(np.arange(len(clips)), members) & self._scored(key)
-                    error = (self.mapped[key] - self.sample.truth)[among].mean()
-                    rows.append(
-                        (name, value, key, among.sum(), agreement.spearman(*self._oriented(key, among))[0], error)
-                    )
-        return pd.DataFrame(
-            rows, columns=["column", "value", "competitor", "n_clips", "srocc", "mean_error"], dtype=object
-        ).astype({"n_clips": int, "srocc": float, "mean_error": float})
-
-    def disagreements(self, n: int) -> pd.DataFrame:
-        """The clips on which the mapped predictions lie furthest apart, one for each source at first."""
-        mapped = self.mapped[self.ranking.index]
-        if self.options.mapping == "none":
-            mapped = mapped[[key for key in mapped if self.on_target_scale(key)]]
-        # A predictor that tracks nothing is mapped to the mean, and would win on every extreme clip.
-        tracking = [key for key in mapped if self.table.loc[key, "srocc"] > 0.5]
-        mapped = mapped[tracking] if len(tracking) > 1 else mapped
-        mapped = mapped[mapped.notna().sum(axis=1) > 1]
-        if mapped.empty:
-            return pd.DataFrame()
-        found = pd.DataFrame(
-            {
-                "high": mapped.max(axis=1),
-                "high_by": mapped.idxmax(axis=1),
-                "low": mapped.min(axis=1),
-                "low_by": mapped.idxmin(axis=1),
-            }
-        )
-        found = found.assign(clip=self.sample.clips["clip"], truth=self.sample.truth, gap=found["high"] - found["low"])
-        turn = found["gap"].groupby(self.sample.sources).rank(ascending=False, method="first")
-        return (
-            found.assign(turn=turn)
-            .sort_values(["turn", "gap"], ascending=[True, False])
-            .head(n)
-            .sort_values("gap", ascending=False)
-        )

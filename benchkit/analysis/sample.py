@@ -1,12 +1,13 @@
 """Choosing one data set's target, competitors and clips."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from benchkit.data.corpus import keys
+from benchkit.data.corpus import keys, sources_of
 from benchkit.data.run import Run
 from benchkit.errors import InputError
 from benchkit.options import Options
@@ -14,15 +15,18 @@ from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
 from benchkit.stats.mappings import Floats
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import find_name, need_name
+from benchkit.tabular.names import find_name, need_name, need_names
 from benchkit.wording import counted, few
+
+OVERALL = "overall"
 
 
 @dataclass(frozen=True)
 class Sample:
-    """`clips`, `scores` and `truth` share an index and hold the clips that count. `signs` make higher better.
+    """`clips`, `scores` and `truth` share an index and hold the clips that have a target.
 
-    `outcomes` are the data set's rows of `Run.scores`, each with its clip's index in `row`.
+    A competitor's gaps are NaN in `scores`, and touch nobody else. `signs` make higher better. `outcomes` are the data
+    set's rows of `Run.scores`, each with its clip's index in `row`. `notes` say what was left out.
     """
 
     dataset: str | None
@@ -31,7 +35,6 @@ class Sample:
     clips: pd.DataFrame
     scores: pd.DataFrame
     truth: pd.Series
-    all_truth: pd.Series
     outcomes: pd.DataFrame
     statuses: dict[str, Status]
     signs: dict[str, int]
@@ -44,14 +47,20 @@ class Sample:
 
     @property
     def sources(self) -> pd.Series:
-        """A clip with no source is a source of its own."""
-        return self.clips["source"].fillna(self.clips["clip"]) if self.has_sources else self.clips["clip"]
+        return sources_of(self.clips)
+
+    @property
+    def is_reference(self) -> pd.Series:
+        """Whether each clip is a reference itself, as in some viewing tests."""
+        stated = self.clips.get("is_reference", pd.Series(False, self.clips.index))
+        return stated.astype(str).str.lower().isin(["true", "1", "1.0"])
 
     def groups(self, among: np.ndarray) -> list[Indices]:
         """Positions within the chosen clips."""
         if self.group is None:
             return [np.arange(among.sum())]
-        return list(self.clips[among].groupby(self.group).indices.values())
+        values = self.clips[self.group][among]
+        return list(values.groupby(values).indices.values())
 
     def spread(self) -> tuple[Floats | None, Floats | None]:
         """Each clip's 95% half-width and standard error, if the target is opinion scores that come with them."""
@@ -65,10 +74,9 @@ class Sample:
         return (ci95, np.where(np.isnan(error), stated / 1.96, error)) if np.isfinite(ci95).any() else (None, None)
 
 
-def resolve(names: tuple[str, ...], run: Run) -> set[str]:
+def resolve(names: Iterable[str], run: Run) -> list[str]:
     """The competitors or label columns that a user means."""
-    among = [*run.info.competitors, *run.corpus.clips]
-    return {need_name("metric", name, among, run.info.competitors) for name in names}
+    return need_names("metric", names, [*run.info.competitors, *run.corpus.clips], run.info.competitors)
 
 
 def targets(run: Run) -> list[str]:
@@ -103,27 +111,43 @@ def _dmos_sign(truth: pd.Series, oriented: pd.DataFrame, options: Options, notes
 
 
 def _status(outcomes: pd.Series) -> Status:
-    order: tuple[Status, ...] = ("ok", "failed", "unavailable", "not_applicable")
-    return next((status for status in order if (outcomes == status).any()), "not_applicable")
+    order: tuple[Status, ...] = ("ok", "failed", "unavailable", "not_applicable", "not_measured")
+    seen = set(outcomes.unique())
+    return next((status for status in order if status in seen), "not_measured")
+
+
+def ranked(run: Run, options: Options) -> list[str]:
+    """Those that were asked for, with any that were added and the baseline."""
+    about = run.info.competitors
+    asked = resolve(options.metrics or options.competitors, run)
+    if missing := [name for name in asked if name not in about]:
+        raise InputError(
+            f"{missing[0]} was taken as a condition or a label when this run was made, so it cannot be ranked."
+        )
+    asked = asked or [key for key in about if about[key].ranked]
+    added = [key for key in about if about[key].added_from]
+    if not options.metrics and not set(added) & set(asked):
+        asked += added
+    if options.baseline:
+        asked.append(need_name("baseline", options.baseline, about))
+    return [key for key in about if key in asked]
 
 
 def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options) -> Sample:
-    """The clips that have a target and on which no compared competitor failed."""
     by, about = keys(clips), run.info.competitors
     outcomes = run.scores.merge(clips[by].assign(row=clips.index), on=by)
-    scores, status = (
-        outcomes.pivot(index="row", columns="competitor", values=name).reindex(index=clips.index, columns=list(about))
-        for name in ("score", "status")
+    scores = outcomes.pivot(index="row", columns="competitor", values="score").reindex(
+        index=clips.index, columns=list(about)
     )
     target = _target(run, clips, options)
     truth = (scores[target] if target in about else clips[target]).astype(float)
     truth = truth.where(np.isfinite(truth))
-    lower = resolve(options.lower_is_better, run) | {key for key in about if about[key].direction == "lower"}
-    asked = resolve(options.metrics or options.competitors, run)
-    ranked = [key for key in about if key != target and (key in asked if asked else about[key].ranked)]
-    statuses = {key: _status(status[key]) for key in ranked}
-    scores = scores[[key for key in ranked if statuses[key] == "ok"]].astype(float)
-    signs = {key: -1 if key in lower else 1 for key in ranked}
+    lower = {*resolve(options.lower_is_better, run), *(key for key in about if about[key].direction == "lower")}
+    competitors = [key for key in ranked(run, options) if key != target]
+    by_key = {key: _status(own) for key, own in outcomes.groupby("competitor")["status"]}
+    statuses = {key: by_key.get(key, "not_measured") for key in competitors}
+    scores = scores[[key for key in competitors if statuses[key] == "ok"]].astype(float)
+    signs = {key: -1 if key in lower else 1 for key in competitors}
 
     notes: list[str] = []
     target_sign = -1 if target in lower else 1
@@ -131,15 +155,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         target_sign = _dmos_sign(truth, scores * [signs[key] for key in scores], options, notes)
     if len(bare := clips.loc[truth.isna(), "clip"]):
         notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
-    failures = ~status.loc[truth.notna(), scores.columns].isin(["ok", "not_applicable"])
-    kept = failures.index[~failures.any(axis=1)]
-    if len(kept) < len(failures):
-        who = few((f"{key} on {count}" for key, count in failures.sum().items() if count), 8)
-        notes.append(
-            f"{counted(len(failures) - len(kept), 'clip')} had to be left out for all competitors, because some "
-            f"have no score there ({who}): {few(clips.loc[failures.index.difference(kept), 'clip'])}. "
-            "Comparing without those competitors brings the clips back."
-        )
+    kept = truth.index[truth.notna()]
     group = need_name("column", options.group, clips) if options.group else None
     if group:
         values = clips.loc[kept, group]
@@ -157,10 +173,33 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         clips=clips.loc[kept],
         scores=scores.loc[kept],
         truth=truth.loc[kept],
-        all_truth=truth,
         outcomes=outcomes,
         statuses=statuses,
         signs=signs,
         group=group,
         notes=notes,
+    )
+
+
+def pooled(samples: Sequence[Sample]) -> Sample:
+    """All the data sets, each a group of its own so that scales never mix. A source that recurs counts once."""
+    parts = []
+    for number, sample in enumerate(samples):
+        within = sample.clips[sample.group].astype(str) if sample.group else ""
+        names = sample.clips[["clip"]].assign(dataset=sample.dataset)
+        parts.append(names.assign(source=sample.sources.str.casefold(), part=f"{number}/" + within))
+    scores = pd.concat(sample.scores for sample in samples)
+    statuses = pd.DataFrame([sample.statuses for sample in samples])
+    targets = list(dict.fromkeys(sample.target for sample in samples))
+    return Sample(
+        dataset=OVERALL,
+        target=targets[0] if len(targets) == 1 else "each data set's target",
+        target_sign=1,
+        clips=pd.concat(parts),
+        scores=scores,
+        truth=pd.concat(sample.target_sign * sample.truth for sample in samples),
+        outcomes=pd.concat(sample.outcomes for sample in samples),
+        statuses={key: _status(statuses[key]) for key in statuses},
+        signs={key: sign for sample in samples for key, sign in sample.signs.items()},
+        group="part",
     )

@@ -8,7 +8,8 @@ from benchkit.corpora.manifest import Found
 from benchkit.errors import ToolError, UnavailableError
 from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg
-from benchkit.workers.pool import Context, Pool
+from benchkit.workers.context import Context, Failure
+from benchkit.workers.pool import Pool
 
 CRFS = (28, 34, 40, 46)  # Below 26, VMAF saturates on these.
 NOTE = (
@@ -51,10 +52,10 @@ def references(pool: Pool) -> Found:
     photos = [Path(spec.origin).parent / "data" / name for name in _SHOTS] if spec and spec.origin else []
     if not photos or not all(photo.is_file() for photo in photos):
         raise UnavailableError("The demo needs the photographs that come with scikit-image: pip install scikit-image.")
-    films = dict(pool.run([partial(_film, photo) for photo in photos], local=True))
+    films = pool.each([partial(_film, photo) for photo in photos])
     found = Found(notes=[NOTE])
-    for index, photo in enumerate(photos):
-        if isinstance(film := films[index], str):
-            raise ToolError(f"Cannot make the demo clip from {photo.name}. {film}")
+    for photo, film in zip(photos, films, strict=True):
+        if isinstance(film, Failure):
+            raise ToolError(f"Cannot make the demo clip from {photo.name}. {film.message}")
         found.references.append({"clip": photo.stem, "source": photo.stem, "ref": str(film)})
     return found

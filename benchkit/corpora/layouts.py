@@ -9,7 +9,8 @@ from benchkit.corpora import netflix
 from benchkit.corpora.manifest import Found, read_manifest
 from benchkit.errors import InputError, NoCorpusError, RefusedError
 from benchkit.options import Options
-from benchkit.tabular.labels import VIDEO_SUFFIXES
+from benchkit.tabular.datasets import is_dataset
+from benchkit.tabular.names import VIDEO_SUFFIXES
 from benchkit.video.formats import fps_in, is_raw, locate, pixfmt_in, size_in
 from benchkit.wording import few
 
@@ -106,7 +107,7 @@ def _folder_per_source(root: Path) -> Found:
 
 
 def _netflix_public(root: Path, options: Options) -> Found:
-    datasets = [path for path in sorted(root.iterdir()) if netflix.is_dataset(path)]
+    datasets = [path for path in sorted(root.iterdir()) if is_dataset(path)]
     datasets = [path for path in datasets if path.stem == "NFLX_dataset_public"][:1] or datasets
     if len(datasets) > 1:
         raise InputError(f"{root} has several dataset files ({few(p.name for p in datasets)}). Give one as CORPUS.")
@@ -130,9 +131,9 @@ def _named(path: Path, options: Options) -> Found:
         return _flat_folder(path)
     if path.suffix.lower() in VIDEO_SUFFIXES:
         raise InputError(f"{path} is a video. CORPUS is a manifest, a dataset file or a folder of references.")
-    if path.suffix.lower() == ".py" or netflix.is_dataset(path):
+    if path.suffix.lower() == ".py" or is_dataset(path):
         return netflix.read_dataset(path, options)
-    return read_manifest(path, options.votes)
+    return read_manifest(path, options.votes, options.clip_column)
 
 
 def nothing_usable(found: Found) -> str:

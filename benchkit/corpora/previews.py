@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit.data.corpus import Corpus, pair_of
+from benchkit.data.corpus import Corpus, pair_of, sources_of
 from benchkit.errors import ToolError
 from benchkit.schema import Alignment, Pair, Record
 from benchkit.system.cache import key_of
 from benchkit.video import decoding, ffmpeg, measure, pairing, stills
-from benchkit.workers.pool import Context, Pool
+from benchkit.workers.context import Context, Failure
+from benchkit.workers.pool import Pool
 
 FRAMES = 24
 MOST_SOURCES = 48
@@ -23,7 +24,7 @@ class _Information(Record):
 
 
 def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Information]:
-    given, cache = pair_of(row), context.cache
+    given, cache = pair_of(row | {"dis": row["ref"]} if pd.isna(row["dis"]) else row), context.cache
     pair = Pair(dis=given.ref or given.dis, alignment=Alignment(frame_limit=FRAMES))
     key = key_of("siti", measure.pair_key(pair, cache, context.ffmpeg_sha256))
     if (known := cache.get("pairs", key, _Information)) is None:
@@ -44,9 +45,8 @@ def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Informati
 
 def previews(corpus: Corpus, pool: Pool) -> pd.DataFrame:
     """`source`, `png`, `si` and `ti` for the first sources that can be read; the run reports the others."""
-    clips = corpus.clips
-    names = clips["source"].fillna(clips["clip"]) if "source" in clips else clips["clip"]
-    rows = clips.assign(source=names).drop_duplicates("source").head(MOST_SOURCES).to_dict("records")
-    made = sorted(pool.run([partial(_preview, row) for row in rows], local=True))
-    found = [(rows[n]["source"], got[0], got[1].si, got[1].ti) for n, got in made if not isinstance(got, str)]
+    clips = corpus.clips.assign(source=sources_of(corpus.clips))
+    rows = clips.drop_duplicates("source").head(MOST_SOURCES).to_dict("records")
+    made = zip(rows, pool.each([partial(_preview, row) for row in rows]), strict=True)
+    found = [(row["source"], got[0], got[1].si, got[1].ti) for row, got in made if not isinstance(got, Failure)]
     return pd.DataFrame(found, columns=["source", "png", "si", "ti"])

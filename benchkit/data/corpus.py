@@ -1,32 +1,46 @@
 """A corpus: its table of clips, the pair that each row names, and its files in a run folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pydantic import ValidationError
 
-from benchkit.data.joining import Joined
+from benchkit.data import folder as folders
+from benchkit.data.joining import Joined, Labels
 from benchkit.errors import InputError, RefusedError
-from benchkit.schema import Alignment, Pair, Stored, first_problem
+from benchkit.functions import FunctionMetric
+from benchkit.schema import Alignment, Pair, Stored, Video, first_problem
 from benchkit.system import files
-from benchkit.tabular.labels import LABEL_COLUMNS
-from benchkit.tabular.tables import PAIR_COLUMNS, read_own_csv, write_csv
+from benchkit.tabular.names import LABEL_COLUMNS, PAIR_COLUMNS
+from benchkit.tabular.own_csv import read_own_csv, write_csv
 from benchkit.video.formats import is_raw, locate
+from benchkit.wording import Brief, counted, few, original
 
 NAME_COLUMNS = ("dataset", "clip", "source")
+MANIFEST_FILES = ("manifest.csv", "corpus.json")
+# Where a run's clips are kept if they are not those of the manifest.
+SCORED_FILES = ("scored.csv", "scored.json")
+SUPERSEDED = "superseded.txt"  # It is there while the run is of an earlier corpus than the manifest.
 
 
 class CorpusInfo(Stored):
-    """corpus.json. `skipped` gives the reason for each file that was passed over."""
+    """corpus.json. `skipped` gives the reason for each file that was passed over.
+
+    `unencoded` says that the ladder is only planned. `own_options` were set by the notebook that scored the corpus,
+    and so are not handed on to its next run.
+    """
 
     options: dict[str, Any] = {}
     demo: bool = False
     skipped: dict[str, str] = {}
     notes: list[str] = []
     labels: Joined | None = None
+    unencoded: bool = False
+    own_options: list[str] = []
+    functions: list[str] = []  # The keys among the options that were functions, which no file can hold.
 
     @property
     def all_notes(self) -> list[str]:
@@ -37,29 +51,74 @@ class CorpusInfo(Stored):
         return [f"Passed over {path}: {reason}" for path, reason in self.skipped.items()]
 
 
-@dataclass(frozen=True)
-class Corpus:
+@dataclass(frozen=True, repr=False)
+class Corpus(Brief):
+    """The clips to score. `clips` has a row for each, with its files, its source, and any labels and conditions."""
+
     clips: pd.DataFrame
     info: CorpusInfo
+    functions: dict[str, FunctionMetric] = field(default_factory=dict)
 
-    def save(self, folder: str | Path) -> None:
-        manifest, about = Path(folder, "manifest.csv"), Path(folder, "corpus.json")
-        before = manifest.read_bytes() if manifest.exists() else None
-        if before is not None and not about.exists():
-            raise InputError(f"{manifest} is not benchkit's own and would be overwritten. Choose another `out`.")
-        files.write_json(about, self.info.model_dump(mode="json"))
-        write_csv(self.clips, manifest)
-        if manifest.read_bytes() != before:  # The scores there, if any, belong to other clips.
-            Path(folder, "run.json").unlink(missing_ok=True)
+    @property
+    def name(self) -> str:
+        """What the data is called: the names of the files or folders that it came from."""
+        if self.info.demo:
+            return "the demo"
+        options = self.info.options
+        named = options.get("scores") or options.get("corpus") or []
+        if paths := [named] if isinstance(named, str) else named:
+            return few(Path(path).name for path in paths)
+        return few(self.clips["dataset"].unique()) if "dataset" in self.clips else "a DataFrame"
 
-    @classmethod
-    def load(cls, folder: str | Path) -> "Corpus":
-        info = CorpusInfo.read(Path(folder, "corpus.json"))
-        return cls(read_own_csv(Path(folder, "manifest.csv")), info)
+    @property
+    def size(self) -> str:
+        sources = f" from {counted(self.clips['source'].nunique(), 'source')}" if "source" in self.clips else ""
+        return counted(len(self.clips), "clip") + sources
 
     @property
     def conditions(self) -> list[str]:
         return [c for c in self.clips if c not in (*NAME_COLUMNS, *PAIR_COLUMNS, *LABEL_COLUMNS)]
+
+    def _lines(self) -> list[str]:
+        lines = [f"Corpus: {self.name}, with {self.size}.", f"Conditions: {few(self.conditions, 8) or 'none'}."]
+        if notes := len(self.info.all_notes) + len(self.info.skipped):
+            lines.append(f"{counted(notes, 'note')}; see .info. The table is .clips.")
+        return lines
+
+    def labelled(self, labels: Labels) -> "Corpus":
+        """With these labels, in place of any that were joined before."""
+        before = self.info.labels
+        if before and before.key == labels.key:
+            return self
+        clips, joined = labels.join(self.clips.drop(columns=before.columns if before else [], errors="ignore"))
+        return Corpus(tidy(clips), self.info.model_copy(update={"labels": joined}), self.functions)
+
+    def write(self, folder: Path, names: tuple[str, str]) -> None:
+        write_csv(self.clips, folder / names[0])
+        files.write_json(folder / names[1], self.info.model_dump(mode="json"))
+
+    def save(self, folder: str | Path) -> None:
+        """Write manifest.csv and corpus.json. A run that is there keeps the clips that it scored."""
+        folder = Path(folder)
+        with folders.writing(folder, (*MANIFEST_FILES, *SCORED_FILES, SUPERSEDED)):
+            before = _bytes(folder, MANIFEST_FILES)
+            self.write(folder, MANIFEST_FILES)
+            if _bytes(folder, MANIFEST_FILES) == before or not (folder / "run.json").exists():
+                return
+            if not (folder / SCORED_FILES[1]).exists():
+                for name, content in zip(SCORED_FILES, before, strict=True):
+                    files.write_text(folder / name, content.decode())
+            files.write_text(folder / SUPERSEDED, "The scores here are of scored.csv. The manifest is newer.\n")
+
+    @classmethod
+    def load(cls, folder: str | Path, names: tuple[str, str] = MANIFEST_FILES) -> "Corpus":
+        """The corpus that `save` left in a folder."""
+        info = CorpusInfo.read(Path(folder, names[1]))
+        return cls(read_own_csv(Path(folder, names[0])), info)
+
+
+def _bytes(folder: Path, names: tuple[str, ...]) -> list[bytes]:
+    return [(folder / name).read_bytes() if (folder / name).exists() else b"" for name in names]
 
 
 def keys(frame: pd.DataFrame) -> list[str]:
@@ -82,20 +141,32 @@ def _number(row: Mapping[str, Any], column: str) -> Any:
         raise RefusedError(f"{value!r} in the column {column!r} is not a number.") from None
 
 
+def sources_of(clips: pd.DataFrame) -> pd.Series:
+    """A clip with no source is a source of its own."""
+    return clips["source"].fillna(clips["clip"]) if "source" in clips else clips["clip"]
+
+
+def _video(row: Mapping[str, Any], side: str) -> Video:
+    """A raw reference has the clip's geometry, unless `ref_` columns state its own."""
+    path = Path(original(row[side]))
+    if not is_raw(path):
+        return locate(path)
+    if side == "ref":
+        row = {**row, **{name: row[f"ref_{name}"] for name in ("width", "height", "pixfmt") if f"ref_{name}" in row}}
+    # A height alone is a condition, such as the rung of a ladder.
+    size = {name: _number(row, name) for name in ("width", "height")} if "width" in row and "height" in row else {}
+    return locate(path, pixfmt=row.get("pixfmt"), fps=_number(row, "fps"), **size)
+
+
 def pair_of(row: Mapping[str, Any]) -> Pair:
     """Raises `InputError` if the row names no usable pair."""
     row = {column: value for column, value in row.items() if not pd.isna(value)}
     if "encoding_error" in row:
         raise RefusedError(row["encoding_error"])
-    geometry = {"pixfmt": row.get("pixfmt")}
-    if any(is_raw(Path(row[side])) for side in ("dis", "ref") if side in row):
-        geometry["fps"] = _number(row, "fps")
-        # A height alone is a condition, such as the rung of a ladder.
-        if "width" in row and "height" in row:
-            geometry |= {side: _number(row, side) for side in ("width", "height")}
+    if "dis" not in row:
+        raise RefusedError("The clip has no video.")
     try:
         alignment = Alignment.model_validate({name: row[name] for name in Alignment.model_fields if name in row})
     except ValidationError as error:
         raise InputError(f"Bad manifest cell {first_problem(error)}.") from error
-    ref = locate(row["ref"], **geometry) if "ref" in row else None
-    return Pair(dis=locate(row["dis"], **geometry), ref=ref, alignment=alignment)
+    return Pair(dis=_video(row, "dis"), ref=_video(row, "ref") if "ref" in row else None, alignment=alignment)

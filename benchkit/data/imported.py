@@ -1,65 +1,87 @@
 """A run made from a table of scores that already exist."""
 
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from benchkit import __version__
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
-from benchkit.data.joining import Labels
 from benchkit.data.run import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
 from benchkit.errors import InputError
-from benchkit.options import Options
-from benchkit.predictors import registry
+from benchkit.options import Options, words
 from benchkit.schema import STATUSES, first_problem
-from benchkit.tabular import labels
-from benchkit.tabular.labels import LABEL_COLUMNS
-from benchkit.tabular.tables import PAIR_COLUMNS, Table, find_name, need_name, read_table
-from benchkit.wording import few
+from benchkit.tabular import labels, logs, panels
+from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, PAIR_COLUMNS, find_name
+from benchkit.tabular.tables import Table, from_frame, read_table
+from benchkit.wording import few, printable
+
+Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, scores and competitors
 
 
-def _wide(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:
+def _present(names: tuple[str, ...], among: list[str]) -> list[str]:
+    """Those of the names that this table has. The analysis reports any that no table has."""
+    spellings = [
+        word for name in names for word in ([name] if find_name(name, among) else (*name.split(","), *words(name)))
+    ]
+    return list(dict.fromkeys(filter(None, (find_name(word, among) for word in spellings))))
+
+
+def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -> Parts:
     table.drop_repeats(["clip", "dataset"])
     labels.fold_votes(table, options.votes)
-    frame = table.frame
-    numeric = [c for c in table.numeric() if c not in (*LABEL_COLUMNS, *PAIR_COLUMNS)]
-    roles = [find_name(name, frame) for name in (options.group, *options.by) if name]
-    chosen = _named(options, numeric, list(frame)) or [
-        c for c in numeric if c not in roles and not labels.CONDITION.fullmatch(c) and frame[c].notna().any()
-    ]
-    if not options.metrics and (passed := [c for c in numeric if c not in chosen]):
-        table.notes.append(f"These columns were taken as conditions, not metrics (see --metrics): {few(passed, 12)}.")
-    target = find_name(options.target or "vmaf", numeric)
-    metrics = list(dict.fromkeys([*chosen, *([target] if target else [])]))
-    table.need_numbers(metrics)
-    clips = tidy(frame)
-    # A target column is in both places: it can be ranked once another target is chosen.
-    by = [c for c in ("dataset", "clip", "source") if c in clips]
-    scores = pd.concat(
-        [clips[by].assign(competitor=name, score=clips[name].astype(float)) for name in metrics]
-        or [clips[by][:0].assign(competitor="", score=0.0)]
-    )
-    shipped = registry.find()
-    about = {}
-    for name in metrics:
-        wrapper = shipped.get(find_name(name, shipped) or "")
-        known = wrapper.model_dump(include={"kind", "scale"}) if wrapper else {}
-        about[name] = Competitor(**known, ranked=name in chosen)
-    return clips.drop(columns=[name for name in metrics if name not in LABEL_COLUMNS]), scores, about
-
-
-def _named(options: Options, choices: list[str], among: list[str]) -> list[str]:
+    frame, name = table.frame, table.path.name
+    others = [c for c in frame if c not in ("clip", "source", "dataset", *LABEL_COLUMNS, *PAIR_COLUMNS)]
+    numeric = [c for c in table.numeric() if c in others]
+    roles = _present((options.group or "", *options.by), others)
+    from_logs = table.path.is_dir()
+    not_metric = logs.FEATURE if from_logs else CONDITION
+    usual = [c for c in numeric if c not in roles and not not_metric.fullmatch(c) and frame[c].notna().any()]
     asked = options.metrics or options.competitors
-    return list(dict.fromkeys(need_name("metric", name, among, choices) for name in asked))
+    chosen = _present(asked, list(frame)) if asked else usual
+    needed = _present((options.target or "vmaf", options.baseline or ""), numeric)
+    metrics = list(dict.fromkeys([*chosen, *needed]))
+    table.need_numbers(metrics)
+
+    unused = [column for column in others if column not in metrics]
+    kinds = {
+        "are empty": [c for c in unused if frame[c].isna().all()],
+        "were not asked for": [c for c in unused if c in usual],
+        "hold text, and were taken as conditions": [c for c in unused if c not in numeric],
+        "were taken as conditions, not metrics (see --metrics)": unused,
+    }
+    told: list[str] = []
+    for why, columns in kinds.items():
+        if columns := [column for column in columns if column not in told]:
+            table.notes.append(f"{name}: these columns {why}: {few(columns, 100)}.")
+            told += columns
+
+    clips = tidy(frame)
+    by = [c for c in ("dataset", "clip", "source") if c in clips]
+    scores = clips[by].take(np.tile(np.arange(len(clips)), len(metrics)))
+    scores = scores.assign(competitor=np.repeat(metrics, len(clips)), score=clips[metrics].to_numpy(float).T.ravel())
+    about = {}
+    for metric in metrics:
+        # A table may have turned a metric's sign, so its direction is known only in libvmaf's own logs.
+        fields = {"kind", "scale", "direction"} if from_logs else {"kind", "scale"}
+        wrapper = wrappers.get(find_name(metric, wrappers) or "")
+        known = wrapper.model_dump(include=fields) if wrapper else {}
+        about[metric] = Competitor(**known, ranked=metric in chosen)
+    # A column of opinion scores stays with the clips too: it can be ranked once another target is chosen.
+    return clips.drop(columns=[metric for metric in metrics if metric not in LABEL_COLUMNS]), scores, about
 
 
-def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]:
+def _long(table: Table, options: Options) -> Parts:
     table.need_names("competitor")
     table.drop_repeats(["clip", "dataset", "competitor"])
     table.need_numbers(["score", "runtime_ms", "cpu_ms", "peak_mb", "params", "gflops", *LABEL_COLUMNS])
     frame = table.frame
     if options.labels is None:
-        table.notes += labels.no_votes(table.path.name, options.votes)
+        table.notes += panels.no_votes(table.path.name, options.votes)
     if "status" in frame and len(odd := frame["status"].dropna().loc[lambda status: ~status.isin(STATUSES)]):
         raise InputError(f"{table.path}, line {odd.index[0]}: the status {odd.iloc[0]!r} is none of {few(STATUSES)}.")
     frame = tidy(frame)
@@ -69,15 +91,18 @@ def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
     varying = [column for column in per_clip if grouped[column].nunique().max() > 1]
     if clash := {"source", *LABEL_COLUMNS} & set(varying):
         raise InputError(f"{table.path}: rows of one clip disagree on its {' and '.join(sorted(clash))}.")
+    if varying:
+        table.notes.append(
+            f"{table.path.name}: these columns differ within a clip and were not used: {few(varying, 100)}."
+        )
     clips = grouped.first().reset_index()[[*by, *(column for column in per_clip if column not in varying)]]
 
     names = list(frame["competitor"].unique())
-    chosen = _named(options, names, names) or names
     about = {}
     for name, stated in frame.groupby("competitor", sort=False):
         first = stated.reindex(columns=ABOUT_COLUMNS).iloc[0].dropna()
         try:
-            about[name] = Competitor.model_validate(first.to_dict() | {"ranked": name in chosen})
+            about[name] = Competitor.model_validate(first.to_dict())
         except ValidationError as error:
             raise InputError(f"{table.path}, {name}: {first_problem(error)}.") from error
     # A clip that a competitor has no row for is one that it did not score.
@@ -86,24 +111,48 @@ def _long(table: Table, options: Options) -> tuple[pd.DataFrame, pd.DataFrame, d
     return tidy(clips), every.merge(stated, on=[*by, "competitor"], how="left"), about
 
 
-def read_scores(options: Options) -> Run:
-    if options.scores is None:
-        raise InputError("No table of scores was given.")
-    table = read_table(options.scores)
+def open_table(source: Path | pd.DataFrame) -> Table:
+    """A file, a folder of libvmaf's logs, or a DataFrame."""
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source)
+    table = logs.read_logs(source) if source.is_dir() else read_table(source)
+    if table.headerless:
+        raise InputError(f"{source} has no header row. Add one that names its columns, such as `clip,psnr,vmaf`.")
+    return table
+
+
+def _with_statuses(scores: pd.DataFrame) -> pd.DataFrame:
+    """A metric that is empty throughout a data set was never measured there. A gap among its scores is a failure."""
+    scores = scores.astype({"score": float, "status": object, "message": object})
+    unstated = scores["status"].isna() | (scores["status"] == "ok")
+    by = [scores[column] for column in ("dataset", "competitor") if column in scores]
+    never = (scores["score"].isna() & unstated).groupby(by).transform("all")
+    scores["status"] = scores["status"].fillna("ok")
+    scores.loc[unstated & ~np.isfinite(scores["score"]), ["status", "message"]] = [
+        "failed",
+        "The table has no finite score for it.",
+    ]
+    scores.loc[never, ["status", "message"]] = ["not_measured", "The table has no score for it."]
+    scores.loc[scores["status"] != "ok", "score"] = np.nan
+    return scores
+
+
+def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -> Run:
+    """A column that is named like one of the `wrappers` is known to be of its kind and on its scale."""
+    is_long = {"competitor", "score"} <= set(table.frame)
+    if not {"clip", "dis"} & set(table.frame) and not table.path.is_absolute() and not is_long:
+        table.frame.insert(0, "clip", [f"row{line}" for line in table.frame.index])  # Of a DataFrame
     table.need_clips()
     if "ref" in table.frame and "source" not in table.frame:
         table.frame["source"] = table.frame["ref"]
-    clips, scores, about = (_long if {"competitor", "score"} <= set(table.frame) else _wide)(table, options)
-    if not about:
-        raise InputError(f"{table.path} has no metric columns. It has: {few(table.frame.columns, 12)}.")
+    clips, scores, about = _long(table, options) if is_long else _wide(table, options, wrappers)
     by = keys(clips)
-    scores = scores.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).reset_index(drop=True)
-    scores = scores.astype({"score": float, "status": object, "message": object})
-    scores["status"] = scores["status"].fillna("ok")
-    blank = (scores["status"] == "ok") & ~np.isfinite(scores["score"])
-    scores.loc[blank, ["status", "message"]] = ["failed", "The table has no finite score for it."]
-    scores.loc[scores["status"] != "ok", "score"] = np.nan
-    corpus = Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes))
+    scores = _with_statuses(scores.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).reset_index(drop=True))
     frames = pd.DataFrame(columns=[*by, "competitor", "frame", "score"])
-    run = Run(corpus, scores, frames, RunInfo(benchkit=__version__, options=options.chosen(), competitors=about))
-    return run.labelled(given) if (given := Labels.of(options)) else run
+    path, stamp, digests = table.path, None, {}
+    if path.is_absolute():
+        stamp = f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC"
+    if path.is_absolute() and path.is_file():
+        digests[printable(path)] = hashlib.sha256(path.read_bytes()).hexdigest()
+    info = RunInfo(benchkit=__version__, options=options.chosen(), competitors=about, scored_at=stamp, digests=digests)
+    return Run(Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes)), scores, frames, info)

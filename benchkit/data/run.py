@@ -1,27 +1,39 @@
 """A finished run, and the folder that stores it. See docs/reference.md for the files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from benchkit.data.corpus import Corpus, keys, tidy
+from benchkit.data import folder as folders
+from benchkit.data.corpus import MANIFEST_FILES, SCORED_FILES, SUPERSEDED, Corpus, keys
 from benchkit.data.joining import Labels
-from benchkit.schema import Direction, Kind, Record, Stored
+from benchkit.errors import InputError
+from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
 from benchkit.system import files
-from benchkit.tabular.tables import PAIR_COLUMNS, read_own_csv, write_csv
+from benchkit.tabular.names import PAIR_COLUMNS
+from benchkit.tabular.own_csv import read_own_csv, write_csv
+from benchkit.wording import Brief, counted, few
 
 SCORE_COLUMNS = (
     *("clip", "source", "competitor", "score", "status", "message", "runtime_ms"),
     *("cpu_ms", "peak_mb", "backend_requested", "backend_used", "machine", "cost_method", "n_frames", "conversions"),
+    "n_frames_unscored",
 )
 ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops")
+UNFINISHED = "unfinished.txt"  # It is there from when 02_run starts scoring until it has saved the run.
+RUN_FILES = ("scores.csv", "frames.csv", "run.json", UNFINISHED, SUPERSEDED, *SCORED_FILES)
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 class Competitor(Record):
-    """`ranked` is off for a wrapper that ran only because it is the target."""
+    """`ranked` is off for a wrapper that ran only because it is the target. `added_from` is for --add-scores."""
 
     description: str = ""
     kind: Kind | None = None
@@ -33,10 +45,27 @@ class Competitor(Record):
     params: int | None = None
     gflops: float | None = None
     ranked: bool = True
+    is_function: bool = False
+    added_from: str | None = None
+
+
+class Stopping(Record):
+    """Of a run with --until-decided: after how many sources it would look, and how many it used."""
+
+    looks: list[int]
+    used: int
+
+    @property
+    def alpha(self) -> float:
+        """The 5% chance of a false claim, shared among the looks."""
+        return 0.05 / len(self.looks)
 
 
 class RunInfo(Stored):
-    """run.json. `cached` counts the jobs that were not run again."""
+    """run.json. `cached` counts the jobs that were not run again.
+
+    `digests` has the SHA-256 of each video or table that was read. `variables` are those that decided who took part.
+    """
 
     benchkit: str
     options: dict[str, Any]
@@ -44,10 +73,15 @@ class RunInfo(Stored):
     notes: list[str] = []
     cached: int = 0
     exit_code: int = 0
+    scored_at: str | None = None
+    digests: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    added_notes: list[str] = []
+    stopping: Stopping | None = None
 
 
-@dataclass(frozen=True)
-class Run:
+@dataclass(frozen=True, repr=False)
+class Run(Brief):
     """`scores` has a row for each clip and competitor, and `frames` one for each of their frames."""
 
     corpus: Corpus
@@ -55,38 +89,89 @@ class Run:
     frames: pd.DataFrame
     info: RunInfo
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether its scores came from a table, and not from video."""
+        return "scores" in self.corpus.info.options or "dis" not in self.corpus.clips
+
+    @property
+    def origin(self) -> str:
+        """Which data this is, and when it was scored."""
+        verb = "from a table last changed" if self.is_imported else "scored"
+        when = f", {verb} on {self.info.scored_at}" if self.info.scored_at else ""
+        return f"{self.corpus.name}: {self.corpus.size}{when}"
+
+    @property
+    def jobs(self) -> pd.DataFrame:
+        """A row for each competitor: how its jobs ended, what a clip cost it, and the first reason for a gap."""
+        scores, by = self.scores, self.scores["competitor"]
+        counts = (
+            pd.crosstab(by, scores["status"]).reindex(index=by.unique(), columns=STATUSES).dropna(axis=1, how="all")
+        )
+        costs = scores[["runtime_ms", "cpu_ms", "peak_mb"]].astype(float).groupby(by)
+        return counts.rename_axis(columns=None).assign(
+            ms_per_clip=costs["runtime_ms"].mean(),
+            cpu_ms_per_clip=costs["cpu_ms"].mean(),
+            peak_mb=costs["peak_mb"].max(),
+            reason=scores["message"].where(scores["status"] != "ok").groupby(by).first(),
+        )
+
+    def _lines(self) -> list[str]:
+        scored = self.scores[self.scores["status"] == "ok"]
+        return [
+            f"Run of {self.origin}.",
+            f"{len(scored):,} of {counted(len(self.scores), 'job')} gave a score, {self.info.cached:,} from the cache.",
+            f"Scored by: {few(scored['competitor'].unique(), 12) or 'nobody'}. The tables are .scores, .frames and .jobs.",
+        ]
+
+    def with_options(self, options: dict[str, Any]) -> "Run":
+        return replace(self, info=self.info.model_copy(update={"options": options}))
+
+    def of_clips(self, clips: pd.DataFrame) -> "Run":
+        """The run on some rows of its corpus."""
+        by = keys(clips)
+        wanted = pd.MultiIndex.from_frame(clips[by])
+        scores, frames = (rows[pd.MultiIndex.from_frame(rows[by]).isin(wanted)] for rows in (self.scores, self.frames))
+        return Run(replace(self.corpus, clips=clips), scores, frames, self.info)
+
     def labelled(self, labels: Labels) -> "Run":
         """With these labels, in place of any that were joined before."""
-        old, before = self.corpus.clips, self.corpus.info.labels
-        if before and before.key == labels.key:
+        old, corpus = self.corpus.clips, self.corpus.labelled(labels)
+        if corpus is self.corpus:
             return self
-        clips, joined = labels.join(old.drop(columns=before.columns if before else [], errors="ignore"))
-        clips = tidy(clips)
 
         def renamed(rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
             """Labels can bring a clip its source and its data set."""
             at = pd.MultiIndex.from_frame(old[keys(old)]).get_indexer(pd.MultiIndex.from_frame(rows[keys(old)]))
-            names = clips.reindex(columns=columns).take(at).set_axis(rows.index)
+            names = corpus.clips.reindex(columns=columns).take(at).set_axis(rows.index)
             return rows.drop(columns="dataset", errors="ignore").assign(**names)
 
-        corpus = Corpus(clips, self.corpus.info.model_copy(update={"labels": joined}))
-        return Run(corpus, renamed(self.scores, [*keys(clips), "source"]), renamed(self.frames, keys(clips)), self.info)
+        by = keys(corpus.clips)
+        return Run(corpus, renamed(self.scores, [*by, "source"]), renamed(self.frames, by), self.info)
+
+    def scores_with_conditions(self, reserved: tuple[str, ...] = ()) -> pd.DataFrame:
+        """`scores`, with each clip's labels and conditions. One whose name is taken gets the prefix `condition_`."""
+        by = keys(self.scores)
+        carried = self.corpus.clips.drop(columns=[*PAIR_COLUMNS, "source"], errors="ignore")
+        taken = {*SCORE_COLUMNS, *reserved} - set(by)
+        carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
+        return self.scores.merge(carried, on=by, how="left")
 
     def write_scores(self, path: str | Path) -> None:
         """scores.csv, with all that `analyze` needs to repeat the statistics; or JSON Lines for a .jsonl path."""
         if Path(path).suffix.lower() == ".jsonl":
             self.write_jsonl(path)
             return
+        competitors = self.info.competitors
         about = pd.DataFrame(
-            [c.model_dump(include=set(ABOUT_COLUMNS)) for c in self.info.competitors.values()],
-            index=list(self.info.competitors),
+            [c.model_dump(include=set(ABOUT_COLUMNS)) for c in competitors.values()], list(competitors)
         )
-        clips, by = self.corpus.clips, keys(self.scores)
-        carried = clips.drop(columns=[*PAIR_COLUMNS, "source"], errors="ignore")
-        taken = {*SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
-        carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
-        rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
-        counts = rows[["n_frames", "params"]].convert_dtypes()  # Empty cells would make 24 into 24.0.
+        rows = self.scores_with_conditions(ABOUT_COLUMNS).join(about, on="competitor")
+        first = [*self.scores, *ABOUT_COLUMNS]
+        rows = rows[[*first, *rows.columns.drop(first)]]
+        counts = rows[
+            ["n_frames", "n_frames_unscored", "params"]
+        ].convert_dtypes()  # Empty cells would make 24 into 24.0.
         write_csv(rows.assign(**counts), Path(path))
 
     def write_jsonl(self, path: str | Path) -> None:
@@ -97,16 +182,40 @@ class Run:
             for row in scored.astype(object).where(scored.notna(), None).to_dict("records"):
                 stream.write(json.dumps(row, allow_nan=False) + "\n")
 
-    def save(self, folder: str | Path) -> None:
-        Path(folder, "run.json").unlink(missing_ok=True)  # It vouches for the other files, so it comes last.
-        self.corpus.save(folder)
-        self.write_scores(Path(folder, "scores.csv"))
-        write_csv(self.frames, Path(folder, "frames.csv"))
-        files.write_json(Path(folder, "run.json"), self.info.model_dump(mode="json"))
+    def save(self, folder: str | Path, *, keep_manifest: bool = False) -> None:
+        """Write the run folder. With `keep_manifest`, the corpus that was saved there stays as it is."""
+        folder = Path(folder)
+        with folders.writing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))):
+            for name in (
+                "run.json",
+                SUPERSEDED,
+                *SCORED_FILES,
+            ):  # run.json vouches for the other files, so it comes last.
+                (folder / name).unlink(missing_ok=True)
+            if not keep_manifest:
+                self.corpus.write(folder, MANIFEST_FILES)
+            elif not _is_same(self.corpus, Corpus.load(folder)):
+                self.corpus.write(folder, SCORED_FILES)
+            self.write_scores(folder / "scores.csv")
+            write_csv(self.frames, folder / "frames.csv")
+            files.write_json(folder / "run.json", self.info.model_dump(mode="json"))
+            (folder / UNFINISHED).unlink(missing_ok=True)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Run":
-        info = RunInfo.read(Path(folder, "run.json"))
+        """The run that `save` or `report` left in a folder."""
+        about = Path(folder, "run.json")
+        if not about.exists():
+            raise InputError(f"{folder} holds no run: it has no run.json.")
+        info = RunInfo.read(about)
+        if info.scored_at is None and "scores" not in info.options:
+            changed = datetime.fromtimestamp(about.stat().st_mtime, UTC)
+            info = info.model_copy(update={"scored_at": f"{changed:%Y-%m-%d %H:%M} UTC or before"})
         scores = read_own_csv(Path(folder, "scores.csv"))
-        scores = scores[[*SCORE_COLUMNS, *keys(scores)[:-1]]]
-        return cls(Corpus.load(folder), scores, read_own_csv(Path(folder, "frames.csv")), info)
+        scores = scores.reindex(columns=[*SCORE_COLUMNS, *keys(scores)[:-1]])
+        corpus = Corpus.load(folder, SCORED_FILES if Path(folder, SCORED_FILES[1]).exists() else MANIFEST_FILES)
+        return cls(corpus, scores, read_own_csv(Path(folder, "frames.csv")), info)
+
+
+def _is_same(one: Corpus, other: Corpus) -> bool:
+    return one.info == other.info and one.clips.equals(other.clips)

@@ -7,7 +7,7 @@ from benchkit.system import machine
 from benchkit.system.cache import key_of
 from benchkit.video import measure
 from benchkit.video.metrics import Metric
-from benchkit.workers.pool import Context
+from benchkit.workers.context import Context
 
 FRAMES = 24
 METHOD = f"timed alone on one thread, with decoding, on up to {FRAMES} frames of a like clip; scaled by length"

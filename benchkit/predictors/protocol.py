@@ -5,9 +5,9 @@ import math
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -18,7 +18,9 @@ from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
 
 MAX_PAYLOAD_BYTES = 32 * 2**20
+MAX_PAYLOAD_OBJECTS = 10**6
 MAX_METADATA_BYTES = 2**20
+MAX_METADATA_DEPTH = 64
 
 Flags = Mapping[str, str | int | float | Path]
 
@@ -41,12 +43,20 @@ class _Summary(_Strict):
 
 class _Payload(_Strict):
     summary: _Summary
-    frames: list[_Frame] | None = None
+    frames: Annotated[list[_Frame], Field(fail_fast=True)] | None = None
     metadata: dict[str, Any] | None = None
 
 
-def read_payload(key: str, path: Path) -> Scores:
-    """A wrapper's answer. Every error names the wrapper and the field."""
+def _nesting(value: Any) -> int:
+    level, depth = [value], 0
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
+        depth += 1
+    return depth
+
+
+def read_payload(key: str, path: Path, extended: Collection[str] = ()) -> Scores:
+    """A wrapper's answer, which a variant gives under a key in `extended`. Errors name the wrapper and the field."""
 
     def invalid(problem: str) -> ToolError:
         return ToolError(f"{key} wrote an invalid payload: {problem}.")
@@ -55,15 +65,18 @@ def read_payload(key: str, path: Path) -> Scores:
         raise invalid("it is not a regular file")
     if (size := path.stat().st_size) > MAX_PAYLOAD_BYTES:
         raise invalid(f"its size, {size} bytes, is over the limit of {MAX_PAYLOAD_BYTES >> 20} MB")
+    text = path.read_bytes()
+    if text.count(b"{") + text.count(b"[") > MAX_PAYLOAD_OBJECTS:
+        raise invalid(f"it has over {MAX_PAYLOAD_OBJECTS:,} objects and lists")
     try:
-        payload = _Payload.model_validate(json.loads(path.read_bytes()))
+        payload = _Payload.model_validate(json.loads(text))
     except ValidationError as error:
         raise invalid(first_problem(error)) from error
     except (ValueError, RecursionError) as error:
         raise invalid(f"invalid JSON ({error})") from error
 
     summary, frames = payload.summary, sorted(payload.frames or [], key=lambda frame: frame.frame_idx)
-    if summary.competitor != key:
+    if summary.competitor not in (key, *extended):
         raise invalid(f"summary.competitor is {summary.competitor[:80]!r} and must be the registry key {key!r}")
     if repeated := [idx for idx, count in Counter(f.frame_idx for f in frames).items() if count > 1]:
         raise invalid(f"frames[].frame_idx {repeated[0]} is repeated")
@@ -73,6 +86,8 @@ def read_payload(key: str, path: Path) -> Scores:
         if not frames or len(known) < len(frames):
             raise invalid("no score: give summary.score, or frames[].predicted_vmaf_or_mos for each frame listed")
         score = math.fsum(value / len(known) for value in known.values())
+    if _nesting(payload.metadata) > MAX_METADATA_DEPTH:
+        raise invalid(f"metadata is nested more than {MAX_METADATA_DEPTH} deep")
     metadata = json.dumps(payload.metadata or {})
     if len(metadata) > MAX_METADATA_BYTES:
         raise invalid(f"metadata is over the limit of {MAX_METADATA_BYTES >> 20} MB")
@@ -80,6 +95,7 @@ def read_payload(key: str, path: Path) -> Scores:
         score=score,
         frame_idx=list(known),
         frame_scores=list(known.values()),
+        frames_unscored=len(frames) - len(known) if known else 0,
         # external-bench required both numbers, so its wrappers write 0 for unknown.
         params=round(summary.params) if summary.params else None,
         gflops=summary.gflops or None,
@@ -87,9 +103,14 @@ def read_payload(key: str, path: Path) -> Scores:
     )
 
 
-def flags(plan: Plan, *, dis: Path, ref: Path | None, out: Path) -> Flags:
+def flags(plan: Plan, *, dis: Path, ref: Path | None, out: Path, pixfmt: str | None = None) -> Flags:
     videos = {"dis": dis, "ref": ref} if ref else {"dis": dis}
-    geometry: Flags = {"width": plan.width, "height": plan.height, "fps": float(plan.fps), "pixfmt": plan.pixfmt}
+    geometry: Flags = {
+        "width": plan.width,
+        "height": plan.height,
+        "fps": float(plan.fps),
+        "pixfmt": pixfmt or plan.pixfmt,
+    }
     return {**videos, **geometry, "out": out}
 
 
@@ -129,10 +150,12 @@ def failure(key: str, words: Sequence[str], done: process.Finished, *, hint: str
     )
 
 
-def answer(key: str, words: Sequence[str], done: process.Finished, out: Path, *, hint: str = "") -> Scores:
+def answer(
+    key: str, words: Sequence[str], done: process.Finished, out: Path, *, extended: Collection[str] = (), hint: str = ""
+) -> Scores:
     if done.returncode or not out.exists():
         raise failure(key, words, done, hint=hint)
     try:
-        return read_payload(key, out)
+        return read_payload(key, out, extended)
     except ToolError as error:
         raise ToolError(f"{error} Its last words: {done.last_words}" if done.last_words else error) from error

@@ -1,121 +1,139 @@
-"""The sections that show single clips: traces, crops and worst frames."""
+"""Single frames beside their reference. A video is shown only if it is still the one that was scored."""
 
-from collections.abc import Iterator
+import contextlib
+import tempfile
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 
 import pandas as pd
 
+from benchkit import plots
+from benchkit.analysis import clips
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.study import Analysis
 from benchkit.data.corpus import pair_of
-from benchkit.errors import BenchkitError, explain
-from benchkit.reporting import markup, plots
-from benchkit.reporting.figures import INK, canvas, embed, short
+from benchkit.errors import BenchkitError, RefusedError, explain
+from benchkit.reporting import markup
+from benchkit.reporting.figures import drawn
 from benchkit.reporting.markup import Html, note, nothing, tag
-from benchkit.reporting.results import colours, section
-from benchkit.scoring.pair import Frame
-from benchkit.scoring.worst import worst_frames
-from benchkit.system.cache import Cache
-from benchkit.video import stills
+from benchkit.schema import Pair
+from benchkit.system.cache import Cache, default_folder
+from benchkit.video import pairing, stills
+from benchkit.wording import printable
 
 _CLIPS = 4
 _CROP = (224, 126)
 _AHEAD = 12  # Reaching a frame means decoding all before it, so its neighbours are fetched with it.
 
 
-def frames_of(comparison: Comparison, row: int) -> pd.DataFrame:
-    """The per-frame scores of one clip: the target's first, then the competitors' that are compared."""
-    own = comparison.frames[comparison.frames["row"] == row]
-    return pd.concat(own[own["competitor"] == key] for key in (comparison.sample.target, *comparison.compared))
+@contextlib.contextmanager
+def _cache(comparison: Comparison) -> Iterator[Cache]:
+    """Looking at a run must not make its old cache folder anew."""
+    folder = comparison.options.cache_dir or default_folder()
+    if folder.is_dir():
+        yield Cache.at(folder)
+    else:
+        with tempfile.TemporaryDirectory() as temporary:
+            yield Cache.at(temporary)
 
 
-def trace(comparison: Comparison, row: int, at: int | None = None) -> Html:
-    """A panel for each scale, since scores on different scales cannot share an axis."""
-    own, about = frames_of(comparison, row), comparison.run.info.competitors
-    if own.empty:
-        return note("This clip has no per-frame scores.")
-    panels = own.groupby([about[key].scale or key for key in own["competitor"]], sort=False)
-    clip = comparison.sample.clips.loc[row, "clip"]
-    with canvas(0.6 + 1.05 * panels.ngroups) as figure:
-        axes = figure.subplots(panels.ngroups, sharex=True, squeeze=False).ravel()
-        for ax, (scale, frame) in zip(axes, panels, strict=True):
-            plots.traces(frame, colours(comparison), ax).set_ylabel(short(scale, 12))
-            if at is not None:
-                ax.axvline(at, color=INK, linewidth=0.8)
-        axes[0].set_title(short(clip, 90))
-        axes[-1].set_xlabel("Frame")
-        return embed(figure, f"Per-frame scores of {clip}")
-
-
-@section
-def traces(comparison: Comparison) -> Iterator[Html]:
-    if comparison.frames.empty:
-        yield nothing("There are no per-frame scores.")
-        return
-    disputed = comparison.disagreements(_CLIPS).index
-    for row in disputed[:2] if len(disputed) else comparison.frames["row"].unique()[:1]:
-        yield trace(comparison, row)
+def _scored_pair(comparison: Comparison, row: int, cache: Cache) -> Pair:
+    pair, info = pair_of(comparison.sample.clips.loc[row].to_dict()), comparison.run.info
+    for video in pairing.sides(pair).values():
+        path = video.path
+        if digest := info.digests.get(printable(path)):
+            is_same = cache.digest(path) == digest
+        else:  # A run from before hashes were kept
+            changed = datetime.fromtimestamp(path.stat().st_ctime, UTC)
+            is_same = f"{changed:%Y-%m-%d %H:%M}" <= (info.scored_at or "")[:16]
+        if not is_same:
+            raise RefusedError(f"{path.name} has changed since it was scored, so it is not what these scores are of.")
+    return pair
 
 
 def side_by_side(comparison: Comparison, row: int, frame: int, *, whole: bool, until: int = 0) -> Html:
     """The reference and the distorted frame, cropped where they differ most. `until` is the clip's last frame."""
-    cache = Cache.at(comparison.options.cache_dir)
-    wanted = range(frame - frame % _AHEAD, min(until + 1, frame - frame % _AHEAD + _AHEAD)) if until else [frame]
+    first = frame - frame % _AHEAD
+    wanted: Sequence[int] = range(first, min(until + 1, first + _AHEAD)) if until else [frame]
     try:
-        pair = pair_of(comparison.sample.clips.loc[row].to_dict())
-        dis = stills.read(stills.files(pair, "dis", wanted, cache)[wanted.index(frame)])
-        ref = stills.read(stills.files(pair, "ref", wanted, cache)[wanted.index(frame)]) if pair.ref else None
+        with _cache(comparison) as cache:
+            pair = _scored_pair(comparison, row, cache)
+            found = {side: stills.files(pair, side, wanted, cache)[wanted.index(frame)] for side in pairing.sides(pair)}
+            pixels = {side: stills.read(path) for side, path in reversed(found.items())}
     except (BenchkitError, OSError) as error:
         return note(f"No picture can be shown. {explain(error)}")
-    sides = {"Distorted": dis} if ref is None else {"Reference": ref, "Distorted": dis}
-    window = stills.most_changed(dis if ref is None else ref, dis, *_CROP)
-    shown = [(f"{role}, frame {frame}", pixels, False) for role, pixels in sides.items() if whole]
-    shown += [(f"{role}, frame {frame}, crop", pixels[window], True) for role, pixels in sides.items()]
-    return markup.join(
-        markup.captioned(markup.picture(pixels, text, 448, exact=exact), text) for text, pixels, exact in shown
-    )
+    window = stills.most_changed(pixels.get("ref", pixels["dis"]), pixels["dis"], *_CROP)
+    named = {
+        f"{'Reference' if side == 'ref' else 'Distorted'}, frame {frame}": picture for side, picture in pixels.items()
+    }
+    shown = [markup.captioned(markup.picture(picture, text, 448), text) for text, picture in named.items() if whole]
+    for text, picture in named.items():
+        shown.append(
+            markup.captioned(markup.picture(picture[window], f"{text}, crop", 448, exact=True), f"{text}, crop")
+        )
+    return markup.join(shown)
 
 
-def _lowest_frame(comparison: Comparison, row: int) -> int:
-    own = frames_of(comparison, row)
-    if own.empty:
-        return 0
-    key = own["competitor"].iloc[0]
+def worst_frames(comparison: Comparison, row: int, n: int) -> pd.DataFrame:
+    """By the target if it scores frames, else by the best competitor that does."""
+    sample, own = comparison.sample, comparison.frames[comparison.frames["row"] == row]
+    scored = set(own["competitor"])
+    key = next((key for key in (sample.target, *comparison.in_order) if key in scored), None)
     own = own[own["competitor"] == key]
-    return int(
-        own["frame"].iloc[(own["score"] * comparison.sample.signs.get(key, comparison.sample.target_sign)).argmin()]
+    return own.sort_values("score", ascending=sample.signs.get(key or "", sample.target_sign) > 0, kind="stable").head(
+        n
     )
 
 
-@section
-def disagreements(comparison: Comparison) -> Iterator[Html]:
-    found, target = comparison.disagreements(_CLIPS), comparison.sample.target
+def worst(comparison: Comparison, row: int, n: int = 3) -> Html:
+    found = worst_frames(comparison, row, n)
     if found.empty:
-        return
+        return note("No predictor gave scores for this clip's frames.")
+    return markup.join(
+        tag(
+            "div",
+            tag("h4", f"Frame {r.frame}: {r.competitor} {r.score:.4g}"),
+            side_by_side(comparison, row, r.frame, whole=True),
+        )
+        for r in found.itertuples()
+    )
+
+
+def crops(analysis: Analysis, n: int = _CLIPS) -> Html:
+    """For the clips of `Analysis.disagreements`: where the worst frame differs most from the reference."""
+    parts = []
+    for comparison in analysis.comparisons:
+        for row, clip in clips.disagreements(comparison, n)["clip"].items() if not analysis.run.is_imported else ():
+            frame = int(next(iter(worst_frames(comparison, row, 1)["frame"]), 0))
+            parts.append(tag("div", tag("h4", clip), side_by_side(comparison, row, frame, whole=False), kind="crops"))
+    return markup.join(parts) if parts else nothing("There are no pictures to show.")
+
+
+def trace(analysis: Analysis, clip: str, dataset: str | None = None) -> Html:
+    if not (analysis.run.frames["clip"] == clip).any():
+        return note("This clip has no per-frame scores.")
+    return drawn(lambda: plots.traces(analysis, clip=clip, dataset=dataset), f"Per-frame scores of {clip}")
+
+
+def traces(analysis: Analysis) -> Html:
+    """For the first release's notebooks: `plots.traces` of the clips on which the predictors disagree most."""
+    if analysis.run.frames.empty:
+        return nothing("There are no per-frame scores.")
+    disputed = analysis.disagreements(2)
+    shown = disputed if len(disputed) else analysis.scores.head(1)
+    return markup.join(
+        trace(analysis, row.clip, row.dataset if len(analysis.comparisons) > 1 else None) for row in shown.itertuples()
+    )
+
+
+def disagreements(analysis: Analysis) -> Html:
+    """For the first release's notebooks: `Analysis.disagreements` and their `crops`."""
+    found = analysis.disagreements(_CLIPS)
+    if found.empty:
+        return nothing("There is nothing to show: too few scores can be compared.")
     rows = [
         (r.clip, f"{r.truth:.4g}", f"{r.low:.4g} ({r.low_by})", f"{r.high:.4g} ({r.high_by})")
         for r in found.itertuples()
     ]
-    header = ["Clip", target, "Lowest prediction", "Highest prediction"]
-    yield markup.table(header, rows)
-    if "dis" in comparison.sample.clips:
-        yield note("The crops show the part of each clip's worst frame that differs most from the reference.")
-        for row, clip in found["clip"].items():
-            crops = side_by_side(comparison, row, _lowest_frame(comparison, row), whole=False)
-            yield tag("div", tag("h4", clip), crops, kind="crops")
-
-
-def worst(comparison: Comparison, row: int, n: int = 3) -> Html:
-    """From the stored scores of the `vmaf` wrapper."""
-    own = comparison.frames[(comparison.frames["row"] == row) & (comparison.frames["competitor"] == "vmaf")]
-    frames = [Frame(frameNum=r.frame, metrics={"vmaf": r.score}) for r in own.itertuples()]
-    if not frames:
-        return note("The worst frames are found by VMAF, which this run did not compute for the clip.")
-    try:
-        pair = pair_of(comparison.sample.clips.loc[row].to_dict())
-        found = worst_frames(pair, frames, n, Cache.at(comparison.options.cache_dir))
-    except (BenchkitError, OSError) as error:
-        return note(f"No picture can be shown. {explain(error)}")
-    rows = [
-        (markup.picture(stills.read(f.png), f"Frame {f.frame_index}", 320), f"Frame {f.frame_index}. {f.description}")
-        for f in found
-    ]
-    return markup.table(["Worst frames", ""], rows, prose=True)
+    table = markup.table(["Clip", "Target", "Lowest prediction", "Highest prediction"], rows)
+    return table if analysis.run.is_imported else markup.join([table, crops(analysis)])

@@ -1,161 +1,170 @@
-"""Running the notebooks with papermill. The report's folder changes only once they have all succeeded."""
+"""Making a report from the notebooks. Its folder changes only once they have all succeeded."""
 
+import ast
 import contextlib
-import logging
+import json
 import os
 import re
-import signal
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor, wait
+import tempfile
 from pathlib import Path
 from typing import Any
 
-import nbformat
-import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-
-from benchkit import errors
-from benchkit.errors import BenchkitError, InputError, ToolError
-from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
-from benchkit.reporting import page
+from benchkit.data import folder as folders
+from benchkit.errors import InputError
+from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, Options
+from benchkit.reporting import handoff
+from benchkit.reporting.kernel import Kernel
 from benchkit.system import files, scratch, shipped
+from benchkit.wording import printable
 
-_NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
-# report.html comes last, so that it is never newer than the files beside it.
-_FILES = (
-    *("corpus.json", "manifest.csv", "scores.csv", "frames.csv", "run.json", *_NOTEBOOKS),
-    *("summary.json", "summary.md", "report.html"),
+_CORPUS, _RUN, _ANALYSIS = _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
+_RUN_FILES = (
+    "corpus.json",
+    "manifest.csv",
+    "scored.csv",
+    "scored.json",
+    "scores.csv",
+    "frames.csv",
+    "run.json",
+    "unfinished.txt",
 )
+_RESULT_FILES = (
+    *("choices.csv", "choice_summary.csv", "bd_rates.csv", "bd_summary.csv", "to_rate.csv", "leaderboard.csv"),
+    *("summary.json", "verdict.json", "summary.md", "report.html"),
+)
+_NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
 
 
-def _steps(options: Options) -> dict[str, dict[str, Any]]:
-    """The notebooks to run, each with its parameters."""
-    chosen = options.chosen()
+def _sources(edited: Path | None) -> dict[str, Path]:
+    """A notebook that the folder lacks is the shipped one."""
+    if edited and not any((edited / name).is_file() for name in _NOTEBOOKS):
+        raise InputError(f"--notebooks {edited} has none of {', '.join(_NOTEBOOKS)}. `benchkit init DIR` copies them.")
+    return {
+        name: edited / name if edited and (edited / name).is_file() else shipped.NOTEBOOKS / name for name in _NOTEBOOKS
+    }
 
-    def only(*names: str) -> dict[str, Any]:
-        return {name: chosen[name] for name in names if name in chosen}
 
-    if options.scores:
-        if clash := list(only("corpus", *CORPUS_OPTIONS, "scheduler", "backend")):
-            raise InputError(
-                f"--scores reads no video, so {flag(clash[0]).replace('--corpus', 'CORPUS')} cannot go with it."
-            )
-        return {_NOTEBOOKS[2]: only("scores", "metrics", "competitors", *ANALYSIS_OPTIONS)}
+def _parameters_cell(path: Path) -> str:
+    try:
+        cells = json.loads(path.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a notebook: {error}") from error
+    if not tagged:
+        raise InputError(f"{path} has no cell tagged `parameters`, so the report cannot tell it where to write.")
+    return "".join(tagged[0]["source"])
+
+
+def _sets_scores(cell: str) -> bool:
+    with contextlib.suppress(SyntaxError):  # Running it will say so.
+        for statement in reversed(ast.parse(cell).body):
+            match statement:
+                case ast.Assign(targets=[ast.Name(id="scores")], value=value):
+                    return not (isinstance(value, ast.Constant) and not value.value)
+    return False
+
+
+def _steps(options: Options, sources: dict[str, Path]) -> dict[str, dict[str, Any]]:
+    """The notebooks to run, each with its parameters. What is given here overrules an edited notebook's own."""
+    cells = {name: _parameters_cell(path) for name, path in sources.items()}
+    # In a notebook, None is "not set", and "" is "the default".
+    given = {
+        name: "" if value is None else value
+        for name, value in options.given().items()
+        if name not in ("out", "notebooks")
+    }
+    names_corpus = any(getattr(options, name) for name in CORPUS_SOURCES)
+    if options.inputs and names_corpus:
+        raise InputError("--scores reads no video, so a corpus cannot go with it.")
+    if options.inputs or (_sets_scores(cells[_ANALYSIS]) and not names_corpus):
+        return {_ANALYSIS: given}
     if options.metrics:
         raise InputError("--metrics goes with --scores; choose wrappers with --competitors.")
-    unlabelled = [name for name in ANALYSIS_OPTIONS if name not in ("labels", "votes")]
-    # Left unset, `demo` would make the notebook choose the demo, where the command tries the two roots.
-    steps = (chosen | {"demo": options.demo}, only(*RUN_OPTIONS, *unlabelled), only("cache_dir", *unlabelled))
-    return dict(zip(_NOTEBOOKS, steps, strict=True))
+    given = {name: value for name, value in given.items() if name not in (*CORPUS_SOURCES, "scores") or value}
+    if names_corpus:
+        given = dict.fromkeys(CORPUS_SOURCES) | given
+    elif not options.notebooks:
+        given["demo"] = False  # Left unset, the notebook would choose the demo, where the command tries the two roots.
+    for_analysis = {
+        name: given[name] for name in (*ANALYSIS_OPTIONS, "competitors", "title", "cache_dir") if name in given
+    }
+    return {
+        _CORPUS: given,
+        _RUN: given,
+        _ANALYSIS: for_analysis | dict.fromkeys(("scores", *CORPUS_OPTIONS) if names_corpus else ()),
+    }
 
 
-def _check_out(options: Options) -> None:
+def _check_out(options: Options, steps: list[str]) -> None:
     out = options.out
-    files.check_writable(out, folder=True)
-    inputs = [path.resolve() for path in (options.corpus, options.labels, options.scores) if path]
-    for path in (out / name for name in _FILES):
-        if path.is_dir():
-            raise InputError(f"Cannot write {path}: it is a folder.")
-        edited = path.suffix == ".ipynb" and path.exists() and b'"papermill"' not in path.read_bytes()
-        foreign = path.name == "manifest.csv" and path.exists() and not (out / "corpus.json").exists()
-        if path.resolve() in inputs or edited or foreign:
-            raise InputError(f"The report would overwrite your {path}. Choose another --out.")
+    names = [*steps, *_RUN_FILES, "summary.json", "verdict.json", "summary.md", "report.html"]
+    inputs = [path.resolve() for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
+    for path in (out / name for name in (*names, *_RESULT_FILES)):
+        if path.resolve() in inputs:
+            raise InputError(f"The report would overwrite its own input, {path}. Choose another --out.")
+    if options.notebooks and options.notebooks.resolve() == out.resolve():
+        raise InputError(f"The report would overwrite your notebooks in {out}. Choose another --out.")
+    folders.check_replaceable(out, names)
 
 
-class _Kernels:
-    """papermill's thread starts the kernels; the main thread must be able to interrupt them."""
-
-    def __init__(self) -> None:
-        self.started: list[Any] = []
-        self.stopping = threading.Event()
-        started = self.started
-
-        class Manager(AsyncKernelManager):
-            def __init__(self, **settings: Any) -> None:
-                # With no kernel folders, `python3` is this very interpreter, whatever the user has registered.
-                super().__init__(**settings, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-                started.append(self)
-
-            async def _async_interrupt_kernel(self) -> None:
-                """Only shutting down calls this, on an idle kernel, which now and then logs it as an error."""
-
-        self.manager = Manager
-
-    def check(self, **_cell: object) -> None:
-        if self.stopping.is_set():
-            raise InterruptedError
-
-    def signal(self, number: int) -> None:
-        pid = getattr(self.started[-1].provisioner, "pid", None) if self.started else None
-        with contextlib.suppress(ProcessLookupError):
-            if pid and self.started[-1].has_kernel:
-                os.kill(pid, number)
-
-
-def _execute(name: str, parameters: dict[str, Any], staging: Path) -> None:
-    kernels = _Kernels()
-    # In the main thread, nbclient would take over the signals and kill the kernel before it can clean up.
-    with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(
-            papermill.execute_notebook,
-            str(shipped.NOTEBOOKS / name),
-            str(staging / name).replace("{", "{{").replace("}", "}}"),
-            parameters | {"out": str(staging)},
-            kernel_name="python3",
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            stderr_file=sys.stderr,
-            kernel_manager_class=kernels.manager,
-            on_cell_execute=kernels.check,
-            extra_arguments=["--log-level=ERROR", "--HistoryManager.hist_file=:memory:"],
-        )
-        try:
-            running.result()
-        except papermill.PapermillExecutionError as error:
-            kind = getattr(errors, error.ename, None)
-            if isinstance(kind, type) and issubclass(kind, BenchkitError):
-                raise kind(error.evalue) from None
-            if code := re.match(r"\[Errno (\d+)\] (.*)", error.evalue, re.S):
-                raise OSError(int(code[1]), code[2]) from None
-            raise ToolError(f"{name} failed: " + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))) from None
-        except RuntimeError as error:
-            raise ToolError(f"The kernel of {name} died, perhaps for lack of memory: {error}") from error
-        except KeyboardInterrupt:
-            kernels.stopping.set()
-            kernels.signal(signal.SIGINT)
-            if wait([running], 20).not_done:
-                kernels.signal(signal.SIGKILL)
-            raise
-
-
-def _tidied(path: Path, out: Path) -> Any:
+def _tidied(path: Path, staging: Path, out: Path) -> Any:
     """The executed notebook, pointing at the folder it ends up in, and without its progress bars."""
-    notebook = nbformat.read(path, 4)
+    import nbformat
+
+    notebook = nbformat.reader.reads(path.read_text("utf-8"))
     about = notebook.metadata.papermill
-    about.parameters["out"], about["output_path"] = str(out), str(out / path.name)
+    about.parameters["out"], about["output_path"] = printable(out), printable(out / path.name)
     for cell in notebook.cells:
         if "injected-parameters" in cell.metadata.get("tags", ()):
-            cell.source = re.sub(r"(?ms)^out = .*", lambda _: f"out = {str(out)!r}\n", cell.source)
+            cell.source = re.sub(r"(?ms)^out = .*", lambda _: f"out = {printable(out)!r}\n", cell.source)
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if "\r" not in output.get("text", "")]
-    files.write_text(path, nbformat.writes(notebook))
+    files.write_text(path, nbformat.v4.writes(notebook).replace(f"/{staging.name}", ""))
     return notebook
 
 
-def drive(options: Options) -> None:
-    steps, out = _steps(options), options.out
-    _check_out(options)
-    scratch.sweep(out)
-    logging.getLogger("papermill").setLevel(logging.ERROR)
-    with scratch.folder(out.absolute()) as staging:
+def _publish(staging: Path, out: Path, *, keeps_run: bool) -> None:
+    """Move in all that the notebooks wrote, and remove what is left of an earlier report."""
+    kept = (*_RUN_FILES, _CORPUS, _RUN) if keeps_run else ()
+    made = [path for path in staging.iterdir() if path.name not in (folders.LEDGER, *kept)]
+    ledger, names = folders.written(out), [path.name for path in made if path.is_file()]
+    stale = [name for name in ledger if name not in (*names, *kept) and folders.is_ours(out / name, ledger)]
+    with folders.writing(out, [*names, *stale]):
+        for name in stale:
+            (out / name).unlink()
+        # report.html comes last, so that it is never newer than the files beside it.
+        for path in sorted(made, key=lambda path: path.name == "report.html"):
+            if path.is_file() or not (out / path.name).exists():
+                path.replace(out / path.name)
+
+
+def drive(options: Options) -> Any:
+    """Returns the notebooks' own `Analysis`, or None if they did not hand one back."""
+    sources, out = _sources(options.notebooks), options.out.absolute()
+    steps = _steps(options, sources)
+    # An edited notebook runs where it does in JupyterLab, so that its own paths and imports work.
+    folder = options.notebooks or Path.cwd()
+    with folders.held(out), tempfile.TemporaryDirectory() as private, contextlib.ExitStack() as stack:
+        _check_out(options, list(steps))
+        scratch.sweep(out)
+        staging = stack.enter_context(scratch.folder(out))
+        handoff.Request.of(options.given() | {"out": printable(out)}, options.functions).send(Path(private))
+        moved = {name: files.anchored(value) for name, value in os.environ.items() if _NAMES_FILES.match(name)}
+        environment = (moved if options.notebooks else {}) | {handoff.VARIABLE: private}
+        kernel = None
         for name, parameters in steps.items():
-            _execute(name, parameters, staging)
-        *others, analysis = (_tidied(staging / name, out) for name in steps)
-        files.write_text(staging / "report.html", page.render(analysis, *others))
-        for name in _FILES:
-            if (staging / name).exists():
-                (staging / name).replace(out / name)
-            elif not (options.scores and options.scores.resolve() == out.resolve()):
-                (out / name).unlink(missing_ok=True)
+            # The shipped notebooks leave nothing in a kernel but loaded modules, so one serves all three.
+            if kernel is None or options.notebooks:
+                stack.callback((kernel := Kernel(folder, environment)).close)
+            kernel.run(sources[name], staging / name, parameters | {"out": printable(staging)})
+            if options.notebooks or name == _ANALYSIS:
+                kernel.close()
+
+        from benchkit.reporting import page
+
+        analysis = handoff.answered(Path(private))
+        *others, last = (_tidied(staging / name, staging, out) for name in steps)
+        title = analysis.title if analysis else options.title or "benchkit report"
+        files.write_text(staging / "report.html", page.render(last, others, title, folder))
+        _publish(staging, out, keeps_run=[path.resolve() for path in options.inputs] == [out.resolve()])
+    return analysis

@@ -6,11 +6,17 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from PIL import Image
 
-from benchkit.video.stills import Picture
+from benchkit.wording import printable
+
+# JupyterLab needs it with each output. The report has it once.
+STYLE = f"<style>{Path(__file__).with_name('sections.css').read_text('utf-8')}</style>"
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,7 @@ class Html:
     markup: str
 
     def _repr_html_(self) -> str:
-        return f'<div class="benchkit tex2jax_ignore mathjax_ignore">{self.markup}</div>'
+        return f'{STYLE}<div class="benchkit tex2jax_ignore mathjax_ignore">{self.markup}</div>'
 
     def __repr__(self) -> str:
         return "<a section of the report>"
@@ -30,15 +36,15 @@ def _safe(value: object) -> str:
     if isinstance(value, Html):
         return value.markup
     # In a span of its own, a dollar sign cannot open a formula in JupyterLab.
-    return html.escape(str(value)).replace("$", "<span>$</span>")
+    return html.escape(printable(value)).replace("$", "<span>$</span>")
 
 
 def join(parts: Iterable[object]) -> Html:
     return Html("".join(map(_safe, parts)))
 
 
-def tag(name: str, *parts: object, kind: str = "", style: str = "") -> Html:
-    attributes = "".join(f' {key}="{value}"' for key, value in (("class", kind), ("style", style)) if value)
+def tag(name: str, *parts: object, kind: str = "") -> Html:
+    attributes = f' class="{kind}"' if kind else ""
     return Html(f"<{name}{attributes}>{join(parts).markup}</{name}>")
 
 
@@ -53,7 +59,8 @@ def nothing(why: str) -> Html:
 
 def bullets(lines: Iterable[object], most: int = 50) -> Html:
     items = list(lines)
-    items[most:] = [f"… and {len(items) - most} more."] if len(items) > most else []
+    if len(items) > most + 1:
+        items[most:] = [f"… and {len(items) - most} more, which scores.csv and corpus.json list."]
     return tag("ul", *(tag("li", item) for item in items)) if items else Html("")
 
 
@@ -65,10 +72,10 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]], *, prose: 
 
 def image(data: bytes, alt: str, width: int, kind: str = "png") -> Html:
     source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return Html(f'<img src="{source}" alt="{html.escape(alt)}" width="{width}" style="max-width:100%;height:auto">')
+    return Html(f'<img src="{source}" alt="{html.escape(alt)}" width="{width}">')
 
 
-def picture(pixels: Picture, alt: str, width: int, *, exact: bool = False) -> Html:
+def picture(pixels: NDArray[np.uint8], alt: str, width: int, *, exact: bool = False) -> Html:
     """`exact` keeps every pixel as it is, for a crop in which coding artefacts are to be judged."""
     shown, data = Image.fromarray(pixels), io.BytesIO()
     if not exact:
@@ -78,8 +85,7 @@ def picture(pixels: Picture, alt: str, width: int, *, exact: bool = False) -> Ht
 
 
 def captioned(content: Html, *caption: object) -> Html:
-    style = "display:inline-block;vertical-align:top;margin:0 8px 8px 0"
-    return tag("figure", content, tag("figcaption", *caption), style=style)
+    return tag("figure", content, tag("figcaption", *caption))
 
 
 def number(value: float | None, how: str = ".3f") -> str:
@@ -87,6 +93,20 @@ def number(value: float | None, how: str = ".3f") -> str:
 
 
 def markdown(value: object) -> str:
-    text = html.escape(" ".join(str(value).split()), quote=False)
+    text = html.escape(" ".join(printable(value).split()), quote=False)
     text = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]", r"\\\g<0>", text)
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
+
+
+def frame_table(frame: pd.DataFrame, *, prose: bool = False) -> Html:
+    """Its index is the first column."""
+    return table([frame.index.name or "", *frame.columns], frame.itertuples(name=None), prose=prose)
+
+
+def markdown_table(frame: pd.DataFrame) -> str:
+    header, *rows = (
+        [markdown(cell) for cell in row]
+        for row in ([frame.index.name or "", *frame.columns], *frame.itertuples(name=None))
+    )
+    rule = ["---", *["---:"] * len(frame.columns)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))

@@ -1,118 +1,220 @@
-"""The results table, and the report's gist as summary.md and summary.json."""
+"""The report's first screen, which is also summary.md, and the other files that hold an analysis's results."""
 
+import hashlib
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from benchkit.analysis.callouts import callouts
+import pandas as pd
+
+from benchkit import __version__
+from benchkit.analysis import reproduce
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.study import Analysis
-from benchkit.analysis.verdict import duration, verdict
-from benchkit.reporting.markup import markdown, number
+from benchkit.analysis.verdict import Verdict
+from benchkit.data import folder as folders
+from benchkit.data.run import now
+from benchkit.options import ANALYSIS_OPTIONS
+from benchkit.reporting import handoff, markup, tables
+from benchkit.reporting.markup import Html, markdown, number, tag
 from benchkit.system import files
+from benchkit.tabular.own_csv import write_csv
+from benchkit.wording import STATISTICS, confidence, counted, listing, printable
+
+_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary", "to_rate", "leaderboard")
+FILES = ("summary.json", "verdict.json", *(f"{name}.csv" for name in _TABLES), "summary.md")
+
+_MEANINGS = {
+    "srocc": "SROCC is 1 if a predictor puts the clips in the target's order, and 0 if its order is unrelated.",
+    "plcc": "PLCC is 1 if a fitted curve turns a predictor's scores exactly into the target's.",
+    "rmse": "RMSE is the typical error that is left once a curve is fitted to the target's scale.",
+    "rmse_raw": "A stand-in scores on the target's own scale: its raw RMSE is its typical error, and its bias its mean error.",
+}
 
 
-def _with_interval(value: float, interval: Any) -> str:
-    return number(value) + (f" ({number(interval[0])} to {number(interval[1])})" if isinstance(interval, tuple) else "")
+@dataclass(frozen=True)
+class Block:
+    """A part of the first screen. `text` comes first, then `items` as a list, then `closing`."""
+
+    kind: Literal["title", "heading", "text", "note", "verdict", "care", "table"]
+    text: str = ""
+    items: tuple[str, ...] = ()
+    closing: str = ""
+    table: pd.DataFrame | None = None
 
 
-def _columns(comparison: Comparison, columns: dict[str, tuple[str, str]]) -> dict[str, list[str]]:
-    """Those of the columns that hold anything, formatted."""
-    table = comparison.table.loc[in_order(comparison)]
-    return {
-        title: [number(value, how) for value in table[name]]
-        for title, (name, how) in columns.items()
-        if table[name].notna().any()
+def _question(analysis: Analysis) -> str:
+    overall, options = analysis.overall, analysis.options
+    count, target = len(overall.compared), overall.sample.target
+    verb = "comes closest to" if overall.statistic == "rmse_raw" else "agrees best with"
+    asked = [
+        f"Which of {count} predictors {verb} {target}?"
+        if count != 1
+        else f"How well does {overall.compared[0]} agree with {target}?"
+    ]
+    if options.tolerance is not None:
+        asked.append(f"Is each stand-in within a raw RMSE of {options.tolerance:g}?")
+    if options.baseline:
+        asked.append(f"Is any worse than {options.baseline}?")
+    return " ".join(asked)
+
+
+def _terms(analysis: Analysis) -> Iterator[str]:
+    about, comparisons = analysis.run.info.competitors, analysis.comparisons
+    for target, sign in {each.sample.target: each.sample.target_sign for each in comparisons}.items():
+        end = " Lower is better." if sign < 0 else ""
+        if target in about:
+            yield f"The target, {target}, is itself a predictor, so agreeing with it is not the same as agreeing with viewers.{end}"
+        elif target in ("mos", "dmos"):
+            what = "the mean opinion score (MOS)" if target == "mos" else "the difference mean opinion score (DMOS)"
+            yield f"The target, {target}, is {what} that viewers gave each clip.{end}"
+        else:
+            yield f"The target, {target}, is a column of the data.{end}"
+    has_sources = any(each.sample.has_sources for each in comparisons)
+    yield "A source is one piece of footage, and a clip is one version of it, such as an encode."
+    used = {each.statistic for each in (*comparisons, analysis.overall)} | {
+        "rmse_raw" for each in comparisons if each.stand_ins
     }
-
-
-def in_order(comparison: Comparison) -> list[str]:
-    return list(dict.fromkeys([*comparison.ranking.index, *comparison.compared]))
-
-
-def main_table(comparison: Comparison) -> dict[str, list[str]]:
-    table = comparison.table.loc[in_order(comparison)]
-    columns = {"Predictor": list(table.index), "Clips": [f"{count:,}" for count in table["n_clips"]]}
-    for title, name in (("SROCC", "srocc"), ("PLCC", "plcc")):
-        title += " (95%)" if table[f"{name}_ci"].notna().any() else ""
-        columns[title] = list(map(_with_interval, table[name], table[f"{name}_ci"]))
-    within = {"SROCC within source": ("srocc_within_source", ".3f")}
-    columns |= _columns(comparison, within | {"KROCC": ("krocc", ".3f"), "RMSE": ("rmse", ".3f")})
-    if table["runtime_total_ms"].notna().any():
-        columns["Runtime"] = [
-            (duration(ms) if ms == ms else "–") + (f" ({backend})" if isinstance(backend, str) else "")
-            for ms, backend in zip(table["runtime_total_ms"], table["backend"], strict=True)
-        ]
-    return columns
-
-
-def further_table(comparison: Comparison) -> dict[str, list[str]]:
-    columns = {
-        "RMSE*": ("rmse_star", ".3f"),
-        "Outlier ratio": ("outlier_ratio", ".3f"),
-        "AUC different/similar": ("auc_ds", ".3f"),
-        "AUC better/worse": ("auc_bw", ".3f"),
-        "Raw RMSE": ("rmse_raw", ".2f"),
-        "Bias": ("bias", "+.2f"),
-        "Frame RMSE": ("frame_rmse_raw", ".2f"),
-        "Frame bias": ("frame_bias", "+.2f"),
-        "Parameters": ("params", ",.0f"),
-        "GFLOPs per frame": ("gflops", ".3g"),
-        "Peak MB": ("peak_mb", ",.0f"),
-    }
-    found = _columns(comparison, columns)
-    return {"Predictor": in_order(comparison)} | found if found else {}
-
-
-def left_out(analysis: Analysis) -> list[str]:
-    named = [(f"{c.sample.dataset}: " if c.sample.dataset else "", c.sample.notes) for c in analysis.comparisons]
-    return [*(prefix + note for prefix, notes in named for note in notes), *analysis.unscored()]
-
-
-def caveats(analysis: Analysis) -> list[str]:
-    scored = set(analysis.scores.loc[analysis.scores["status"] == "ok", "competitor"])
-    about = analysis.run.info.competitors
-    return [*analysis.notes(), *(f"{key}: {caveat}" for key in about if key in scored for caveat in about[key].caveats)]
-
-
-def _section(title: str, lines: list[str]) -> Iterator[str]:
-    if lines:
-        more = [f"… and {len(lines) - 20} more; see report.html."] if len(lines) > 20 else []
-        yield f"### {title}\n\n" + "\n".join(f"- {markdown(line)}" for line in (*lines[:20], *more))
-
-
-def _blocks(analysis: Analysis) -> Iterator[str]:
-    yield "## Which video-quality predictor is more accurate?"
-    if analysis.run.corpus.info.demo:
-        yield "> This is a demo. Base no decision on it."
-    for comparison in analysis.comparisons:
-        if comparison.sample.dataset:
-            yield f"### {markdown(comparison.sample.dataset)}"
-        answer, columns = verdict(comparison), main_table(comparison)
-        yield f"**{markdown(answer.headline)}** {markdown(' '.join(answer.details))}"
-        if comparison.compared:
-            header, *rows = (map(markdown, row) for row in (columns, *zip(*columns.values(), strict=True)))
-            rule = ["---", *["---:"] * (len(columns) - 1)]
-            yield "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-            how = (
-                "are unmapped" if analysis.options.mapping == "none" else f"follow a {analysis.options.mapping} mapping"
-            )
-            unit = "source" if comparison.sample.has_sources else "clip"
-            by = f" Intervals are by {unit}." if comparison.table["srocc_ci"].notna().any() else ""
-            yield markdown(f"The target is {comparison.sample.target}. PLCC and RMSE {how}.{by}")
-        yield from _section("Read with care", callouts(comparison))
-    yield from _section("Left out", left_out(analysis))
-    yield from _section("Warnings about pairs", analysis.suspicions())
-    yield from _section("Caveats", caveats(analysis))
-    yield from _section(
-        "Licences", [f"{key}: {c.licence}" for key, c in analysis.run.info.competitors.items() if c.licence]
+    yield from (meaning for name, meaning in _MEANINGS.items() if name in used)
+    yield (
+        f"A {confidence(analysis.overall.alpha)} interval shows what other {'sources' if has_sources else 'clips'} of this "
+        "kind could give. The leader is ahead of a rival if the interval of its lead is above 0. Otherwise the rival is "
+        "open, which does not mean equal."
     )
-    command = analysis.command()
-    fence = "`" * (3 + max(map(len, re.findall("`+", command)), default=0))
-    yield f"Made by benchkit {analysis.run.info.benchkit} with:\n\n{fence}sh\n{command}\n{fence}"
+
+
+def _tables(comparison: Comparison, verdict: Verdict) -> Iterator[Block]:
+    found = (tables.checks(comparison, verdict), tables.stand_ins(comparison), tables.ranking(comparison, verdict))
+    yield from (Block("table", table=table) for table in found if len(table))
+
+
+def _blocks(analysis: Analysis) -> Iterator[Block]:
+    verdict, run, several = analysis.verdict, analysis.run, len(analysis.comparisons) > 1
+    yield Block("title", analysis.options.title or f"Video-quality predictors on {analysis.title}")
+    yield Block("note", f"Data: {run.origin}. This report was made on {now()[:10]}.")
+    if run.corpus.info.demo:
+        yield Block("care", "This is a demo, on photographs set in motion. Base no decision on it.")
+    yield Block("text", _question(analysis))
+    yield Block("verdict", verdict.headline, tuple(verdict.details), f"What would change it: {verdict.outlook}")
+    care = [str(note) for note in analysis.all_notes if note.topic == "verdict"]
+    unmatched = [
+        str(note)
+        for note in analysis.all_notes
+        if note.topic == "inputs" and re.search("unmatched|^Check that", note.text)
+    ]
+    if run.corpus.info.skipped:
+        unmatched.append(
+            f"{counted(len(run.corpus.info.skipped), 'file')} had to be passed over; the last section says why."
+        )
+    if care or unmatched:
+        yield Block("care", "Read with care", (*care, *unmatched))
+    yield Block("note", " ".join(_terms(analysis)))
+    for comparison, own in zip(analysis.comparisons, analysis.verdicts, strict=True):
+        if several:
+            yield Block("heading", f"{own.dataset}, against {comparison.sample.target}")
+            yield Block("text", own.headline)
+        yield from _tables(comparison, own)
+    if several and analysis.overall.compared:
+        board = analysis.leaderboard
+        shown = board.map(lambda value: "not measured" if pd.isna(value) else number(value))
+        yield Block("heading", f"Leaderboard, by {STATISTICS[analysis.overall.statistic]}")
+        yield Block("table", table=pd.DataFrame(shown).rename_axis("Predictor"))
+        yield Block("heading", "Overall")
+        yield Block("table", table=tables.ranking(analysis.overall, verdict))
+
+
+def _as_html(block: Block) -> Html:
+    if block.table is not None:
+        return markup.frame_table(block.table)
+    if block.kind in ("verdict", "care"):
+        lead = tag("p", tag("strong", block.text))
+        return tag(
+            "div", lead, markup.bullets(block.items), *[tag("p", block.closing)] * bool(block.closing), kind=block.kind
+        )
+    if block.kind == "note":
+        return markup.note(block.text)
+    return tag({"title": "h1", "heading": "h3"}.get(block.kind, "p"), block.text)
+
+
+def _as_markdown(block: Block) -> str:
+    if block.table is not None:
+        return markup.markdown_table(block.table)
+    form = {"title": "## {}", "heading": "### {}", "verdict": "**{}**", "care": "**{}**"}.get(block.kind, "{}")
+    items = "\n".join(f"- {markdown(item)}" for item in block.items)
+    return "\n\n".join(filter(None, [form.format(markdown(block.text)), items, markdown(block.closing)]))
+
+
+def first_screen(analysis: Analysis) -> Html:
+    """The data, the question, the answer and what would change it, with the terms and the main table."""
+    return markup.join(map(_as_html, _blocks(analysis)))
+
+
+def reproduction(analysis: Analysis, out: str | Path | None = None) -> str:
+    """The shell commands that give the same summary.json."""
+    run, asked = analysis.run, handoff.request()
+    options, folder = (dict(asked.options), asked.folder) if asked else (analysis.options.chosen(), Path.cwd())
+    options.setdefault("out", printable(Path(out or analysis.options.out).absolute()))
+    options.pop("rescore", None)
+    has_functions = any(about.is_function for about in run.info.competitors.values())
+    is_named = "scores" in options or ("notebooks" in options and not (asked and asked.functions))
+    if (has_functions or run.is_imported) and not is_named:
+        # No command can name a function or a DataFrame, but the run folder holds their scores.
+        kept = {
+            name: value for name, value in options.items() if name in (*ANALYSIS_OPTIONS, "metrics", "title", "out")
+        }
+        options = kept | {"scores": options["out"]}
+    return reproduce.script(run, options, folder)
+
+
+def checksums(analysis: Analysis) -> list[str]:
+    """Of the tables that were read, and one for all the videos."""
+    options, digests = analysis.options, dict(analysis.run.info.digests)
+    videos = set(analysis.run.corpus.clips.reindex(columns=["ref", "dis"]).stack().dropna()) & set(digests)
+    lines = [f"{Path(path).name}: {digest}" for path, digest in digests.items() if path not in videos]
+    for path in (options.corpus, options.labels):
+        if path and path.is_file():
+            lines.append(f"{printable(path.name)}: {hashlib.sha256(path.read_bytes()).hexdigest()}")
+    if videos:
+        together = hashlib.sha256("\n".join(sorted(digests[path] for path in videos)).encode()).hexdigest()
+        lines.append(f"the sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}")
+    return lines
+
+
+def _markdown(analysis: Analysis, out: Path) -> str:
+    parts = [_as_markdown(block) for block in _blocks(analysis)]
+    about = analysis.run.info.competitors
+    used = [key for key in about if about[key].licence and key in analysis.overall.compared]
+    if restricted := [
+        f"{key} ({about[key].licence})" for key in used if re.search("non-?commercial", about[key].licence or "", re.I)
+    ]:
+        parts.append(markdown(f"Not licensed for commercial use: {listing(restricted)}."))
+    script = reproduction(analysis, out)
+    fence = "`" * (3 + max(map(len, re.findall("`+", script)), default=0))
+    parts.append(
+        f"report.html has the figures, the caveats and all that was left out. Made by benchkit {__version__}; to reproduce it:"
+    )
+    return "\n\n".join([*parts, f"{fence}sh\n{script}\n{fence}"]) + "\n"
 
 
 def write(analysis: Analysis, folder: str | Path) -> None:
-    files.write_text(Path(folder, "summary.md"), "\n\n".join(_blocks(analysis)) + "\n")
-    files.write_json(Path(folder, "summary.json"), analysis.rows())
+    """summary.md, summary.json, verdict.json, and a CSV file of each further table that the data allow."""
+    folder = Path(folder)
+    found = {name: getattr(analysis, name) for name in _TABLES[:4]} | {"to_rate": analysis.to_rate()}
+    if len(analysis.comparisons) > 1:
+        found["leaderboard"] = pd.DataFrame(analysis.leaderboard).reset_index()
+    found = {f"{name}.csv": frame for name, frame in found.items() if len(frame)}
+    text, ledger = _markdown(analysis, folder), folders.written(folder)
+    stale = [
+        name for name in FILES if name.endswith(".csv") and name not in found and folders.is_ours(folder / name, ledger)
+    ]
+    with folders.writing(folder, ["summary.json", "verdict.json", "summary.md", *found, *stale]):
+        for name in stale:
+            (folder / name).unlink()
+        for name, frame in found.items():
+            write_csv(frame, folder / name)
+        files.write_json(folder / "summary.json", analysis.rows())
+        files.write_json(folder / "verdict.json", analysis.verdict_rows())
+        files.write_text(folder / "summary.md", text)
+    handoff.answer(analysis)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from benchkit.analysis.study import Analysis
 
 _COLUMNS = {
@@ -55,21 +58,66 @@ def tables(analysis: Analysis) -> str:
 
 
 def _capped(lines: list[str]) -> list[str]:
-    more = [f"... and {len(lines) - _MOST_LINES} more."] if len(lines) > _MOST_LINES else []
-    return lines[:_MOST_LINES] + more
+    if len(lines) <= _MOST_LINES + 1:
+        return lines
+    return [*lines[:_MOST_LINES], f"... and {len(lines) - _MOST_LINES} more; --out-scores lists them all."]
 
 
-def remarks(analysis: Analysis) -> Iterator[str]:
-    """What goes to stderr beside the table, the verdict last."""
-    from benchkit.analysis.callouts import callouts
-    from benchkit.analysis.verdict import verdict
+def _frame(frame: pd.DataFrame) -> str:
+    rows = [[str(cell).replace("−", "-").replace("–", "-") for cell in row] for row in frame.itertuples(name=None)]
+    return "\n" + fixed_width([str(frame.index.name), *frame.columns], rows)
+
+
+def commentary(analysis: Analysis) -> Iterator[str]:
+    """What goes below the table, on stderr: the notes, any further tables, and the verdict last."""
+    from benchkit.reporting import tables
 
     if cached := analysis.run.info.cached:
         yield f"{cached} results came from the cache; their runtimes are those measured when they ran."
-    yield from analysis.notes()
-    yield from (f"Warning for {line}" for line in _capped(analysis.suspicions()))
-    yield from _capped(analysis.unscored())
-    for comparison in analysis.comparisons:
-        name, answer = comparison.sample.dataset, verdict(comparison)
-        lines = [*comparison.sample.notes, *callouts(comparison), " ".join([answer.headline, *answer.details[:2]])]
-        yield from (line if name is None else f"{name}: {line}" for line in lines)
+    for topic, prefix in (("inputs", ""), ("pairs", "Warning for "), ("left out", ""), ("verdict", "")):
+        yield from _capped([f"{prefix}{note}" for note in analysis.all_notes if note.topic == topic])
+    for comparison, verdict in zip(analysis.comparisons, analysis.verdicts, strict=True):
+        further = [tables.stand_ins(comparison), tables.checks(comparison, verdict)]
+        yield from (_frame(table) for table in further if len(table))
+        if len(analysis.comparisons) > 1:
+            yield f"{verdict.dataset}: {verdict.headline}"
+    if len(analysis.comparisons) > 1:
+        yield _frame(
+            analysis.leaderboard.map(lambda value: f"{value:.3f}".replace("nan", "not measured")).rename_axis(
+                "Leaderboard"
+            )
+        )
+    verdict = analysis.verdict
+    yield from ("", verdict.headline, *(f"  {line}" for line in (*verdict.details, verdict.outlook)))
+
+
+def wrappers(found: list[dict[str, Any]]) -> str:
+    """A short row for each. The remedies, which are long, follow."""
+    rows = []
+    remedies: dict[str, list[str]] = {}
+    for row in found:
+        status = "ready"
+        if not row["ready"]:
+            remedies.setdefault(row["remedy"], []).append(row["key"])
+            variable = re.match(r"Set \w+", row["remedy"])
+            status = f"unavailable: {variable[0] if variable else 'see below'}"
+        licence = re.sub(r" \((the ffmpeg|libvmaf).*", "", row["licence"] or "-")
+        licence = "non-commercial" if re.search("non-?commercial", licence, re.I) else licence
+        rows.append([row["key"], row["kind"], row["scale"] or "-", row["direction"], licence, status])
+    header, rule, *lines = fixed_width(["key", "kind", "scale", "direction", "licence", "status"], rows).split("\n")
+    usual = [line for line, row in zip(lines, found, strict=True) if not row["named_only"]]
+    parts = [header, rule, *usual, "", "These take part only when --competitors names them:"]
+    parts += [line for line in lines if line not in usual]
+    parts += ["", "To make the others ready:"] if remedies else []
+    parts += [
+        textwrap.fill(
+            f"{', '.join(keys)}: {remedy}",
+            100,
+            initial_indent="  ",
+            subsequent_indent="    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for remedy, keys in remedies.items()
+    ]
+    return "\n".join(parts)

@@ -1,93 +1,121 @@
 """Gathering outcomes into the tables of a run."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from benchkit.data.corpus import Corpus, keys
+from benchkit.data.corpus import keys
 from benchkit.data.run import SCORE_COLUMNS, Competitor
-from benchkit.predictors.jobs import Miss, Outcome
-from benchkit.predictors.registry import Wrapper
-from benchkit.schema import Backend
+from benchkit.predictors.base import Outcome, Unscored
+from benchkit.predictors.registry import About
+from benchkit.schema import Result
+from benchkit.video.suspicions import SWAPPED
+from benchkit.wording import counted, printable
+
+Cell = tuple[int, str]  # A clip's row, and a competitor's key
+
+
+@dataclass
+class Reported:
+    """What a competitor's results say of the competitor itself."""
+
+    caveats: dict[str, None] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    params: list[int] = field(default_factory=list)
+    gflops: list[float] = field(default_factory=list)
+    sizes: set[tuple[int, int]] = field(default_factory=set)
+    rates: set[float] = field(default_factory=set)
+    partial: str | None = None
+
+    def add(self, result: Result) -> None:
+        caveats, pair = result.metadata.get("caveats", []), result.pair
+        self.caveats |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
+        self.versions |= result.versions
+        self.versions |= {name: str(result.metadata[name]) for name in ("model", "version") if name in result.metadata}
+        self.params += filter(None, [result.params])
+        self.gflops += filter(None, [result.gflops])
+        self.sizes.add((pair.width, pair.height))
+        self.rates.add(pair.fps)
+        # A predictor of motion may well skip the first frame.
+        if 0 < (count := len(result.frame_idx) + result.frames_unscored) < pair.frames - 1:
+            self.partial = f"gave scores for only some of the frames, such as {count} of {pair.frames}."
 
 
 @dataclass
 class Collector:
     """Keeps only what the tables need of each outcome, so that memory stays low on large runs."""
 
-    corpus: Corpus
-    wrappers: dict[str, Wrapper]
-    backend: Backend
-    cells: dict[tuple[int, str], dict[str, Any]] = field(default_factory=dict)
-    traces: dict[tuple[int, str], tuple[Any, Any]] = field(default_factory=dict)
-    said: dict[str, dict[str, Any]] = field(default_factory=dict)
-    partial: dict[str, str] = field(default_factory=dict)
-    sizes: set[tuple[int, int]] = field(default_factory=set)
+    competitors: list[str]
+    cells: dict[Cell, dict[str, Any]] = field(default_factory=dict)
+    traces: dict[Cell, tuple[Any, Any]] = field(default_factory=dict)
+    reported: dict[str, Reported] = field(default_factory=lambda: defaultdict(Reported))
+    cached: set[Cell] = field(default_factory=set)
 
-    def add(self, row: int, key: str, outcome: Outcome) -> None:
-        if isinstance(outcome, Miss):
-            self.cells[row, key] = {"status": outcome.status, "message": outcome.message}
+    def add(self, cell: Cell, outcome: Outcome, *, is_rung: bool = False) -> None:
+        """A rung of our own ladder cannot have been swapped with its reference."""
+        if isinstance(outcome, Unscored):
+            self.cells[cell] = {"status": outcome.status, "message": printable(outcome.message)}
             return
         cost, machine, pair = outcome.cost, outcome.machine, outcome.pair
-        self.cells[row, key] = {
+        warnings = [warning for warning in pair.warnings if not (is_rung and warning.startswith(SWAPPED))]
+        self.cells[cell] = {
             "score": outcome.score,
             "status": "ok",
-            "message": " ".join(pair.warnings) or None,
+            "message": " ".join(warnings) or None,
             "runtime_ms": 1000 * cost.wall_s,
             "cpu_ms": None if cost.cpu_s is None else 1000 * cost.cpu_s,
             "peak_mb": cost.peak_mb,
-            "backend_requested": self.backend if key == "vmaf" and outcome.backend_used else outcome.backend_requested,
+            "backend_requested": outcome.backend_requested,
             "backend_used": outcome.backend_used,
             "machine": f"{machine.cpu}, {machine.system} ({machine.host})",
             "cost_method": outcome.cost_method,
             "n_frames": pair.frames,
             "conversions": "; ".join(pair.conversions) or None,
+            "n_frames_unscored": outcome.frames_unscored,
         }
-        self.traces[row, key] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
-        # A predictor of motion may well skip the first frame.
-        if 0 < (count := len(outcome.frame_idx)) < pair.frames - 1:
-            self.partial[key] = f"{key} gave scores for only some of the frames, such as {count} of {pair.frames}."
-        self.sizes.add((pair.width, pair.height))
-        said = self.said.setdefault(key, {"caveats": {}, "versions": {}, "params": [], "gflops": []})
-        caveats = outcome.metadata.get("caveats", [])
-        said["caveats"] |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
-        said["versions"] |= outcome.versions
-        said["versions"] |= {n: str(outcome.metadata[n]) for n in ("model", "version") if n in outcome.metadata}
-        for name in ("params", "gflops"):
-            if (value := getattr(outcome, name)) is not None:
-                said[name].append(value)
+        self.traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
+        self.reported[cell[1]].add(outcome)
 
-    def _named(self, rows: Any, columns: list[str]) -> pd.DataFrame:
-        return self.corpus.clips.reindex(columns=columns).take(rows).reset_index(drop=True)
+    def _order(self, clips: pd.DataFrame) -> list[Cell]:
+        return [(row, key) for row in clips.index for key in self.competitors]
 
-    def _order(self) -> list[tuple[int, str]]:
-        return [(row, key) for row in range(len(self.corpus.clips)) for key in self.wrappers]
-
-    def scores(self) -> pd.DataFrame:
-        order, by = self._order(), keys(self.corpus.clips)
+    def scores(self, clips: pd.DataFrame) -> pd.DataFrame:
+        order, by = self._order(clips), keys(clips)
         cells = pd.DataFrame([self.cells[cell] | {"competitor": cell[1]} for cell in order])
-        named = self._named([row for row, _ in order], [*by, "source"])
+        named = clips.reindex(columns=[*by, "source"]).loc[[row for row, _ in order]].reset_index(drop=True)
         scores = named.join(cells).reindex(columns=[*SCORE_COLUMNS, *by[:-1]])
         return scores.astype(dict.fromkeys(("score", "runtime_ms", "cpu_ms", "peak_mb"), float))
 
-    def frames(self) -> pd.DataFrame:
-        order, by = [cell for cell in self._order() if cell in self.traces], keys(self.corpus.clips)
-        named = self._named([row for row, _ in order], by).assign(competitor=[key for _, key in order])
+    def frames(self, clips: pd.DataFrame) -> pd.DataFrame:
+        order = [cell for cell in self._order(clips) if cell in self.traces]
+        named = clips.loc[[row for row, _ in order], keys(clips)].assign(competitor=[key for _, key in order])
         lengths = [len(self.traces[cell][0]) for cell in order]
         frames = named.astype("category").take(np.repeat(np.arange(len(order)), lengths)).reset_index(drop=True)
         for column, part in (("frame", 0), ("score", 1)):
             frames[column] = np.concatenate([np.empty(0, np.int32), *(self.traces[cell][part] for cell in order)])
         return frames
 
-    def competitor(self, key: str, *, ranked: bool) -> Competitor:
-        wrapper, said = self.wrappers[key], self.said.get(key, {})
+    def competitor(self, key: str, about: About, **more: Any) -> Competitor:
+        reported = self.reported[key]
         return Competitor(
-            **wrapper.model_dump(include={"description", "kind", "scale", "direction", "licence"}),
-            caveats=(*wrapper.caveats, *list(said.get("caveats", ()))[:20]),
-            versions=said.get("versions", {}),
-            params=max(said.get("params", ()), default=None),
-            gflops=float(np.median(said["gflops"])) if said.get("gflops") else None,
-            ranked=ranked,
+            **about.model_dump(include=set(About.model_fields) - {"caveats"}),
+            caveats=(*about.caveats, *list(reported.caveats)[:20]),
+            versions=reported.versions,
+            params=max(reported.params, default=None),
+            gflops=float(np.median(reported.gflops)) if reported.gflops else None,
+            **more,
         )
+
+
+def frames_left_out(scores: pd.DataFrame) -> list[str]:
+    """A note for each competitor that said it could not score some frames."""
+    notes = []
+    for key, own in scores[scores["n_frames_unscored"] > 0].groupby("competitor", sort=False):
+        frames = counted(int(own["n_frames_unscored"].sum()), "frame")
+        notes.append(
+            f"{key} could not score {frames}, in {counted(len(own), 'clip')}. Those scores pool the other frames."
+        )
+    return notes

@@ -1,65 +1,43 @@
-"""Deciding who takes part, planning the jobs, and running those that the cache lacks."""
+"""Turning clips into jobs, taking what the cache has, and recording the run."""
 
 import logging
+import os
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+
+import pandas as pd
 
 from benchkit import __version__
-from benchkit.data.corpus import Corpus, pair_of
-from benchkit.data.run import Run, RunInfo
-from benchkit.errors import BenchkitError, InputError, UnavailableError, explain, unknown
-from benchkit.options import RUN_OPTIONS, Options
-from benchkit.predictors import registry
-from benchkit.predictors.jobs import Gpu, Job, Miss, model_of
-from benchkit.predictors.registry import Ready, Wrapper
-from benchkit.running import schedule
-from benchkit.running.collect import Collector
-from benchkit.schema import Result
-from benchkit.scoring import backends, models
-from benchkit.system.cache import Cache
+from benchkit.corpora.build import Draft
+from benchkit.data.corpus import pair_of, sources_of
+from benchkit.data.run import Run, RunInfo, Stopping, now
+from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
+from benchkit.options import Options
+from benchkit.predictors.base import Job, Predictor, Unscored
+from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
+from benchkit.running import collect, schedule
+from benchkit.running.collect import Cell, Collector
+from benchkit.scoring import models
+from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.tables import need_name
+from benchkit.tabular.names import need_name, need_names
 from benchkit.video import measure
-from benchkit.workers.pool import Context, Pool
+from benchkit.wording import listing, original, printable
+from benchkit.workers.context import Context
+from benchkit.workers.pool import Pool
 
 log = logging.getLogger(__name__)
+_DECIDING = re.compile(r"EXTERNAL_BENCH_\w+|BENCHKIT_\w+|VMAF_BIN")
 
 
-@dataclass(frozen=True)
-class Lineup:
-    """All known wrappers; and for those asked for, each one ready or the reason why it is not."""
-
-    known: dict[str, Wrapper]
-    asked: dict[str, Ready | str]
-    gpu: Gpu | None
-
-    @classmethod
-    def of(cls, options: Options, cache: Cache) -> "Lineup":
-        known = registry.find(options.wrappers_dir)
-        for key in options.competitors:
-            if key not in known:
-                raise unknown("competitor", key, known)
-        keys = [*(options.competitors or known), *([options.target] if options.target in known else [])]
-        backend = backends.choose(options.backend, models.Model(name=models.DEFAULT))
-        gpu = None if backend == "cpu" else Gpu(options.backend, backend, cache.digest(backends.Binary.find().path))
-        if gpu and not known["vmaf"].ffmpeg:
-            raise InputError("--backend applies to the shipped vmaf wrapper, which --wrappers-dir replaces.")
-        return cls(known, registry.survey((known[key] for key in dict.fromkeys(keys)), cache), gpu)
-
-    @property
-    def ready(self) -> list[Ready]:
-        return [found for found in self.asked.values() if isinstance(found, Ready)]
-
-
-def _target_wrapper(corpus: Corpus, options: Options, lineup: Lineup) -> str | None:
-    """The wrapper that must run because it is the target, of one data set at least."""
-    clips = corpus.clips
+def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str | None:
+    """The predictor that must run because it is the target, of one data set at least."""
     if options.target is None:
         parts = [part for _, part in clips.groupby("dataset")] if "dataset" in clips else [clips]
-        return None if all(map(default_label, parts)) else "vmaf"
+        return None if all(map(default_label, parts)) else DEFAULT_TARGET
     if options.target in lineup.known:
         return options.target
     numeric = [column for column in clips if clips[column].dtype.kind in "fi"]
@@ -67,53 +45,26 @@ def _target_wrapper(corpus: Corpus, options: Options, lineup: Lineup) -> str | N
     return None
 
 
-def _check_columns(corpus: Corpus, options: Options, lineup: Lineup) -> None:
+def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
-    for name in (*([options.group] if options.group else []), *options.by):
-        need_name("column", name, corpus.clips)
-    for name in (*options.lower_is_better, *options.same_scale):
-        need_name("metric", name, [*lineup.known, *corpus.clips], lineup.known)
+    need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
+    if options.anchor:
+        need_name(
+            "codec", options.anchor, list(clips["codec"].dropna().astype(str).unique()) if "codec" in clips else []
+        )
+    for path in options.add_scores:
+        if not path.exists():
+            raise InputError(f"--add-scores {path} does not exist.")
+    if not options.add_scores:  # They bring names of their own.
+        need_names("metric", (*options.lower_is_better, *options.same_scale), [*lineup.known, *clips], lineup.known)
+        need_names("baseline", filter(None, [options.baseline]), lineup.known)
 
 
-def _digest(path: Path, context: Context) -> str:
-    return context.cache.digest(path)
+def _digest(path: str, context: Context) -> str:
+    return context.cache.digest(Path(original(path)).absolute())
 
 
-def _plan(
-    corpus: Corpus, taking_part: dict[str, Ready | str], gpu: Gpu | None, pool: Pool, collector: Collector
-) -> tuple[dict[str, Job], dict[str, list[tuple[int, str]]], int]:
-    """Collects what needs no work. Returns the other jobs, the cells each fills, and the number of cache hits."""
-    context, rows = pool.context, corpus.clips.to_dict("records")
-    videos = dict.fromkeys(row[side] for row in rows for side in ("dis", "ref") if isinstance(row.get(side), str))
-    # Hashing is spread over the cores here; its errors recur below, where they belong to a row.
-    for _ in pool.run([partial(_digest, Path(video).absolute()) for video in videos], local=True):
-        pass
-    jobs: dict[str, Job] = {}
-    cells, cached = defaultdict(list), 0
-    for number, row in enumerate(rows):
-        refused = None
-        try:
-            pair = pair_of(row)
-            pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
-        except (BenchkitError, OSError) as error:
-            refused = Miss("failed", explain(error))
-        for key, ready in taking_part.items():
-            if isinstance(ready, str):
-                collector.add(number, key, Miss("unavailable", ready))
-            elif refused:
-                collector.add(number, key, refused)
-            else:
-                job = Job(pair, pair_key, ready, gpu if key == "vmaf" else None)
-                if known := context.cache.get("results", job.key, Result):
-                    collector.add(number, key, known)
-                    cached += 1
-                else:
-                    jobs.setdefault(job.key, job)
-                    cells[job.key].append((number, key))
-    return jobs, cells, cached
-
-
-def _exit_code(scores: Any, named: set[str | None]) -> int:
+def _exit_code(scores: pd.DataFrame, named: set[str | None]) -> int:
     if scores.loc[scores["status"] == "unavailable", "competitor"].isin(named).any():
         return UnavailableError.exit_code
     # A tool that scored some clips is installed, whatever it said about the others.
@@ -121,34 +72,121 @@ def _exit_code(scores: Any, named: set[str | None]) -> int:
     return int(((scores["status"] == "failed") | (ran & (scores["status"] == "unavailable"))).any())
 
 
-def run(corpus: Corpus, options: Options, lineup: Lineup, pool: Pool) -> Run:
-    target = _target_wrapper(corpus, options, lineup)
-    _check_columns(corpus, options, lineup)
-    taking_part = dict(lineup.asked)
-    if target and target not in taking_part:
-        taking_part |= registry.survey([lineup.known[target]], pool.context.cache)
-    if target and isinstance(reason := taking_part[target], str):
-        raise UnavailableError(f"The target {target} is not available. {reason}")
-    for key in options.competitors:
-        if isinstance(reason := taking_part[key], str):
-            log.warning("%s is not available, so the run goes on without it. %s", key, reason)
+class Runner:
+    """Scores a draft's clips, all at once or a part at a time."""
 
-    collector = Collector(corpus, {key: lineup.known[key] for key in taking_part}, options.backend)
-    jobs, cells, cached = _plan(corpus, taking_part, lineup.gpu, pool, collector)
-    for job_key, outcome in schedule.run(list(jobs.values()), pool):
-        for number, key in cells[job_key]:
-            collector.add(number, key, outcome)
+    def __init__(self, draft: Draft, options: Options, lineup: Lineup) -> None:
+        self.draft, self.options, self.lineup = draft, options, lineup
+        self.target = _scored_target(draft.corpus.clips, options, lineup)
+        _check_names(draft.corpus.clips, options, lineup)
+        self.predictors = lineup.prepared(dict.fromkeys(filter(None, [*lineup.ranked, self.target])))
+        if options.backend not in ("cpu", "auto") and DEFAULT_TARGET not in self.predictors:
+            raise InputError(f"--backend applies to the {DEFAULT_TARGET} wrapper, which takes no part in this run.")
+        for key, predictor in self.predictors.items():
+            if isinstance(predictor, Unscored) and key == self.target:
+                raise UnavailableError(f"The target {key} is not available. {predictor.message}")
+            if isinstance(predictor, Unscored) and key in lineup.named:
+                log.warning("%s is not available, so the run goes on without it. %s", key, predictor.message)
+        self.collector = Collector(list(self.predictors))
+        self.digests: dict[str, str] = {}
 
-    scores = collector.scores()
-    scored = (ready for key, ready in taking_part.items() if isinstance(ready, Ready) and key in collector.said)
-    mismatch = models.mismatch(filter(None, map(model_of, scored)), collector.sizes)
-    ranked = options.competitors or lineup.known
-    info = RunInfo(
-        benchkit=__version__,
-        options={n: v for n, v in corpus.info.options.items() if n not in RUN_OPTIONS} | options.chosen(),
-        competitors={key: collector.competitor(key, ranked=key in ranked) for key in taking_part},
-        notes=[*filter(None, [mismatch]), *collector.partial.values()],
-        cached=cached,
-        exit_code=_exit_code(scores, {*options.competitors, target}),
-    )
-    return Run(corpus, scores, collector.frames(), info)
+    def _jobs(self, number: int, row: dict[str, object], context: Context) -> Iterator[tuple[Cell, Job | Unscored]]:
+        try:
+            pair = pair_of(row)
+            pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
+        except (BenchkitError, OSError) as error:
+            refused = Unscored("failed", explain(error))
+            yield from (
+                ((number, key), p if isinstance(p, Unscored) else refused) for key, p in self.predictors.items()
+            )
+            return
+        for key, predictor in self.predictors.items():
+            yield (number, key), predictor if isinstance(predictor, Unscored) else Job(pair, pair_key, predictor)
+
+    def score(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
+        """Encode and score these rows, by default all. Returns them, with their encodes."""
+        clips, context, collector = self.draft.finished(pool, rows), pool.context, self.collector
+        videos = list(clips.reindex(columns=["dis", "ref"]).stack().dropna().unique())
+        # Hashing is spread over the cores here. Its errors recur below, where they belong to a row.
+        digests = zip(videos, pool.each([partial(_digest, video) for video in videos]), strict=True)
+        self.digests |= {video: digest for video, digest in digests if isinstance(digest, str)}
+        rungs = set(clips["encoded_by"].dropna().index) if "encoded_by" in clips else set()
+        jobs: dict[str, Job] = {}
+        cells = defaultdict(list)
+        for number, row in clips.to_dict("index").items():
+            for cell, job in self._jobs(number, row, context):
+                if isinstance(job, Unscored):
+                    collector.add(cell, job)
+                elif stored := job.cached(context):
+                    collector.add(cell, stored, is_rung=number in rungs)
+                    collector.cached.add(cell)
+                else:
+                    jobs.setdefault(job.key, job)
+                    cells[job.key].append(cell)
+        for job, outcome in schedule.run(list(jobs.values()), pool):
+            for cell in cells[job.key]:
+                collector.add(cell, outcome, is_rung=cell[0] in rungs)
+        return clips
+
+    def _notes(self, clips: pd.DataFrame, scores: pd.DataFrame) -> Iterator[str | None]:
+        ready = [predictor for predictor in self.predictors.values() if isinstance(predictor, Predictor)]
+        reported = [self.collector.reported[predictor.key] for predictor in ready]
+        used = [
+            predictor.model for predictor, said in zip(ready, reported, strict=True) if predictor.model and said.sizes
+        ]
+        yield models.mismatch(used, set().union(*(said.sizes for said in reported)))
+        yield models.rate_mismatch(used, set().union(*(said.rates for said in reported)))
+        yield from (f"{p.key} {said.partial}" for p, said in zip(ready, reported, strict=True) if said.partial)
+        yield from collect.frames_left_out(scores)
+        reused = {key for _, key in set(self.collector.cached)}
+        for predictor in ready:
+            yield from predictor.notes
+            if predictor.may_be_stale and predictor.key in reused:
+                yield (
+                    f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not say which tools or "
+                    f"weights it uses. If one has changed, give --rescore {predictor.key}."
+                )
+        if "ref" in clips:
+            for names in sources_of(clips).groupby(clips["ref"].map(self.digests)).unique():
+                if len(names) > 1:
+                    yield (
+                        f"The sources {listing(names)} have the same reference, byte for byte. They count as "
+                        f"{len(names)} sources, which makes the intervals too narrow. Give them one source name."
+                    )
+
+    def _variables(self) -> dict[str, str]:
+        wrappers = [self.lineup.wrappers[key] for key in self.predictors if key in self.lineup.wrappers]
+        read = {name for wrapper in wrappers for name in (*wrapper.needs, *wrapper.reads)}
+        read |= {name for p in self.predictors.values() if isinstance(p, Predictor) for name in p.identity}
+        names = sorted(name for name in os.environ if name in read or _DECIDING.fullmatch(name))
+        is_secret = re.compile("TOKEN|SECRET|PASSWORD|(^|_)KEY$").search
+        return {
+            name: "" if is_secret(name) else printable(anchored(os.environ[name])) for name in names if os.environ[name]
+        }
+
+    def result(self, clips: pd.DataFrame, stopping: Stopping | None = None) -> Run:
+        """The run of these rows, which `score` has returned."""
+        collector, lineup = self.collector, self.lineup
+        scores = collector.scores(clips)
+        on_backend = (scores["competitor"] == DEFAULT_TARGET) & scores["backend_used"].notna()
+        if on_backend.any():
+            scores.loc[on_backend, "backend_requested"] = self.options.backend
+        videos = set(clips.reindex(columns=["dis", "ref"]).stack().dropna())
+        info = RunInfo(
+            benchkit=__version__,
+            options=self.options.chosen(),
+            competitors={
+                key: collector.competitor(
+                    key, lineup.about(key), ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
+                )
+                for key in self.predictors
+            },
+            notes=list(filter(None, self._notes(clips, scores))),
+            cached=sum(row in clips.index for row, _ in set(collector.cached)),
+            exit_code=_exit_code(scores, {*lineup.named, self.target}),
+            scored_at=now(),
+            digests={video: digest for video, digest in dict(self.digests).items() if video in videos},
+            variables=self._variables(),
+            stopping=stopping,
+        )
+        return Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)

@@ -175,7 +175,7 @@ def why_not_running(metric: Metric, cache: Cache) -> str | None:
         error = _trial(metric, cache)
         if error and not error.exited:
             return None  # A crash or a hang says nothing of what the build has.
-        trial = _Trial(problem=error and error.said)
+        trial = _Trial(problem=error.said if error else None)
         cache.put("tools", key, trial)
     if trial.problem is None:
         return None

@@ -1,17 +1,11 @@
 """How well one predictor agrees with the target. Both are oriented so that higher is better."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from benchkit.schema import Mapping
-from benchkit.stats import mappings
-from benchkit.stats.mappings import PARAMETERS, Floats, Masks
+from benchkit.stats.mappings import Floats, Masks
 
 FEWEST_CLIPS = 3
-KRASULA_CLIPS = 2000
 
 Indices = NDArray[np.intp]
 Counts = Masks | Indices  # Samples by clips: how often each sample holds each clip.
@@ -49,69 +43,36 @@ def kendall(x: Floats, y: Floats) -> float:
     """Tau-b."""
     if np.isnan(spearman(x, y)[0]):
         return np.nan
-    if len(x) > 1000:
+    if len(x) > 2000:
         from scipy.stats import kendalltau
 
         return float(kendalltau(x, y).statistic)
     # Importing scipy.stats would take longer than the whole of a cached run.
-    a, b = np.sign(x[:, None] - x), np.sign(y[:, None] - y)
-    return float((a * b).sum() / np.sqrt(abs(a).sum() * abs(b).sum()))
+    x_above, y_above = x[:, None] > x, y[:, None] > y
+    concordant, discordant = np.count_nonzero(x_above & y_above), np.count_nonzero(x_above & y_above.T)
+    return float((concordant - discordant) / np.sqrt(float(np.count_nonzero(x_above)) * np.count_nonzero(y_above)))
 
 
-def half_a_swap(clips: int | Floats) -> float | Floats:
-    """The SROCC halfway between a perfect ranking of so many clips and one with two neighbours swapped."""
-    return 1 - 6 / (clips**3 - clips)
+def fisher_z(correlations: Floats, sizes: Floats) -> Floats:
+    """A perfect group has an infinite z, so it counts as a little less than perfect.
+
+    The MSU benchmark takes 0.99. In a group of nine clips or more, a ranking with one mistake scores above that, and
+    would beat the perfect one. So the value is at least halfway between 1 and the SROCC with two neighbours swapped.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        nearly_perfect = np.maximum(0.99, 1 - 6 / (sizes**3 - sizes))
+        return np.arctanh(np.where(abs(correlations) > 1 - 1e-12, nearly_perfect * np.sign(correlations), correlations))
 
 
 def pool(correlations: Floats, sizes: Floats) -> Floats:
-    """Size-weighted Fisher z over the first axis. A perfect group has an infinite z, so it is given less."""
+    """The mean over the first axis, on Fisher's z and weighted by size. If every group is perfect, so is the mean."""
     if len(correlations) == 1:
         return correlations[0]
+    z = fisher_z(correlations, sizes)
+    total = (np.isfinite(z) * sizes).sum(0)
     with np.errstate(invalid="ignore", divide="ignore"):
-        # The MSU benchmark takes 0.99, but in a large group that is worse than one swap of ranks.
-        nearly = np.maximum(0.99, half_a_swap(sizes))
-        z = np.arctanh(np.where(abs(correlations) > 1 - 1e-12, nearly * np.sign(correlations), correlations))
-        weights = np.isfinite(z) * sizes
-        plain = np.nansum(correlations * sizes, 0) / weights.sum(0)
-        return np.where(abs(plain) > 1 - 1e-12, np.sign(plain), np.tanh(np.nansum(z * sizes, 0) / weights.sum(0)))
-
-
-def pooled_spearman(x: Floats, y: Floats, counts: Counts, groups: Sequence[Indices]) -> Floats:
-    each = [spearman(x[members], y[members], counts[:, members]) for members in groups]
-    return pool(np.array(each), np.array([counts[:, members].sum(1) for members in groups], float))
-
-
-@dataclass(frozen=True)
-class Agreement:
-    """`plcc` and `srocc` have a value for each sample. `mapped` is NaN where there were too few clips to fit."""
-
-    plcc: Floats
-    srocc: Floats
-    mapped: Floats
-    freedom: int
-
-
-def agreement(x: Floats, y: Floats, keep: Masks, mapping: Mapping, groups: Sequence[Indices]) -> Agreement:
-    """Correlations within each group, pooled. The first sample must hold every clip."""
-    shape = (len(groups), len(keep))
-    plcc, srocc, sizes = np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape)
-    mapped, freedom = np.full(len(x), np.nan), 0
-    for row, members in enumerate(groups):
-        a, b = x[members], y[members]
-        # Leaving out a source often leaves a group as it was, so each distinct sample is fitted once.
-        distinct: dict[bytes, int] = {}
-        which = np.array([distinct.setdefault(mask.tobytes(), len(distinct)) for mask in keep[:, members]])
-        masks = keep[:, members][np.unique(which, return_index=True)[1]]
-        sizes[row], srocc[row] = masks.sum(1)[which], spearman(a, b, masks)[which]
-        fitted = np.full(len(masks), np.nan)
-        enough = masks.sum(1) > PARAMETERS[mapping]
-        if enough[0]:
-            curves = mappings.fit(mapping, a, b, masks[enough])(a)
-            fitted[enough] = pearson(curves, b, masks[enough])
-            mapped[members], freedom = curves[0], freedom + len(members) - PARAMETERS[mapping]
-        # A curve that comes out flat explains nothing, which is a result; a constant predictor has none.
-        plcc[row] = np.where(np.isnan(srocc[row]), np.nan, np.where(enough, np.nan_to_num(fitted), np.nan)[which])
-    return Agreement(pool(plcc, sizes), pool(srocc, sizes), mapped, freedom)
+        plain = np.nansum(correlations * sizes, 0) / total
+        return np.where(abs(plain) > 1 - 1e-12, np.sign(plain), np.tanh(np.nansum(z * sizes, 0) / total))
 
 
 def errors(mapped: Floats, y: Floats, freedom: int, ci95: Floats | None) -> dict[str, float]:
@@ -125,27 +86,3 @@ def errors(mapped: Floats, y: Floats, freedom: int, ci95: Floats | None) -> dict
         beyond = np.maximum(0, error - ci95[fitted])
         found |= {"rmse_star": np.sqrt((beyond**2).sum() / freedom), "outlier_ratio": (beyond > 0).mean()}
     return found
-
-
-def _auc(positive: Floats, negative: Floats) -> float:
-    if not len(positive) or not len(negative):
-        return np.nan
-    positive, negative = np.sort(positive), np.sort(negative)
-    below = np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")
-    return float(below.mean() / 2 / len(negative))
-
-
-def krasula(x: Floats, y: Floats, standard_error: Floats, groups: Sequence[Indices], seed: int) -> dict[str, float]:
-    """Can it tell pairs that viewers tell apart from similar ones (DS), and the better from the worse (BW)?"""
-    drawn = np.random.default_rng(seed).permutation(len(x)) < KRASULA_CLIPS
-    drawn &= np.isfinite(standard_error)
-    within = [members[drawn[members]] for members in groups]
-    i, j = np.concatenate([members[np.array(np.triu_indices(len(members), 1))] for members in within], axis=1)
-    different = abs(y[i] - y[j]) > 2 * np.sqrt(standard_error[i] ** 2 + standard_error[j] ** 2)
-    gap = x[i] - x[j]
-    toward_better = (gap * np.sign(y[i] - y[j]))[different]
-    return {
-        "auc_ds": _auc(abs(gap[different]), abs(gap[~different])),
-        "auc_bw": _auc(toward_better, -toward_better),
-        "c0": float((toward_better > 0).mean()) if len(toward_better) else np.nan,
-    }

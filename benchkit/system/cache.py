@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,13 +22,20 @@ from benchkit.system import files, process, scratch
 
 log = logging.getLogger(__name__)
 
-Shelf = Literal["results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos"]
+Shelf = Literal[
+    "results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos", "tables"
+]
 R = TypeVar("R", bound=BaseModel)
 
 
 def key_of(*parts: object) -> str:
     text = json.dumps(parts, sort_keys=True, default=lambda record: record.model_dump(mode="json"))
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def default_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "benchkit"
+    return Path(os.environ.get("BENCHKIT_CACHE_DIR") or home).expanduser().absolute()
 
 
 class _Digest(Record):
@@ -39,12 +46,15 @@ class _Digest(Record):
 class Cache:
     root: Path
     _warned: set[Path] = field(default_factory=set, compare=False, repr=False)
+    _digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, (self.root,)  # Each task on a cluster would otherwise carry all that is remembered.
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> "Cache":
         """Open the cache and clear what killed runs left."""
-        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "benchkit"
-        cache = cls(Path(folder or os.environ.get("BENCHKIT_CACHE_DIR") or home).expanduser().absolute())
+        cache = cls(Path(folder).expanduser().absolute() if folder else default_folder())
         scratch.sweep(cache.root / "tmp")
         return cache
 
@@ -56,6 +66,10 @@ class Cache:
 
     def scratch(self) -> AbstractContextManager[Path]:
         return scratch.folder(self.root / "tmp")
+
+    def without_scratch(self, message: str) -> str:
+        """Each job's temporary folder has a name of its own, which would make equal failures look different."""
+        return re.sub(re.escape(str(self.root / "tmp")) + r"/\.benchkit-[0-9a-f]{32}(/\d+(?=/))?", "$TMPDIR", message)
 
     def lock(self, key: str, *, wait: bool = True) -> AbstractContextManager[bool]:
         return scratch.locked(scratch.lock_path(self.root / "tmp", key), wait=wait)
@@ -106,6 +120,11 @@ class Cache:
             raise InputError(f"{path} is not a regular file.")
         # ctime, unlike mtime, cannot be set back by a copy that preserves dates.
         key = key_of(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if key not in self._digests:
+            self._digests[key] = self._digest(path, key, status)
+        return self._digests[key]
+
+    def _digest(self, path: Path, key: str, status: os.stat_result) -> str:
         if known := self.get("digests", key, _Digest):
             return known.sha256
         with self.lock(key):
@@ -121,6 +140,16 @@ class Cache:
                     sha256.update(block)
             self.put("digests", key, _Digest(sha256=sha256.hexdigest()))
         return sha256.hexdigest()
+
+    def contents(self, paths: Iterable[Path]) -> str:
+        """One hash of several files' names and content."""
+
+        def digest(path: Path) -> str:
+            if path.stat().st_size < 1 << 16:
+                return hashlib.sha256(path.read_bytes()).hexdigest()
+            return self.digest(path.absolute())
+
+        return key_of([(path.name, digest(path)) for path in paths])
 
     def find_media(self, key: str, suffix: str) -> Path | None:
         """A video made earlier, if it is still the one that was made."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -56,3 +57,20 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def tree(folder: Path) -> Iterator[Path]:
+    """The files that make up a wrapper or a tool, without the ones that running it leaves."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__pycache__" or path.suffix in (".log", ".pyc"):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
+            yield from tree(path)
+
+
+def anchored(value: str) -> str:
+    """A variable's value that means the same in another working folder."""
+    is_on_path = "/" not in value and shutil.which(value)
+    return os.path.abspath(value) if os.path.exists(value) and not is_on_path else value  # noqa: PTH100, PTH110

@@ -1,4 +1,4 @@
-"""A progress bar with an ETA: a widget in JupyterLab, text on stderr everywhere else."""
+"""Progress as text: in JupyterLab on stdout, and on stderr everywhere else."""
 
 import sys
 from typing import Any
@@ -10,12 +10,23 @@ def live_notebook() -> bool:
     return bool(getattr(getattr(shell, "kernel", None), "_allow_stdin", False))
 
 
-def bar(label: str, total: int) -> Any:
-    if live_notebook():
-        from tqdm.notebook import tqdm as widget
-
-        return widget(total=total, desc=label, unit="job", leave=False, smoothing=0)
+def bar(label: str, total: int, *, shown: bool = True) -> Any:
     from tqdm import tqdm
 
-    interval_s = 0.2 if sys.stderr.isatty() else 1.0
-    return tqdm(total=total, desc=label, unit="job", mininterval=interval_s, miniters=1, smoothing=0)
+    # A widget would reopen as an error in a saved notebook. JupyterLab paints stderr red.
+    stream = sys.stdout if live_notebook() else sys.stderr
+    interval_s = 0.2 if stream.isatty() else 1.0
+    return tqdm(
+        total=total,
+        desc=label,
+        unit="job",
+        file=stream,
+        mininterval=interval_s,
+        miniters=1,
+        smoothing=0,
+        disable=not shown,
+    )
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stdout if live_notebook() else sys.stderr, flush=True)

@@ -6,8 +6,6 @@ import io
 import itertools
 import json
 import re
-import warnings
-import zipfile
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -22,22 +20,34 @@ Cell = str | float
 Rows = list[tuple[int, list[Cell]]]
 
 
-def read_rows(path: Path) -> tuple[Rows, str]:
-    """The rows that are not empty, each with its line number, and the delimiter if there is one."""
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as stream:
             data = b"" if path.stat().st_size > MAX_BYTES else stream.read(MAX_BYTES + 1)
             if max(len(data), path.stat().st_size) > MAX_BYTES:
-                raise _too_large(path, f"{MAX_BYTES >> 20} MB")
+                raise too_large(path, f"{MAX_BYTES >> 20} MB")
     except OSError as error:
         raise InputError(f"Cannot read the table: {explain(error)}") from error
+    return data
+
+
+def read_rows(path: Path) -> tuple[Rows, str]:
+    """The rows that are not empty, each with its line number, and the delimiter if there is one."""
+    data = read_bytes(path)
     delimiter = ""
     if data.startswith(b"PK\x03\x04"):
-        rows = _sheet(path, data)
+        from benchkit.tabular import workbook
+
+        rows = workbook.read_sheet(path, data)
     elif data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{path} is an old Excel file (.xls). Save it as .xlsx or CSV.")
+    elif data.startswith(b"MATLAB") or path.suffix.lower() == ".mat":
+        raise InputError(
+            f"{path} is a MATLAB file, whose variables do not say what they hold. Save the clips' names and scores "
+            "as CSV with a header, such as `clip,mos`: by writetable in MATLAB, or scipy.io.loadmat and pandas."
+        )
     else:
-        text = _decode(path, data)
+        text = decode(path, data)
         if path.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(\{\s*\"|\[\s*[\[{])", text):
             rows = _json(path, text)
         else:
@@ -48,11 +58,11 @@ def read_rows(path: Path) -> tuple[Rows, str]:
     return rows, delimiter
 
 
-def _too_large(path: Path, limit: str) -> InputError:
+def too_large(path: Path, limit: str) -> InputError:
     return InputError(f"{path} is too large: a table may have at most {limit}. Keep the needed columns only.")
 
 
-def _decode(path: Path, data: bytes) -> str:
+def decode(path: Path, data: bytes) -> str:
     head = data[:4000]
     if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         encodings = ["utf-32"]
@@ -72,11 +82,11 @@ def _decode(path: Path, data: bytes) -> str:
     raise InputError(f"{path} is not a table: it is not text in UTF-8, UTF-16 or Windows-1252, nor xlsx.")
 
 
-def _cell(value: object) -> Cell:
+def to_cell(value: object) -> Cell:
     if isinstance(value, float):
-        return int(value) if value.is_integer() else value
+        return int(value) if value.is_integer() and abs(value) < 2**53 else float(value)
     if isinstance(value, int) and not isinstance(value, bool):
-        return value
+        return value if abs(value) < 2**63 else str(value)
     return "" if value is None else str(value).strip()
 
 
@@ -85,8 +95,10 @@ def _delimited(path: Path, text: str) -> tuple[Rows, str]:
         delimiter, text = stated[1], text[stated.end() :]
     else:
         delimiter = max("\t;,|", key=lambda candidate: _fit(text[:200_000], candidate))
-    if text.count(delimiter) + text.count("\n") > MAX_CELLS:
-        raise _too_large(path, f"{MAX_CELLS:,} cells")
+        if not _fit(text[:200_000], delimiter) and (spaced := _spaced(path, text)):
+            return spaced, " "
+    if text.count(delimiter) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:
+        raise too_large(path, f"{MAX_CELLS:,} cells")
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     rows: Rows = []
     try:
@@ -102,6 +114,22 @@ def _delimited(path: Path, text: str) -> tuple[Rows, str]:
     return rows, delimiter
 
 
+def _spaced(path: Path, text: str) -> Rows:
+    """Columns set apart by spaces alone. Empty unless all rows have as many, or each is a name beside a number."""
+    if len(re.findall(r"\S+", text[:2000])) <= text.count("\n", 0, 2000) + 1:
+        return []
+    if sum(1 for _ in itertools.islice(re.finditer(r"\S+|\n\n", text), MAX_CELLS + 1)) > MAX_CELLS:
+        raise too_large(path, f"{MAX_CELLS:,} cells")
+    lines = [(n, line.strip()) for n, line in enumerate(text.splitlines(), 1) if line.strip() and line[0] != "#"]
+    if len({len(line.split()) for _, line in lines}) == 1:
+        return [(n, [*line.split()]) for n, line in lines]
+    for pattern in (r"(-?[\d.]+)\s+(.+)", r"(.+?)\s+(-?[\d.]+)"):
+        found = [(n, re.fullmatch(pattern, line)) for n, line in lines]
+        if all(match for _, match in found):
+            return [(n, [*match.groups()]) for n, match in found if match]
+    return []
+
+
 def _fit(text: str, delimiter: str) -> int:
     """How many of the first rows agree on a number of columns. Decimal commas lose on the header."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -112,33 +140,14 @@ def _fit(text: str, delimiter: str) -> int:
     return max(widths.values(), default=0)
 
 
-def _sheet(path: Path, data: bytes) -> Rows:
-    import openpyxl
-
-    try:
-        if sum(item.file_size for item in zipfile.ZipFile(io.BytesIO(data)).infolist()) > 4 * MAX_BYTES:
-            raise _too_large(path, f"{4 * MAX_BYTES >> 20} MB once unpacked")
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        sheets = {}
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()
-            rows = enumerate(sheet.iter_rows(values_only=True), 1)
-            filled = [(line, [*map(_cell, row)]) for line, row in rows if any(c is not None for c in row)]
-            if filled and sheet.sheet_state == "visible":
-                sheets[sheet.title] = filled
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl raises whatever its XML and zip readers do.
-        raise InputError(f"{path} is not a readable xlsx workbook: {error}") from error
-    # A sheet of notes has no second column.
-    tables = {name: rows for name, rows in sheets.items() if sum(len(row) > 1 for _, row in rows) > 1} or sheets
-    if len(tables) > 1:
-        raise InputError(f"{path} has tables on several sheets ({', '.join(tables)}). Save the one to use alone.")
-    return next(iter(tables.values()), [])
+def check_json_size(path: Path, text: str) -> None:
+    """Before it is parsed, since each value then takes many times its length."""
+    if text.count(",") > MAX_CELLS or text.count("[") + text.count("{") > MAX_CELLS // 2:
+        raise too_large(path, f"{MAX_CELLS:,} cells")
 
 
 def _json(path: Path, text: str) -> Rows:
+    check_json_size(path, text)
     try:
         try:
             value = json.loads(text)
@@ -148,17 +157,17 @@ def _json(path: Path, text: str) -> Rows:
             value = [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
-    records = _records(value)
+    records = _records(value, path)
     if records is None:
         raise InputError(f"{path} is JSON but not a table. Give a list with one object per row.")
     header = list(dict.fromkeys(name for record in records for name in record))
     if len(header) * len(records) > MAX_CELLS:
-        raise _too_large(path, f"{MAX_CELLS:,} cells")
-    body = ([_cell(record.get(name)) for name in header] for record in records)
+        raise too_large(path, f"{MAX_CELLS:,} cells")
+    body = ([to_cell(record.get(name)) for name in header] for record in records)
     return list(enumerate([[str(name).strip() for name in header], *body]))
 
 
-def _records(value: Any) -> list[dict[Any, Any]] | None:
+def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     """One object per row, from any of the layouts that pandas writes."""
     if isinstance(value, list):
         if value and all(isinstance(row, list) for row in value):
@@ -167,10 +176,10 @@ def _records(value: Any) -> list[dict[Any, Any]] | None:
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
-        return _records([value["columns"], *value["data"]])
+        return _records([value["columns"], *value["data"]], path)
     inner = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     if len(inner) == 1:
-        return _records(inner[0])
+        return _records(inner[0], path)
     if all(isinstance(item, list) for item in value.values()):
         if len({len(item) for item in value.values()}) > 1:
             return None
@@ -182,4 +191,6 @@ def _records(value: Any) -> list[dict[Any, Any]] | None:
     index = list(dict.fromkeys(key for column in value.values() for key in column))
     if not all(key.isdigit() for key in index):
         return None
+    if len(index) * len(value) > MAX_CELLS:
+        raise too_large(path, f"{MAX_CELLS:,} cells")
     return [{name: column.get(key) for name, column in value.items()} for key in index]

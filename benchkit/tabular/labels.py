@@ -6,26 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchkit.errors import InputError
+from benchkit.errors import InputError, unknown
 from benchkit.schema import VoteMethod
-from benchkit.stats.votes import opinion_scores
-from benchkit.tabular.tables import Table, find_name, read_table
+from benchkit.tabular import datasets, matching
+from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, find_name
+from benchkit.tabular.panels import from_votes, no_votes
+from benchkit.tabular.tables import Table, read_table
 from benchkit.wording import few
-
-LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
-VIDEO_SUFFIXES = (
-    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".mts", ".mpg", ".mpeg", ".mxf", ".flv"),
-    *(".nut", ".ogv", ".wmv", ".y4m", ".yuv", ".raw", ".264", ".h264", ".265", ".h265", ".hevc", ".266", ".vvc"),
-    *(".ivf", ".obu"),
-)
 
 _RATER_WORDS = ("rater", "subject", "user", "observer", "viewer", "participant", "worker")
 _RATER_COLUMN = re.compile(rf"({'|'.join(_RATER_WORDS)}|subj|vote|s)[ _-]?\d+")
-# Numbers that describe a clip or its votes, and are neither a metric nor a rater.
-CONDITION = re.compile(
-    r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session)"
-)
+_USUAL_RATES = (15, 24, 25, 30, 50, 60)
 _VOTE_WORDS = ("vote", "rating", "score", "opinion_score", "os")
 
 
@@ -36,10 +27,6 @@ def default_label(clips: pd.DataFrame) -> str | None:
 
 def _whole(values: pd.DataFrame) -> pd.Series:
     return ((values % 1 == 0) | values.isna()).all()
-
-
-def no_votes(name: str, method: VoteMethod) -> list[str]:
-    return [] if method == "mean" else [f"--votes {method} does not apply to {name}, which has no raw votes."]
 
 
 def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None) -> None:
@@ -71,16 +58,6 @@ def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None
     table.need_numbers(LABEL_COLUMNS)
 
 
-def from_votes(
-    votes: pd.DataFrame, method: VoteMethod, datasets: pd.Series | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Each data set has its own panel, even if the raters' names recur."""
-    panels = [("", votes)] if datasets is None else votes.groupby(datasets.fillna(""), sort=False)
-    parts = {name: opinion_scores(panel.replace([np.inf, -np.inf], np.nan), method) for name, panel in panels}
-    notes = [f"{name}: {how}" if name else how for name, (_, how) in parts.items()]
-    return pd.concat(scores for scores, _ in parts.values()), notes
-
-
 def _widen(table: Table, rater: str, vote: str) -> list[str]:
     """From one row per vote to one row per clip. Returns the raters' columns."""
     table.need_numbers([vote])
@@ -91,23 +68,80 @@ def _widen(table: Table, rater: str, vote: str) -> list[str]:
     if repeats := frame.duplicated([*keys, rater]).sum():
         table.notes.append(f"{table.path.name}: {repeats} duplicate votes by one rater on one clip were averaged.")
     votes = frame.groupby([*keys, rater], sort=False, dropna=False)[vote].mean().unstack()
-    votes.columns = [f"{rater} {name}" if str(name)[0].isdigit() else str(name) for name in votes.columns]
     about = frame.drop_duplicates(keys)[[*keys, *(["source"] if "source" in frame else [])]]
+    taken = {*about, *LABEL_COLUMNS}
+    votes.columns = [f"{rater} {n}" if str(n)[0].isdigit() or n in taken else str(n) for n in votes.columns]
+    if unused := [column for column in frame if column not in (*about, rater, vote)]:
+        table.notes.append(f"{table.path.name}: these columns were not used: {few(unused, 12)}.")
     table.frame = about.join(votes, on=keys)
     return list(votes.columns)
 
 
-def read_labels(path: str | Path, votes: VoteMethod = "mean", target: str | None = None) -> Table:
-    """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long."""
-    table = read_table(Path(path))
-    raters = None
-    if table.headerless:
-        raters = list(table.frame)
-        table.frame.insert(0, "clip", [f"row{n + 1}" for n in range(len(table.frame))])
+def _from_dataset(path: Path, votes: VoteMethod, *, dmos_falls: bool) -> Table:
+    dataset = datasets.parse(path)
+    opinions, notes = datasets.opinions(dataset, votes, dmos_falls=dmos_falls)
+    sources = {entry.content_id: entry.content_name or Path(entry.path).stem for entry in dataset.ref_videos}
+    paths = pd.Series([entry.path for entry in dataset.dis_videos], dtype="str")
+    # The published files have placeholders for their folders.
+    files = paths.str.replace(r".*[/\\]", "", regex=True)
+    frame = pd.DataFrame({"clip": files if files.nunique() == paths.nunique() else paths})
+    frame["source"] = [sources[entry.content_id] for entry in dataset.dis_videos]
+    frame = frame.join(opinions)
+    return Table(path, frame.set_axis(frame.index + 1), notes=notes)
+
+
+def open_labels(path: Path, votes: VoteMethod = "mean", *, dmos_falls: bool = False) -> Table:
+    """The file as it is, before its clips' names and its opinion scores have been found."""
+    if path.suffix.lower() == ".py" or datasets.is_dataset(path):
+        return _from_dataset(path, votes, dmos_falls=dmos_falls)
+    return read_table(path)
+
+
+def _are_votes(values: pd.DataFrame) -> bool:
+    """Raters use one scale. A mean beside its spread and its count does not."""
+    if values.shape[1] < (2 if _whole(values).all() else 4):
+        return False
+    means, extent = values.mean(), values.max().max() - values.min().min()
+    return bool(means.std() <= 0.25 * extent and (len(values) < 4 or values.nunique().median() > 1))
+
+
+def _is_dovers_list(values: pd.DataFrame) -> bool:
+    """DOVER and FAST-VQA list each clip's duration, frame rate and MOS."""
+    if values.shape[1] != 3:
+        return False
+    is_usual = np.isclose(values.iloc[:, [1]], _USUAL_RATES, rtol=0.02).any(axis=1)
+    return bool(is_usual.mean() > 0.7 and not _whole(values).iloc[2])
+
+
+def _read_without_header(table: Table) -> list[str] | None:
+    """Take the one reading that is possible. Returns the raters' columns, if it holds votes."""
+    name, columns = table.path.name, table.numeric()
+    table.need_numbers(columns)
+    values = table.frame[columns]
+    is_named = "clip" in table.frame
+    varying = [column for column in columns if values[column].nunique() > 1] or columns
+    if is_named and (len(varying) == 1 or _is_dovers_list(values)):
+        table.frame = table.frame[["clip", varying[-1]]].rename(columns={varying[-1]: "mos"})
         table.notes.append(
-            f"{table.path.name} has no header or clip names. It was read as votes, one row per clip, "
-            "and the clips are called row1, row2 and so on."
+            f"{name} has no header. Its column {varying[-1].removeprefix('column')} was read as MOS, where higher "
+            "is better, and no other number was used."
         )
+        return None
+    if len(columns) + is_named < table.frame.shape[1] or not _are_votes(values) or (is_named and len(columns) < 4):
+        raise InputError(
+            f"{table.path} has no header, and its columns could be read in more than one way. Add a header line, "
+            "such as `clip,mos,mos_std`, or `clip,user1,user2` for votes."
+        )
+    table.notes.append(f"{name} has no header. It was read as votes, with a row per clip and a column per rater.")
+    if not is_named:
+        table.frame.insert(0, "clip", [f"row{n + 1}" for n in range(len(table.frame))])
+        table.notes.append(f"{name} has no clip names, so the clips are called row1, row2 and so on.")
+    return columns
+
+
+def as_labels(table: Table, votes: VoteMethod, target: str | None = None) -> Table:
+    """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long."""
+    raters = _read_without_header(table) if table.headerless else None
     table.need_clips()
     columns = list(table.frame)
     rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id"))), None)
@@ -118,10 +152,21 @@ def read_labels(path: str | Path, votes: VoteMethod = "mean", target: str | None
     named = {"mos", "dmos"} & set(columns) or (target and find_name(target, columns))
     if not (raters or named or sum(bool(_RATER_COLUMN.fullmatch(column)) for column in columns) >= 2):
         raters = _raters_by_name(table)
-    fold_votes(table, votes, raters)
+    if table.headers:  # A dataset file's votes have been folded.
+        fold_votes(table, votes, raters)
     if not named and "mos" not in table.frame:
         raise InputError(f"{table.path} has the votes of a single rater. Put them in a column named 'mos'.")
     return table
+
+
+def read_labels(
+    path: str | Path, votes: VoteMethod = "mean", target: str | None = None, clip_column: str | None = None
+) -> Table:
+    """A file of labels alone, with no clips to match it against."""
+    table = open_labels(Path(path), votes)
+    if not matching.name_clips(table, clip_column) and clip_column:
+        raise unknown("--clip-column", clip_column, table.headers.values())
+    return as_labels(table, votes, target)
 
 
 def _raters_by_name(table: Table) -> list[str]:

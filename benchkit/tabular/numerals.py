@@ -11,10 +11,20 @@ _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.A
 _COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(\.\d{3}){2,}", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
+_WITH_UNIT = re.compile(r"(.*\d)\s?(db|%|jod|fps|ms|[km]?b(?:ps|it/s|/s))", re.I)
+_SIMPLE = re.compile(r"-?(\d+|\d+\.(\d{1,2}|\d{4,})|0\.\d+)", re.ASCII)  # Most cells, and never ambiguous.
 
 
 def _plain(cell: Cell) -> str:
+    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
+        return cell
     return re.sub(r"(?<=\d)[ '\u00a0\u202f’](?=\d{3}\b)", "", str(cell).lower().replace("−", "-"))
+
+
+def split_unit(cell: Cell) -> tuple[Cell, str]:
+    """`38.6 dB` is `38.6` and `db`."""
+    found = _WITH_UNIT.fullmatch(cell) if isinstance(cell, str) and not cell[-1:].isdigit() else None
+    return (found[1], found[2].lower()) if found else (cell, "")
 
 
 def is_missing(cell: Cell) -> bool:
@@ -22,7 +32,9 @@ def is_missing(cell: Cell) -> bool:
 
 
 def is_number(cell: Cell) -> bool:
-    text = _plain(cell)
+    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
+        return True
+    text = _plain(split_unit(cell)[0])
     return any(pattern.fullmatch(text) for pattern in (_PLAIN, _COMMA, _GROUPED))
 
 
@@ -41,6 +53,8 @@ def decimal_marks(cells: Iterable[Cell]) -> set[str]:
 
 def parse(cell: Cell, marks: set[str]) -> float:
     if not isinstance(cell, str):
+        return float(cell)
+    if _SIMPLE.fullmatch(cell):
         return float(cell)
     text = _plain(cell)
     if text in _MISSING:

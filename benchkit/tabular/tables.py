@@ -1,58 +1,60 @@
-"""Tables with tidy headers and typed columns, read from and written for spreadsheets."""
+"""Tables with tidy headers and typed columns, from files as people save them or from a DataFrame."""
 
-import contextlib
 import re
-import sys
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
-from benchkit.errors import InputError, explain, unknown
-from benchkit.system import files
-from benchkit.tabular import numerals
-from benchkit.tabular.cells import Cell, Rows, read_rows
+from benchkit.errors import InputError
+from benchkit.tabular import layout, names, numerals
+from benchkit.tabular.cells import MAX_CELLS, Cell, Rows, read_rows, to_cell, too_large
+from benchkit.tabular.names import ALIASES, RATE_UNITS, TEXT_COLUMNS, find_name, slug
+from benchkit.tabular.own_csv import as_written
 from benchkit.wording import few
-
-PAIR_COLUMNS = ("dis", "ref", "pixfmt", "frame_offset", "frame_limit", "trim", "encoding_error")
-
-# Our name for a column, then the others it goes by, the likeliest first.
-_ALIASES = {
-    "clip": "clip_id clip_name video_name videoname video name filename file_name file stimulus pvs",
-    "source": "src source_name src_name source_id content_name content content_id",
-    "dis": "distorted dist dis_path distorted_path",
-    "ref": "reference ref_path reference_path",
-    "dataset": "data_set",
-    "mos": "mean_opinion_score",
-    "dmos": "",
-    "mos_std": "mos_sd dmos_std std stdev stddev std_dev sd",
-    "mos_ci95": "mos_ci dmos_ci ci95 ci_95 ci",
-    "n_ratings": "num_ratings n_votes num_votes n_raters n_subjects",
-    "pixfmt": "pix_fmt pixel_format",
-    "frame_offset": "",
-    "frame_limit": "",
-}
-_KEYS = {name for key in ("clip", "dis") for name in (key, *_ALIASES[key].split())}
-_TEXT = {"clip", "source", "dis", "ref", "dataset", "pixfmt", "competitor", "status", "message", "encoding_error"}
-_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|std?\.? ?(dev)?)\.?:?", re.I)
-_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|\d\d%", re.I)  # Alone, these could be clips.
-_FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
-# From pandas 3.1 this is the default, and asking for it warns.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
 
 
 @dataclass
 class Table:
-    """`frame` is indexed by line number. A column of numbers with a bad cell is text, and in `problems`."""
+    """`frame` is indexed by line number. A column of numbers with a bad cell is text, and in `problems`.
+
+    `headers` has what each column was called in the file, and `cells` what it held.
+    """
 
     path: Path
     frame: pd.DataFrame
     headerless: bool = False
     problems: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
+    cells: dict[str, pd.Series] = field(default_factory=dict)
+
+    def text(self, column: str) -> pd.Series:
+        """A column as it was written, so that an id such as 007 stays what it is."""
+        if column not in self.cells:
+            return self.frame[column].astype("str")
+        return self.cells[column].reindex(self.frame.index).map(_text).astype("str")
+
+    def column_headed(self, name: str) -> str | None:
+        """The column that had this header in the file."""
+        header = find_name(name, self.headers.values())
+        return next((column for column in self.frame if header and self.headers.get(column) == header), None)
+
+    def name_clips_by(self, column: str) -> None:
+        """A column that was taken for the names so far gets its own header back."""
+        if column == "clip":
+            return
+        names_now = self.text(column)
+        if "clip" in self.frame:
+            header = self.headers.get("clip", "clip")
+            self.frame = self.frame.rename(columns={"clip": "clip as written" if header == "clip" else header})
+            self.notes = [note for note in self.notes if "was taken as the 'clip' column" not in note]
+        if column not in ("dis", "source"):
+            self.frame = self.frame.drop(columns=column)
+        self.frame.insert(0, "clip", names_now)
+        self.problems.pop(column, None)
+        self.cells.pop("clip", None)
 
     def numeric(self) -> list[str]:
         """The columns that hold numbers, or were meant to."""
@@ -69,8 +71,9 @@ class Table:
     def need_names(self, column: str) -> None:
         if column not in self.frame:
             raise InputError(
-                f"{self.path} has no {column!r} column (nor {', '.join(_ALIASES[column].split()[:4])}). "
+                f"{self.path} has no {column!r} column (nor {', '.join(ALIASES[column].split()[:4])}). "
                 + ("It has no header row." if self.headerless else f"It has: {few(self.frame.columns, 12)}.")
+                + (" Name the one that holds the clips' names with --clip-column." if column == "clip" else "")
             )
         if (blank := self.frame[column].isna()).any():
             raise InputError(f"{self.path}, line {blank.idxmax()}: the {column!r} cell is empty.")
@@ -101,78 +104,85 @@ class Table:
             )
 
 
-def _slug(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-
-def find_name(name: str, among: Iterable[str]) -> str | None:
-    """The column that a user means, whatever its case or alias."""
-    among = list(among)
-    ours = [key for key, aliases in _ALIASES.items() if _slug(name) in aliases.split()]
-    matches = [name, *(column for column in among if _slug(column) == _slug(name)), *ours]
-    return next((match for match in matches if match in among), None)
-
-
-def need_name(what: str, name: str, among: Collection[str], choices: Iterable[str] | None = None) -> str:
-    """`find_name`, or an error that offers `choices`; by default, all of `among`."""
-    if (found := find_name(name, among)) is None:
-        raise unknown(what, name, among if choices is None else choices)
-    return found
+def _text(cell: Cell) -> str | None:
+    return as_written(str(cell)) or None
 
 
 def _tidy(cell: Cell) -> str:
-    name = " ".join(_text(cell).replace("\ufeff", "").split())
+    name = " ".join(as_written(str(cell)).replace("\ufeff", "").split())
     return name.lower() if re.fullmatch(r"[\w .-]*", name) else name
 
 
-def _text(cell: Cell) -> str:
-    text = str(cell)
-    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+def _header(cells: list[Cell]) -> list[str]:
+    """Units are dropped, unless they are all that tells two columns apart."""
+    whole = [_tidy(cell) for cell in cells]
+    bare = [_tidy(names.without_unit(name)) for name in whole]
+    return [short if bare.count(short) == 1 else name for name, short in zip(whole, bare, strict=True)]
 
 
-def _header_at(rows: Rows) -> int | None:
-    """The index of the header row, below any titles. None for a bare matrix of numbers."""
-    top = [[cell for cell in cells if cell != ""] for _, cells in rows[:50]]
-    width = Counter(map(len, top)).most_common(1)[0][0]
-    for index, cells in enumerate(top):
-        if any(_slug(str(cell)) in _KEYS for cell in cells) and len(cells) >= width - 1 + (width == 2):
-            return index
-    index = next(index for index, cells in enumerate(top) if len(cells) >= width - 1 + (width == 2))
-    return None if all(numerals.is_number(c) or numerals.is_missing(c) for c in top[index]) else index
+def _is_mostly_numbers(cells: list[Cell]) -> bool:
+    filled = [cell for cell in cells[:2000] if not numerals.is_missing(cell)]
+    return 2 * sum(map(numerals.is_number, filled)) >= len(filled)
+
+
+def _numbers(table: Table, name: str, cells: list[Cell], lines: list[int], marks: set[str]) -> tuple[str, pd.Series]:
+    """The column's name and values. Raises `ValueError` with the problem."""
+    values = []
+    units: dict[str, tuple[int, Cell]] = {}
+    for line, cell in zip(lines, cells, strict=True):
+        number, unit = numerals.split_unit(cell)
+        try:
+            value = numerals.parse(number, marks)
+        except ValueError as error:
+            raise ValueError(f"{table.path}, line {line}: {cell!r} in column {name!r} {error}.") from None
+        if rate := names.rate_unit(unit) if unit else None:
+            value, unit = value * RATE_UNITS[rate], "kbps"
+        values.append(value / 100 if unit == "%" else value)
+        if not numerals.is_missing(cell):
+            units.setdefault(unit, (line, cell))
+    # A bare number among decibels is surely in decibels. Among percentages or bitrates it could be anything.
+    if len(units.keys() - {""}) > 1 or ("" in units and units.keys() & {"%", "kbps"}):
+        examples = " and ".join(f"{cell!r} on line {line}" for line, cell in units.values())
+        raise ValueError(f"{table.path}: the column {name!r} mixes units, as in {examples}. Write them all alike.")
+    if "%" in units:
+        table.notes.append(f"{table.path.name}: the percentages in {name!r} were divided by 100.")
+    if "kbps" in units and name != "kbps":
+        name = "kbps" if name in RATE_UNITS else re.sub(r"([_ ][km]?bps)?$", "_kbps", name, count=1)
+    column = pd.Series(values, index=lines, dtype=float)
+    is_whole = ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    return name, column.astype(int) if is_whole else column
 
 
 def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int], delimiter: str) -> None:
-    def mostly_numbers(cells: list[Cell]) -> bool:
-        filled = [cell for cell in cells[:2000] if not numerals.is_missing(cell)]
-        return 2 * sum(map(numerals.is_number, filled)) >= len(filled)
-
-    numeric = {n: numerals.decimal_marks(c[:2000]) for n, c in columns.items() if n not in _TEXT and mostly_numbers(c)}
+    numeric = {
+        name: numerals.decimal_marks(numerals.split_unit(cell)[0] for cell in cells[:2000])
+        for name, cells in columns.items()
+        if name not in TEXT_COLUMNS and _is_mostly_numbers(cells)
+    }
     in_table = set().union(*numeric.values())
     typed = {}
     for name, cells in columns.items():
-        values: list[float] = []
         if name in numeric:
             # Where the column itself proves nothing, only a mark that the table proves is taken as decimal.
-            used = {mark for mark in ".," if any(isinstance(c, str) and mark in c for c in cells)}
+            used = {mark for mark in ".," if any(isinstance(cell, str) and mark in cell for cell in cells)}
             likely = in_table or {"."} | ({","} if delimiter in ";\t" and "." not in used else set())
-            marks = numeric[name] or (used & likely)
             try:
-                values.extend(numerals.parse(cell, marks) for cell in cells)
+                own_name, values = _numbers(table, name, cells, lines, numeric[name] or (used & likely))
             except ValueError as error:
-                line, cell = lines[len(values)], cells[len(values)]
-                table.problems[name] = f"{table.path}, line {line}: {cell!r} in column {name!r} {error}."
-        if name in numeric and name not in table.problems:
-            column = pd.Series(values, index=lines, dtype=float)
-            whole = bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
-            typed[name] = column.astype(int) if whole else column
-        else:
-            typed[name] = pd.Series([_text(cell) or None for cell in cells], index=lines, dtype="str")
+                table.problems[name] = str(error)
+            else:
+                typed[name if own_name in columns else own_name] = values
+                if values.dtype.kind == "i":
+                    table.cells[name] = pd.Series(cells, index=lines, dtype=object)
+                continue
+        typed[name] = pd.Series([_text(cell) for cell in cells], index=lines, dtype="str")
+        table.cells[name] = pd.Series(cells, index=lines, dtype=object)
     table.frame = pd.DataFrame(typed)
 
 
 def _apply_aliases(header: list[str], table: Table) -> list[str]:
-    slugs = [_slug(name) for name in header]
-    for ours, aliases in _ALIASES.items():
+    slugs = [slug(name) for name in header]
+    for ours, aliases in ALIASES.items():
         found = [slugs.index(name) for name in (ours, *aliases.split()) if name in slugs]
         if len(found) > 1 and ours not in slugs:
             table.notes.append(
@@ -184,48 +194,60 @@ def _apply_aliases(header: list[str], table: Table) -> list[str]:
     return header
 
 
-def _without_summaries(body: Rows, table: Table) -> Rows:
-    """A row of totals would pass for a clip, and as an outlier it would lift every PLCC to nearly 1."""
-    labels = {}
-    for line, cells in body:
-        if any(isinstance(cell, str) and (_SUMMARY.fullmatch(cell) or _ALSO_SUMMARY.fullmatch(cell)) for cell in cells):
-            words = [str(cell) for cell in cells if not numerals.is_missing(cell) and not numerals.is_number(cell)]
-            if len(words) == 1:
-                labels[line] = words[0]
-    if not any(map(_SUMMARY.fullmatch, labels.values())) or 2 * len(labels) > len(body):
-        return body
-    table.notes.append(
-        f"{table.path.name}: lines {few(labels)} were left out as summary rows: {few(labels.values())}. "
-        "If one is a clip, rename it."
-    )
-    return [row for row in body if row[0] not in labels]
+def _unify_spellings(table: Table, column: str) -> None:
+    """One source in two spellings would count as two, and narrow every interval."""
+    written = table.frame[column]
+    folded = written.map(lambda name: " ".join(names.same_text(name).casefold().split()), na_action="ignore")
+    if folded.nunique() == written.nunique():
+        return
+    spellings = written.groupby(folded).unique()
+    table.frame[column] = folded.map(written.groupby(folded).agg(lambda names: names.mode()[0])).astype("str")
+    alike = [" = ".join(each) for each in spellings if len(each) > 1]
+    table.notes.append(f"{table.path.name}: in {column!r}, spellings that differ only in case are one: {few(alike)}.")
 
 
-def read_table(path: Path) -> Table:
-    rows, delimiter = read_rows(path)
-    at = _header_at(rows)
-    table = Table(path, pd.DataFrame(), headerless=at is None)
-    body = rows if at is None else rows[at + 1 :]
+def _refuse_exported_merges(table: Table, column: str) -> None:
+    """A spreadsheet saves merged cells as one value and blanks below it."""
+    values = table.frame[column]
+    blank = values.isna()
+    if not blank.iloc[0] and blank.mean() >= 0.4 and values.dropna().is_unique and values.count() > 1:
+        raise InputError(
+            f"{table.path}: each {column} is named once and then left empty, from line {blank.idxmax()}, as when "
+            f"merged cells are saved. Fill in the {column} of every row, or give the xlsx file with its merged cells."
+        )
+
+
+def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | None) -> Table:
+    table = Table(path, pd.DataFrame(), headerless=header_at is None)
+    body = rows if header_at is None else rows[header_at + 1 :]
     if not body:
         raise InputError(f"{path} has a header and no rows.")
-    if at is None:
+    if header_at is None:
         header = [f"column{n + 1}" for n in range(max(len(cells) for _, cells in body))]
     else:
-        header = [_tidy(cell) for cell in rows[at][1]]
-        body = [row for row in body if row[1] != rows[at][1]]  # The header again, from joined files.
+        header = _header(rows[header_at][1])
+        body = [row for row in body if row[1] != rows[header_at][1]]  # The header again, from joined files.
         # R writes no header cell above its row names.
         if all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, (_, cells) in enumerate(body, 1)):
             header.insert(0, "")
-    body = _without_summaries(body, table)
+    if summaries := layout.summary_rows(body, path):
+        body = [row for row in body if row[0] not in summaries]
+        table.notes.append(
+            f"{path.name}: lines {few(summaries)} were left out as summary rows: {few(summaries.values())}. "
+            "If one is a clip, rename it."
+        )
     for line, cells in body:
         if any(cell != "" for cell in cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
                 f"Is there an unquoted {delimiter or ','!r} in a name or a number?"
             )
-    if short := [line for line, cells in body if delimiter and len(cells) < len(rows[at or 0][1])]:
+    if short := [line for line, cells in body if delimiter and len(cells) < len(rows[header_at or 0][1])]:
         table.notes.append(f"{path.name}: lines {few(short)} end early; their missing cells count as empty.")
+    if len(header) * len(body) > MAX_CELLS and path.exists():  # Short rows are filled out.
+        raise too_large(path, f"{MAX_CELLS:,} cells")
 
+    as_headed = list(header)
     header = _apply_aliases(header, table)
     columns: dict[str, list[Cell]] = {}
     for index, name in enumerate(header):
@@ -237,45 +259,34 @@ def read_table(path: Path) -> Table:
         if name in columns:
             raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
         columns[name] = cells
+        table.headers[name] = as_headed[index] or name
     _type_columns(table, columns, [line for line, _ in body], delimiter)
+    for column in ("source", "dataset", "codec"):
+        if column in table.frame and table.frame[column].dtype.kind not in "fi" and len(table.frame):
+            _refuse_exported_merges(table, column)
+            _unify_spellings(table, column)
     return table
 
 
-def same_text(text: str) -> str:
-    """macOS and Windows spell accents differently."""
-    return unicodedata.normalize("NFC", text)
+def read_table(path: Path) -> Table:
+    rows, delimiter = read_rows(path)
+    return table_of(rows, path, delimiter, header_at=layout.header_at(rows))
 
 
-def _inert(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index that is named, or holds text, becomes a column."""
+    has_names = any(frame.index.names) or frame.index.dtype.kind not in "iu"
+    return frame.reset_index() if has_names and not set(frame.index.names) & set(frame.columns) else frame
 
 
-def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
-    """To stdout if there is no path. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    with files.replacing(path) if path else contextlib.nullcontext(sys.stdout) as stream:
-        _each_text(frame, _inert).to_csv(stream, index=False, lineterminator="\n")
-
-
-def read_own_csv(path: Path) -> pd.DataFrame:
-    """A file from `write_csv`, of any size, with every name and number exactly as it was."""
-    try:
-        frame = pd.read_csv(
-            path,
-            dtype=dict.fromkeys(_TEXT, "str"),
-            keep_default_na=False,
-            na_values=[""],
-            **_EXACT_FLOATS,
-            low_memory=False,
-        )
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {explain(error)}") from error
-    return _each_text(frame, _text)
-
-
-def _each_text(frame: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    frame = frame.rename(columns=change)
-    for column in frame.columns[[dtype.kind not in "fib" for dtype in frame.dtypes]]:
-        changes = {v: change(v) for v in frame[column].unique() if isinstance(v, str) and change(v) != v}
-        if changes:
-            frame[column] = frame[column].map(lambda value, changes=changes: changes.get(value, value))
-    return frame
+def from_frame(frame: pd.DataFrame, name: str = "the DataFrame") -> Table:
+    """A DataFrame is read as its CSV file would be."""
+    if isinstance(frame.columns, pd.MultiIndex):
+        raise InputError(f"The columns of {name} have several levels. Give it a column for each metric.")
+    if frame.empty:
+        raise InputError(f"There are no rows in {name}.")
+    frame = with_index(frame)
+    values = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    rows: Rows = [(0, [str(column) for column in frame.columns])]
+    rows += [(line, [to_cell(value) for value in row]) for line, row in enumerate(values, 1)]
+    return table_of(rows, Path(name), header_at=0)

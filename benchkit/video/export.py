@@ -38,6 +38,10 @@ class Exported:
     usage: Usage
     command: tuple[str, ...] = ()
 
+    def finish(self) -> Usage:
+        """As for a `Pipe`."""
+        return self.usage
+
 
 def rgb_format(packing: Packing, plan: Plan) -> str | None:
     """The pixel format of a packing that holds RGB."""
@@ -129,10 +133,10 @@ def _command(args: list[str]) -> tuple[str, ...]:
 class Pipe:
     """A named pipe that ffmpeg starts to fill when a reader opens it. It can be read once."""
 
-    def __init__(self, args: list[str], work: Path) -> None:
+    def __init__(self, args: list[str], work: Path, timeout_s: float | None) -> None:
         self.path = work / args[-1]
         self.command = _command(args)
-        self._args, self._work = args, work
+        self._args, self._work, self._timeout_s = args, work, timeout_s
         self._cpu_s = 0.0
         self._error: Exception | None = None
         self._closed = threading.Event()
@@ -155,7 +159,8 @@ class Pipe:
             return
         try:
             with process.stop_on(self._closed), contextlib.suppress(process.Cancelled):
-                self._cpu_s = ffmpeg.run(self._args, cwd=self._work, allow_cut=True).usage.cpu_s or 0
+                ran = ffmpeg.run(self._args, cwd=self._work, timeout_s=self._timeout_s, allow_cut=True)
+                self._cpu_s = ran.usage.cpu_s or 0
         except (BenchkitError, OSError) as error:
             if "Broken pipe" not in str(error):  # A reader may stop early.
                 self._error = error
@@ -177,8 +182,8 @@ class Pipe:
 
 
 @contextlib.contextmanager
-def piping(args: list[str], work: Path) -> Iterator[Pipe]:
-    pipe = Pipe(args, work)
+def piping(args: list[str], work: Path, timeout_s: float | None) -> Iterator[Pipe]:
+    pipe = Pipe(args, work, timeout_s)
     try:
         yield pipe
     finally:
@@ -186,7 +191,7 @@ def piping(args: list[str], work: Path) -> Iterator[Pipe]:
 
 
 def piped(
-    pair: Pair, checked: CheckedPair, side: Side, packing: Packing, work: Path
+    pair: Pair, checked: CheckedPair, side: Side, packing: Packing, work: Path, timeout_s: float | None
 ) -> contextlib.AbstractContextManager[Pipe]:
     """One side of the pair through a pipe, which takes no room on disk."""
-    return piping(_arguments(pair, checked, side, packing, work), work)
+    return piping(_arguments(pair, checked, side, packing, work), work, timeout_s)

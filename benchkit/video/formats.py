@@ -7,9 +7,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from benchkit.errors import RefusedError
-from benchkit.schema import RawFormat, Video, first_problem
+from benchkit.schema import PICTURE_SUFFIXES, RawFormat, Video, first_problem
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 # Luma samples per chroma sample, across and down.
 _SUBSAMPLING = {"410": (4, 4), "411": (4, 1), "420": (2, 2), "422": (2, 1), "440": (1, 2), "444": (1, 1)}
 _PACKED = {"nv12": ("420", 8), "nv21": ("420", 8), "p010le": ("420", 10), "uyvy422": ("422", 8), "yuyv422": ("422", 8)}

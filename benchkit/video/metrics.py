@@ -65,6 +65,14 @@ class Metric(Record):
             model += "".join(f":cambi.{option}" for option in _encode_options(plan))
         return model
 
+    def why_not(self, plan: Plan) -> str | None:
+        """Why libvmaf's feature does not take such frames, if it does not."""
+        if self.feature == "cambi" and max(plan.width, plan.height) < 216:
+            return f"The frames are too small: {plan.width}x{plan.height}, and CAMBI needs 216 pixels on one side."
+        if self.feature == "psnr_hvs" and Sampling.of(plan.pixfmt).depth > 12:
+            return "PSNR-HVS takes at most 12 bits."
+        return None
+
     def steps(self, plan: Plan) -> list[str]:
         """What is done for this metric alone, in words."""
         if not self.is_v1 and self.feature != "cambi":

@@ -30,7 +30,7 @@ def probe(video: Video, role: str = "video") -> Stream:
     return _probed(video, role, (status.st_size, status.st_ctime_ns, ffmpeg.executable()))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=8192)
 def _probed(video: Video, role: str, _version: object) -> Stream:
     if has_picture_suffix(video.path):
         from benchkit.video import pictures

@@ -1,6 +1,7 @@
 """x264-pVMAF encodes a rung of the ladder and predicts the VMAF of that very bitstream."""
 
 import argparse
+import contextlib
 import csv
 import os
 import shutil
@@ -32,13 +33,34 @@ def find() -> tuple[str, str]:
     return binary, done.stdout.splitlines()[0].removeprefix("x264 ")
 
 
-def count_frames(y4m: Path, width: int, height: int) -> int:
-    with y4m.open("rb") as stream:
-        header = stream.readline(1000)
+def check_header(header: bytes, y4m: Path) -> None:
     chroma = [word for word in header.split() if word.startswith(b"C")]
     if not header.startswith(b"YUV4MPEG2") or not set(chroma) <= {b"C420", b"C420jpeg", b"C420mpeg2", b"C420paldv"}:
         raise InputError(f"{y4m} must be 8-bit 4:2:0 Y4M; x264-pVMAF takes nothing else.")
-    return (y4m.stat().st_size - len(header)) // (len(b"FRAME\n") + width * height * 3 // 2)
+
+
+def encode(command: list[str], y4m: Path) -> int:
+    """Returns the bytes of frames that it was given. A pipe can be read only once, so it is counted on its way."""
+    with y4m.open("rb") as stream:
+        header = stream.readline(1000)
+        check_header(header, y4m)
+        if y4m.is_file():
+            code, size = (
+                subprocess.run([*command, str(y4m)], stdout=sys.stderr).returncode,
+                y4m.stat().st_size - len(header),
+            )
+        else:
+            x264 = subprocess.Popen([*command, "--demuxer", "y4m", "-"], stdin=subprocess.PIPE, stdout=sys.stderr)
+            size = 0
+            assert x264.stdin is not None
+            with contextlib.suppress(BrokenPipeError), x264.stdin as pipe:
+                pipe.write(header)
+                while block := stream.read(1 << 20):
+                    size += pipe.write(block)
+            code = x264.wait()
+    if code:
+        raise ToolError(f"x264-pVMAF exited with {code}.")
+    return size
 
 
 def score(args: argparse.Namespace) -> object:
@@ -49,14 +71,12 @@ def score(args: argparse.Namespace) -> object:
         )
     if args.dis.exists():
         raise InputError(f"{args.dis} exists and would be overwritten by the encode.")
-    expected = count_frames(args.ref, args.width, args.height)
     with tempfile.TemporaryDirectory() as work:
         log = Path(work, "pvmaf.csv")
         # The bitstream and the scores both change with the number of threads.
         settings = ["--preset", "medium", "--crf", f"{args.encode_crf:g}", "--threads", "1", "--no-progress"]
-        command = [binary, *settings, "--pvmaf", "-l", str(log), "-o", str(args.dis), str(args.ref)]
-        if code := subprocess.run(command, stdout=sys.stderr).returncode:
-            raise ToolError(f"x264-pVMAF exited with {code}.")
+        size = encode([binary, *settings, "--pvmaf", "-l", str(log), "-o", str(args.dis)], args.ref)
+        expected = size // (len(b"FRAME\n") + args.width * args.height * 3 // 2)
         with log.open(newline="") as stream:
             # Rows come in coding order.
             rows = sorted((int(row["frame_number"]), float(row["pvmaf"])) for row in csv.DictReader(stream))

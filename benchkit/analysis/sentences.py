@@ -1,0 +1,297 @@
+"""The verdict in plain words. A rival that is still open is never called an equal: each is said to be so far behind."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchkit.analysis import checks
+from benchkit.analysis.checks import Check
+from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.encodes import Encodes
+from benchkit.analysis.sample import OVERALL
+from benchkit.stats import uncertainty
+from benchkit.stats.differences import Difference, fewest_sources
+from benchkit.stats.uncertainty import Estimate
+from benchkit.wording import STATISTICS, amount, confidence, counted, duration, listing
+
+# Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
+CHEAPER_BY = 1.5
+_MOST_RIVALS_DETAILED = 4
+
+
+def decimals(statistic: str, comparison: Comparison) -> int:
+    """Two for errors in VMAF points, and three for correlations and for errors on a scale of 1 to 5."""
+    truth = comparison.sample.truth
+    return 2 if statistic not in ("srocc", "plcc") and truth.max() - truth.min() > 10 else 3
+
+
+def machine_kinds(comparison: Comparison) -> np.ndarray:
+    machines = comparison.sample.outcomes.dropna(subset=["machine", "runtime_ms"])["machine"]
+    return machines.astype(str).str.replace(r" \([^()]*\)$", "", regex=True).to_numpy()
+
+
+@dataclass(frozen=True)
+class Standing:
+    comparison: Comparison
+    ahead_of: list[str]
+    undecided: list[str]
+    checks: list[Check]
+    needed: int | None
+
+    @property
+    def _leader(self) -> str:
+        return self.comparison.order[0]
+
+    @property
+    def _target(self) -> str:
+        return self.comparison.sample.target
+
+    @property
+    def _is_overall(self) -> bool:
+        return self.comparison.sample.dataset == OVERALL
+
+    @property
+    def _unit(self) -> str:
+        return "source" if self.comparison.sample.has_sources else "clip"
+
+    @property
+    def _tracks(self) -> bool:
+        """Whether the leader runs the right way. A mapped statistic would hide that it does not."""
+        comparison = self.comparison
+        return comparison.statistic == "rmse_raw" or comparison.estimate(self._leader, "srocc").value > 0
+
+    @property
+    def has_winner(self) -> bool:
+        return bool(self.ahead_of) and not self.undecided and self._tracks
+
+    @property
+    def _has_too_few(self) -> bool:
+        return self.comparison.n_sources() < fewest_sources(self.comparison.alpha)
+
+    def _number(self, value: float, statistic: str | None = None, *, signed: bool = False) -> str:
+        return amount(value, decimals(statistic or self.comparison.statistic, self.comparison), signed=signed)
+
+    def _range(self, found: Estimate | Difference, statistic: str | None = None, *, signed: bool = False) -> str:
+        if math.isnan(found.low):
+            return ""
+        low, high = (self._number(bound, statistic, signed=signed) for bound in (found.low, found.high))
+        return f" ({confidence(self.comparison.alpha)} interval {low} to {high})"
+
+    def _value(self, key: str, statistic: str | None = None) -> str:
+        return self._number(self.comparison.estimate(key, statistic or self.comparison.statistic).value, statistic)
+
+    def _behind(self, rival: str) -> str:
+        gap = self.comparison.lead(self._leader, rival).difference
+        if math.isnan(gap):
+            return "not comparable with it"
+        if abs(gap) < 1e-9:
+            return "level on these clips"
+        return f"{self._number(gap)} behind" if gap > 0 else f"{self._number(-gap)} ahead on the clips that both scored"
+
+    def headline(self) -> str:
+        if not self.comparison.order:
+            return "There is no verdict."
+        return " ".join([*self._on_checks(), self._on_winner(), *self._on_closest()])
+
+    def _on_winner(self) -> str:
+        comparison, leader, target = self.comparison, self._leader, self._target
+        name, overall = STATISTICS[comparison.statistic], " overall" if self._is_overall else ""
+        rivals = [*self.ahead_of, *self.undecided]
+        if not self._tracks:
+            return f"No winner: {leader} leads by {name}, but it does not rise with {target}."
+        if not rivals:
+            return f"{leader} has no rival here; its {name} against {target} is {self._value(leader)}."
+        if self.has_winner:
+            others = rivals[0] if len(rivals) == 1 else f"each of the other {len(rivals)}"
+            if comparison.statistic == "rmse_raw":
+                figures = f"{self._value(leader)} against {self._value(rivals[0])}{' for the next' * (len(rivals) > 1)}"
+                return f"{leader} wins: it is closer to {target} than {others}, with a raw RMSE of {figures}."
+            return f"{leader} wins{overall}: it agrees with {target} better than {others}."
+        if better := [key for key in self.undecided if comparison.lead(leader, key).high < 0]:
+            return (
+                f"No winner{overall}: {leader} leads, but {listing(better)} did better on the clips that both scored."
+            )
+        if self._has_too_few:
+            sources = counted(comparison.n_sources(), self._unit)
+            return f"No winner yet: {leader} leads by {name}, but with {sources} there is too little data to be sure."
+        if len(self.undecided) <= 2:
+            rest = " or ".join(f"{key} ({self._behind(key)})" for key in self.undecided)
+            return f"No winner{overall} yet: {leader} leads by {name}, but is not shown to be ahead of {rest}."
+        gaps = [comparison.lead(leader, key).difference for key in self.undecided]
+        span = f", from {self._number(np.nanmin(gaps))} to {self._number(np.nanmax(gaps))} behind"
+        return (
+            f"No winner{overall} yet: {leader} leads by {name}, but {len(self.undecided)} of its {len(rivals)} rivals "
+            f"are still open{span if np.nanmin([*gaps, 0]) >= 0 and np.isfinite(gaps).any() else ''}."
+        )
+
+    def _on_closest(self) -> Iterator[str]:
+        """A correlation does not see a stand-in's bias, so where it ranks, the raw error is named too."""
+        comparison = self.comparison
+        if comparison.statistic == "rmse_raw" or not comparison.stand_ins:
+            return
+        best, *others = comparison.stand_ins
+        if not others:
+            yield f"As a stand-in for {self._target}, {best} has a raw RMSE of {self._value(best, 'rmse_raw')}."
+            return
+        is_shown = all(comparison.lead(best, key, "rmse_raw").low > 0 for key in others)
+        claim = "is the closest" if is_shown else "is the closest so far, but not shown to be"
+        rest = listing((f"{self._value(key, 'rmse_raw')} for {key}" for key in others), 3)
+        yield f"Of the stand-ins for {self._target}, {best} {claim}: its raw RMSE is {self._value(best, 'rmse_raw')}, against {rest}."
+
+    def _on_checks(self) -> Iterator[str]:
+        options = self.comparison.options
+        asked = {"tolerance": f"Raw RMSE of at most {options.tolerance or 0:g}"}
+        by = f" by more than {options.margin:g}" if options.margin else ""
+        asked["baseline"] = f"No worse than {checks.baseline_of(self.comparison)}{by}"
+        verbs = {"pass": ("passes", "pass"), "fail": ("fails", "fail"), "undecided": ("is undecided", "are undecided")}
+        for kind, question in asked.items():
+            parts = []
+            for outcome, (one, several) in verbs.items():
+                keys = [
+                    check["competitor"]
+                    for check in self.checks
+                    if (check["check"], check["outcome"]) == (kind, outcome)
+                ]
+                parts += [f"{listing(keys, 4)} {one if len(keys) == 1 else several}"] if keys else []
+            if parts:
+                yield f"{question}{' in every data set' * self._is_overall}: {'; '.join(parts)}."
+
+    def details(self) -> Iterator[str]:
+        comparison, sample = self.comparison, self.comparison.sample
+        if not comparison.order:
+            yield self._why_none()
+            return
+        leader, statistic = self._leader, comparison.statistic
+        basis = counted(int(comparison.scored(leader).sum()), "clip")
+        if sample.has_sources:
+            basis += f" from {counted(comparison.n_sources(leader), 'source')}"
+        if sample.group:
+            basis += f", within each {'data set' if self._is_overall else sample.group}"
+        found = comparison.estimate(leader, statistic)
+        yield f"On {basis}, {leader}'s {STATISTICS[statistic]} against {self._target} is {self._value(leader)}{self._range(found)}."
+        yield from self._on_rivals()
+        yield from self._on_bias()
+        if not self._is_overall:
+            yield from self._on_other_leaders()
+            yield from self._on_cost()
+
+    def _why_none(self) -> str:
+        sample = self.comparison.sample
+        if not sample.statuses:
+            return f"{sample.target} is the target, and is not ranked against itself."
+        if not self.comparison.compared:
+            return f"No competitor has a score on a clip that has a {sample.target}."
+        return f"{counted(len(sample.clips), 'clip')} can be compared, which is too few, or their scores do not vary."
+
+    def _on_rivals(self) -> Iterator[str]:
+        comparison, leader = self.comparison, self._leader
+        measured = [key for key in self.ahead_of if key in comparison.order]
+        if measured:
+            nearest = min(measured, key=lambda key: comparison.lead(leader, key).difference)
+            lead = comparison.lead(leader, nearest)
+            by = f"by {self._number(lead.difference)}{self._range(lead)}"
+            nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
+            yield f"It is shown to be ahead of {listing(self.ahead_of)}{nearest_of} {by}."
+        detailed = self.undecided[: _MOST_RIVALS_DETAILED + (len(self.undecided) == _MOST_RIVALS_DETAILED + 1)]
+        each = [f"{key} is {self._behind(key)}{self._range(comparison.lead(leader, key))}" for key in detailed]
+        each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
+        if len(self.undecided) > len(each):
+            each.append(f"{len(self.undecided) - len(each)} more are further behind")
+        if each:
+            yield f"Still open, since the lead may not hold on other {self._unit}s: {'; '.join(each)}."
+
+    def _on_bias(self) -> Iterator[str]:
+        comparison, leader = self.comparison, self._leader
+        if leader not in comparison.stand_ins:
+            return
+        bias, worst = comparison.estimate(leader, "bias"), np.nanmax(abs(comparison.raw_errors(leader)))
+        yield (
+            f"{leader}'s bias is {self._number(bias.value, 'bias', signed=True)}{self._range(bias, 'bias', signed=True)}, "
+            f"and its worst error on a clip is {self._number(worst, 'bias')}."
+        )
+
+    def _on_other_leaders(self) -> Iterator[str]:
+        comparison, leader = self.comparison, self._leader
+        table = comparison.ranking
+        table = table[table["n_clips"] == table.loc[leader, "n_clips"]]
+        views = {
+            "srocc": "By SROCC",
+            "plcc": "By PLCC",
+            "srocc_within_source": "Within sources, as when choosing among encodes of one video",
+        }
+        for column, view in views.items():
+            if column != comparison.statistic and table[column].max() > table.loc[leader, column] + 0.002:
+                top = table[column].idxmax()
+                yield f"{view}, {top} is highest instead: {table.loc[top, column]:.3f} against {table.loc[leader, column]:.3f}."
+
+    def _on_cost(self) -> Iterator[str]:
+        comparison, leader = self.comparison, self._leader
+        costs = comparison.costs["ms_per_clip"].dropna()
+        if leader not in costs:
+            return
+        cost = f"{leader} takes {duration(costs[leader])} a clip"
+        if comparison.run.info.competitors[leader].kind == "in-encoder":
+            cost += ", the encode included"
+        if len(set(machine_kinds(comparison))) > 1:
+            yield f"{cost}."
+            return
+        if self._target in costs:
+            ratio = costs[leader] / costs[self._target]
+            relation = "is cheaper than" if ratio * CHEAPER_BY <= 1 else "saves no time over"
+            cost += f", and so {relation} {self._target} itself ({duration(costs[self._target])})"
+        yield f"{cost}."
+        passed = [
+            check["competitor"] for check in self.checks if (check["check"], check["outcome"]) == ("tolerance", "pass")
+        ]
+        rivals = costs[costs.index.isin(passed or self.undecided) & (costs * CHEAPER_BY <= costs[leader])]
+        if len(rivals):
+            cheaper = listing(
+                (f"{key} ({duration(rivals[key])}, {self._behind(key)})" for key in comparison.order if key in rivals),
+                3,
+            )
+            yield f"Cheaper, of those {'within the tolerance' if passed else 'still open'}: {cheaper}."
+
+    def outlook(self) -> str:
+        """What would change the answer."""
+        comparison, unit = self.comparison, self._unit
+        if not comparison.order:
+            return "There must be three clips or more with both a score and a target."
+        is_open = bool(self.undecided) or any(check["outcome"] == "undecided" for check in self.checks)
+        have = comparison.n_sources()
+        if not is_open:
+            return f"Other kinds of content or distortion could change it: it holds for {unit}s like these {have}."
+        if self._has_too_few:
+            least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)
+            about = (
+                f", and about {self.needed} if the gaps are as they look" if self.needed and self.needed > least else ""
+            )
+            return f"More {unit}s: a decision needs at least {least}{about}. There are {have}."
+        more_encodes = " More encodes of the same sources would hardly help." if unit == "source" else ""
+        if self.needed:
+            return (
+                f"About {self.needed:,} {unit}s in all, against {have} now, would probably settle what is open, "
+                f"if the gaps are as large as they look.{more_encodes}"
+            )
+        return f"What is open is too close, or has too few scores, for any practical number of {unit}s to settle it."
+
+
+def on_encodes(comparison: Comparison, encodes: Encodes | None) -> Iterator[str]:
+    """One sentence on the encoding decisions that the leader would make."""
+    if encodes is None or not comparison.order:
+        return
+    leader, target = comparison.order[0], comparison.sample.target
+    found = encodes.choice_summary([leader]).set_index("statistic")
+    if "same_encode" not in found.index:
+        return
+    same, goals = found.loc["same_encode"], listing(f"{goal:g}" for goal in encodes.goals)
+    sentence = (
+        f"Asked for the cheapest encode that reaches {target} {goals}, {leader} picks the same one as {target} in "
+        f"{same['value']:.0%} of {counted(int(same['n_cases']), 'case')}"
+    )
+    if not math.isnan(same["low"]):
+        sentence += f" ({confidence(comparison.alpha)} interval {same['low']:.0%} to {same['high']:.0%})"
+    for error in encodes.bd_summary([leader]).query("statistic == 'bd_rate_error'")["value"]:
+        sentence += f", and its BD-rates are {error:.1f} percentage points from those by {target} on average"
+    yield f"{sentence}."

@@ -1,0 +1,108 @@
+"""A metric that is a Python function, and what is known of it."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from benchkit.errors import InputError, unknown
+from benchkit.schema import Direction
+
+Planes = Literal["luma", "rgb", "yuv"]
+Per = Literal["frame", "clip"]
+
+
+@dataclass(frozen=True)
+class FunctionMetric:
+    """What `metric` returns. Calling it calls the function."""
+
+    function: Callable[..., Any]
+    name: str
+    direction: Direction
+    scale: str | None
+    planes: Planes
+    reference: bool
+    per: Per
+    description: str
+    version: str | None
+    files: tuple[Path, ...]
+
+    def __call__(self, *frames: Any) -> Any:
+        return self.function(*frames)
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}: on {self.planes}, per {self.per}, {self.direction} is better>"
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    name = function.name if isinstance(function, FunctionMetric) else getattr(function, "__name__", "")
+    if name == "<lambda>":  # It may have been assigned to a variable.
+        variables = getattr(function, "__globals__", {}).items()
+        name = next((key for key, value in variables if value is function and not key.startswith("_")), "")
+    if not name:
+        raise InputError(f'{function!r} has no name to be its key. Give one: benchkit.metric(f, name="mine").')
+    return name
+
+
+def metric(
+    function: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    direction: Direction = "higher",
+    scale: str | None = None,
+    planes: Planes = "luma",
+    reference: bool = True,
+    per: Per = "frame",
+    description: str | None = None,
+    version: str | None = None,
+    files: Iterable[str | Path] = (),
+) -> Any:
+    """Describe a function, to put it in `competitors`. It also works as a decorator.
+
+    Parameters
+    ----------
+    function
+        `f(ref, dis)` returns a number, or None for a frame that it cannot score. The clip's score is the mean.
+    name
+        Its key; by default the function's name.
+    direction
+        Whether a "higher" or a "lower" score is better.
+    scale
+        "vmaf" or "mos 1-5" makes it a stand-in for such a target, which is judged by its raw error.
+    planes
+        "luma" gives a 2-D array of stored code values, and "yuv" a tuple of three. "rgb" gives an array of
+        height by width by 3, from 0 to 1.
+    reference
+        False for a no-reference metric, `f(dis)`.
+    per
+        With "clip", each argument is an iterator of frames, and the function returns the clip's score.
+    description
+        For the report; by default the first line of its docstring.
+    version
+        Vouches for objects whose content cannot be read, such as a loaded model. Change it when they change.
+    files
+        Files or folders that it reads. When their content changes, its clips are scored again.
+
+    Examples
+    --------
+    >>> mae = benchkit.metric(lambda ref, dis: abs(ref - dis).mean(), name="mae", direction="lower")
+    >>> benchkit.compare(demo=True, competitors=["psnr", mae])
+    """
+    for what, given, kind in (("direction", direction, Direction), ("planes", planes, Planes), ("per", per, Per)):
+        if given not in get_args(kind):
+            raise unknown(what, str(given), get_args(kind))
+    paths = tuple(Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | Path) else files))
+
+    def describe(function: Callable[..., Any]) -> FunctionMetric:
+        if not callable(function):
+            raise InputError(f"A metric is a function, and {function!r} is not.")
+        key = name or _name_of(function)
+        if re.search(r"[\x00-\x1f]|^\s|\s$", key):
+            raise InputError(f"The name {key!r} has control characters, or spaces at an end.")
+        docstring = (function.__doc__ or "") if hasattr(function, "__name__") else ""
+        about = description or docstring.strip().split("\n")[0] or "A Python function"
+        inner = function.function if isinstance(function, FunctionMetric) else function
+        return FunctionMetric(inner, key, direction, scale, planes, reference, per, about, version, paths)
+
+    return describe if function is None else describe(function)

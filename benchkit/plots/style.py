@@ -1,0 +1,203 @@
+"""The look that the figures share, and where each is drawn."""
+
+import functools
+import itertools
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_hex
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from benchkit.analysis.study import Analysis
+from benchkit.errors import InputError, unknown
+
+Data: TypeAlias = Analysis | pd.DataFrame
+Drawn = Any  # An Axes, or a seaborn.FacetGrid
+
+WIDTH = 5.0  # Inches. At this width the text is still legible on a phone.
+INK, BLUE, ORANGE, GREY = "#333333", "#0072B2", "#D55E00", "#8a8a8a"
+MARKERS = "os^DvP<X>*hp"
+_FALLBACK_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "PingFang SC", "WenQuanYi Zen Hei")
+
+# Okabe and Ito's palette without its yellow, then Paul Tol's muted one. Both are colour-blind safe.
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255"),
+    *("#999933", "#117733", "#AA4499", "#44AA99", "#CC6677", "#777777", "#663300"),
+)
+
+
+def shade(colour: str, amount: float) -> str:
+    """Toward white for a positive amount, toward black for a negative one."""
+    return to_hex(sns.blend_palette([colour, "white" if amount > 0 else "black"], as_cmap=True)(abs(float(amount))))
+
+
+def palette(competitors: Iterable[str]) -> dict[str, str]:
+    """No palette stays distinct beyond some fifteen colours, so figures also name each competitor in place."""
+    colours = (shade(colour, amount) for amount in itertools.cycle((0, -0.4, 0.35)) for colour in _COLOURS)
+    return dict(zip(competitors, colours, strict=False))
+
+
+def looks(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
+    """A colour and a marker for each name."""
+    markers = itertools.cycle(MARKERS)
+    return {name: {"color": colour, "marker": next(markers)} for name, colour in palette(names).items()}
+
+
+def style() -> dict[str, Any]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return dict(sns.axes_style("whitegrid")) | {
+        "font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)],
+        "font.size": 9.5,
+        "axes.titlesize": 10,
+        "legend.fontsize": 9,
+        "grid.color": "#e8e8e8",
+        "figure.figsize": (WIDTH, 3.2),
+        "figure.dpi": 94,
+        "svg.fonttype": "none",
+        "text.parse_math": False,  # A dollar sign in a name is not a formula.
+    }
+
+
+def use_style() -> None:
+    """Give all later figures the report's look. Change `matplotlib.rcParams` afterwards to make it your own.
+
+    Examples
+    --------
+    >>> benchkit.plots.use_style()
+    """
+    mpl.rcParams.update(style())  # type: ignore[arg-type]
+
+
+@functools.cache
+def _drawable() -> set[int]:
+    return set(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
+
+
+def needs_other_fonts(names: Iterable[object]) -> bool:
+    """Whether matplotlib's own font lacks some of their letters."""
+    letters = set("".join(map(str, names)))
+    return any(ord(letter) > 127 and ord(letter) not in _drawable() for letter in letters)
+
+
+def label(name: object, width: int = 24) -> str:
+    """A name as a figure shows it. A long one is wrapped, since any part that is cut may be what tells it apart."""
+    text = "\n".join(textwrap.wrap(str(name), width) or [""])
+    return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
+
+
+def rows_height(names: Iterable[object], row: float = 0.24) -> float:
+    """For a figure with a row for each name."""
+    lines = [label(name).count("\n") + 1 for name in names]
+    return 1.0 + len(lines) * (row + 0.15 * (max(lines, default=1) - 1))
+
+
+def name_rows(names: Iterable[object], ax: Axes) -> None:
+    labels = [label(name) for name in names]
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(max(1, len(labels)) - 0.5, -0.5)
+
+
+def table_of(data: Data, name: str, columns: Iterable[str], dataset: str | None = None) -> pd.DataFrame:
+    """The analysis's table of that name, or the frame that was given in its place."""
+    frame = getattr(data, name) if isinstance(data, Analysis) else data
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"This figure takes an Analysis or its .{name}, not {type(data).__name__}.")
+    if missing := [column for column in columns if column not in frame]:
+        raise InputError(f"The table has no column {missing[0]!r}. This figure takes an Analysis or its .{name}.")
+    frame = frame if "dataset" in frame else frame.assign(dataset=None)
+    if dataset is None:
+        return frame
+    if dataset not in set(frame["dataset"]):
+        raise unknown("data set", dataset, frame["dataset"].dropna().unique())
+    return frame[frame["dataset"] == dataset]
+
+
+def new_axes(ax: Axes | None, height: float, width: float = WIDTH) -> Axes:
+    return ax if ax is not None else plt.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def panels(
+    frame: pd.DataFrame,
+    by: list[str],
+    draw: Callable[[pd.DataFrame, Axes], object],
+    ax: Axes | None,
+    *,
+    height: float,
+    width: float = WIDTH,
+    across: int = 1,
+) -> Drawn:
+    """Draw each part of the frame on Axes of its own. With one part, that may be the caller's."""
+    by = [column for column in by if frame[column].nunique() > 1]
+    if not by:
+        ax = new_axes(ax, height, width)
+        draw(frame, ax)
+        return ax
+    if ax is not None:
+        raise InputError(
+            f"One Axes has room for one {by[0]}, and there are {frame[by[0]].nunique()}. Choose one, or leave out `ax`."
+        )
+    parts = {", ".join(map(str, key)): part for key, part in frame.groupby(by, sort=False)}
+    across = min(across, len(parts))
+    if across > 1:
+        height = 2.2
+    grid = sns.FacetGrid(
+        pd.DataFrame({"panel": range(len(parts))}),
+        col="panel",
+        col_wrap=across,
+        height=height,
+        aspect=width / across / height,
+        sharex=False,
+        sharey=False,
+        despine=False,
+    )
+    grid.figure.set_layout_engine("constrained")
+    for own, (name, part) in zip(grid.axes.flat, parts.items(), strict=True):
+        draw(part, own)
+        own.set_title(label(name, 52 // across))
+    return grid
+
+
+def label_points(points: pd.DataFrame, ax: Axes) -> None:
+    """Name each (x, y) in the nearest place that nothing else has taken."""
+    ax.figure.draw_without_rendering()  # type: ignore[union-attr]
+    scale = ax.figure.dpi / 72
+    spots = ax.transData.transform(points.to_numpy(float)) / scale
+    taken = [(x - 4, x + 4, y - 4, y + 4) for x, y in spots]
+    left, bottom, right, top = np.array(ax.bbox.extents) / scale
+    for (name, point), (x, y) in zip(points.iterrows(), spots, strict=True):
+        lines = label(name, 32).split("\n")
+        width, half = 5.4 * max(map(len, lines)), 5.5 * len(lines)
+        places = [(dx, sign * dy) for dy in range(0, 140, 12) for sign in (-1, 1) for dx in (7, -7 - width)]
+        for dx, dy in places:
+            box = (x + dx, x + dx + width, y + dy - half, y + dy + half)
+            inside = left < box[0] and box[1] < right and bottom < box[2] and box[3] < top
+            if inside and not any(box[0] < b[1] and b[0] < box[1] and box[2] < b[3] and b[2] < box[3] for b in taken):
+                break
+        else:
+            dx, dy = places[0]
+        taken.append(box)
+        ax.annotate(
+            label(name, 32),
+            tuple(point),
+            (7 if dx > 0 else -7, dy),
+            textcoords="offset points",
+            ha="left" if dx > 0 else "right",
+            va="center",
+            size=9,
+            arrowprops={"arrowstyle": "-", "color": "#aaaaaa", "linewidth": 0.6} if abs(dy) > 12 else None,
+        )
+
+
+def plain_log(axis: Axis, values: pd.Series) -> None:
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if values.max() < 1000 * values.min() else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.6g}"))
+    axis.set_minor_formatter(NullFormatter())

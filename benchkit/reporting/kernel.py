@@ -1,0 +1,125 @@
+"""Running notebooks with papermill, in a kernel that the main thread can interrupt."""
+
+import contextlib
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from jupyter_core.utils import run_sync
+
+from benchkit import errors
+from benchkit.errors import BenchkitError, ToolError
+
+_ARGUMENTS = [
+    "--log-level=ERROR",
+    "--HistoryManager.hist_file=:memory:",
+    "--InteractiveShell.cache_size=0",
+    # The kernel loads these while this process loads papermill.
+    "--IPKernelApp.exec_lines=__import__('benchkit.notebook') and None",
+]
+
+
+class _Manager(AsyncKernelManager):
+    async def _async_interrupt_kernel(self) -> None:
+        """Only shutting down calls this, on an idle kernel, which now and then logs it as an error."""
+
+
+class Kernel:
+    """It starts at once, and serves any number of notebooks. Each begins with no variables."""
+
+    def __init__(self, folder: Path, environment: dict[str, str]) -> None:
+        # With no kernel folders, `python3` is this very interpreter, whatever the user has registered.
+        self._manager = _Manager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        # In the main thread, nbclient would take over the signals and kill the kernel before it can clean up.
+        self._thread = ThreadPoolExecutor(1)
+        self._stopping = threading.Event()
+        self._is_used = self._is_closed = False
+        self._started = self._thread.submit(self._start, folder, environment)
+
+    def _start(self, folder: Path, environment: dict[str, str]) -> None:
+        settings = {"cwd": str(folder), "env": os.environ | environment, "stdout": subprocess.DEVNULL}
+        run_sync(self._manager.start_kernel)(extra_arguments=_ARGUMENTS, **settings)
+
+    def _signal(self, number: int) -> None:
+        pid = getattr(self._manager.provisioner, "pid", None)
+        with contextlib.suppress(ProcessLookupError):
+            if pid and self._manager.has_kernel:
+                os.kill(pid, number)
+
+    def _check(self, **_cell: object) -> None:
+        if self._stopping.is_set():
+            raise InterruptedError
+
+    async def _clear(self) -> None:
+        client = self._manager.client()
+        client.start_channels()
+        try:
+            await client.wait_for_ready()
+            await client.execute_interactive("get_ipython().reset()", silent=True, store_history=False)
+        finally:
+            client.stop_channels()
+
+    def _run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
+        import papermill
+
+        logging.getLogger("papermill").setLevel(logging.ERROR)
+        self._started.result()
+        if self._is_used:
+            run_sync(self._clear)()
+        self._is_used = True
+        papermill.execute_notebook(
+            *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
+            parameters,
+            kernel_name="python3",
+            language="python",
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+            km=self._manager,
+            on_cell_execute=self._check,
+        )
+
+    def run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
+        running = self._thread.submit(self._run, source, target, parameters)
+        try:
+            running.result()
+        except KeyboardInterrupt:
+            self._stopping.set()
+            self._signal(signal.SIGINT)
+            if wait([running], 20).not_done:
+                self._signal(signal.SIGKILL)
+            raise
+        except RuntimeError as error:
+            raise ToolError(f"The kernel of {source.name} died, perhaps for lack of memory: {error}") from error
+        except Exception as error:
+            if type(error).__name__ != "PapermillExecutionError":
+                raise
+            raise _as_ours(error, source.name) from None
+
+    def close(self) -> None:
+        def shut_down() -> None:
+            if self._manager.has_kernel:
+                run_sync(self._manager.shutdown_kernel)(now=True)
+
+        if not self._is_closed:
+            self._is_closed = True
+            self._thread.submit(shut_down)
+            self._thread.shutdown()
+
+
+def _as_ours(error: Any, name: str) -> Exception:
+    kind = getattr(errors, error.ename, None)
+    if isinstance(kind, type) and issubclass(kind, BenchkitError):
+        return kind(error.evalue)
+    if code := re.match(r"\[Errno (\d+)\] (.*)", error.evalue, re.S):
+        return OSError(int(code[1]), f"{code[2]} (in {name})")
+    return ToolError(f"{name} failed: " + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))

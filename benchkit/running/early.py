@@ -1,0 +1,54 @@
+"""Scoring source by source, and stopping at a planned look if the verdict is settled."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from benchkit.data.corpus import sources_of
+from benchkit.data.run import Run, Stopping
+from benchkit.running.plan import Runner
+from benchkit.stats.differences import planned_looks
+from benchkit.system import process, progress
+from benchkit.workers.pool import Pool
+
+# Whether a run so far settles everything that was asked, and its standing in a sentence.
+Look = Callable[[Run], tuple[bool, str]]
+
+
+def _stages(clips: pd.DataFrame, seed: int) -> tuple[list[int], list[pd.Index]]:
+    """The planned looks, and the rows that each adds."""
+    sources = sources_of(clips)
+    order = np.random.default_rng(seed).permutation(np.array(sorted(sources.unique()), object))
+    looks = planned_looks(len(order))
+    return looks, [clips.index[sources.isin(part)] for part in np.split(order, looks[:-1])]
+
+
+def run(runner: Runner, pool: Pool, look: Look) -> Run:
+    looks, stages = _stages(runner.draft.corpus.clips, runner.options.seed)
+    stop = threading.Event()
+    started: list[Future[pd.DataFrame]] = []
+    with ThreadPoolExecutor(2) as threads, process.stop_on(stop):
+
+        def start_up_to(count: int) -> None:
+            for number in range(len(started), min(count, len(stages))):
+                behind = replace(pool, priority=-number)
+                started.append(threads.submit(contextvars.copy_context().run, runner.score, behind, stages[number]))
+
+        try:
+            for number, used in enumerate(looks):
+                # On a cluster, the next stage takes the cores that the tail of this one would leave idle.
+                start_up_to(number + (2 if pool.is_cluster else 1))
+                clips = pd.concat(stage.result() for stage in started[: number + 1]).sort_index()
+                so_far = runner.result(clips, Stopping(looks=looks, used=used))
+                is_settled, standing = look(so_far)
+                progress.say(f"After {used} of {looks[-1]} sources: {standing}")
+                if is_settled:
+                    break
+        finally:
+            stop.set()
+    return so_far

@@ -1,0 +1,126 @@
+"""Which rows of a sheet are its header and its clips, and which are titles and totals."""
+
+import math
+import re
+import statistics
+from collections import Counter
+from pathlib import Path
+
+from benchkit.errors import InputError
+from benchkit.tabular import numerals
+from benchkit.tabular.cells import Cell, Rows
+from benchkit.tabular.names import NAME_HEADERS, slug
+
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|std?\.? ?(dev)?|"
+    r"plcc|sro?cc|kro?cc|rmse|pearson|spearman|kendall|correlation|"
+    r"gesamt|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого)\.?:?",
+    re.I,
+)
+_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|\d\d%", re.I)  # Alone, these could be clips.
+_FILLER = re.compile(r"all( \w+)?|alle|\*", re.I)
+_MOST_FOOTER_ROWS = 8
+_COLUMNS_TRIED = 6
+
+
+def _is_value(cell: Cell) -> bool:
+    return numerals.is_number(cell) or numerals.is_missing(cell)
+
+
+def _names_clips(cells: list[Cell]) -> bool:
+    return any(slug(str(cell)) in NAME_HEADERS for cell in cells)
+
+
+def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
+    """Whether it has a number wherever the rows below have numbers. Raters may be headed 1, 2, 3."""
+    if all(map(_is_value, row)):
+        return True
+    numeric = [n for n in range(len(row)) if below and all(n < len(r) and numerals.is_number(r[n]) for r in below)]
+    counting = [str(row[n]) for n in numeric] in ([str(n + first) for n in range(len(numeric))] for first in (0, 1))
+    return bool(numeric) and all(numerals.is_number(row[n]) for n in numeric) and not (counting and len(numeric) > 1)
+
+
+def header_at(rows: Rows) -> int | None:
+    """The index of the header row, below any titles. None if there is no header."""
+    top = [cells for _, cells in rows[:50]]
+    filled = [sum(cell != "" for cell in cells) for cells in top]
+    width = Counter(filled).most_common(1)[0][0]
+    wide = [index for index, count in enumerate(filled) if count >= width - 1 + (width == 2)]
+    for index in wide:
+        if _names_clips(top[index]):
+            # A header of two rows has its first cells merged downward, and the metrics' names in the lower row.
+            below = top[index + 1] if index + 1 < len(top) else []
+            return index + 1 if _names_clips(below) and below[0] == top[index][0] else index
+    return None if _is_data(top[wide[0]], top[wide[0] + 1 : wide[0] + 6]) else wide[0]
+
+
+def _words(cells: list[Cell]) -> list[str]:
+    return [str(cell) for cell in cells if not _is_value(cell) and not _FILLER.fullmatch(str(cell))]
+
+
+def _labelled_summaries(body: Rows) -> dict[int, str]:
+    labels = {}
+    for line, cells in body:
+        texts = (cell for cell in cells if isinstance(cell, str) and not cell[:3].replace(".", "").isdigit())
+        if any(_SUMMARY.fullmatch(text) or _ALSO_SUMMARY.fullmatch(text) for text in texts):
+            words = _words(cells)
+            if len(words) == 1:
+                labels[line] = words[0]
+            elif not words and isinstance(cells[0], str) and _ALSO_SUMMARY.fullmatch(cells[0]):
+                labels[line] = cells[0]
+    if not any(map(_SUMMARY.fullmatch, labels.values())) or 2 * len(labels) > len(body):
+        return {}
+    return labels
+
+
+def _number(cells: list[Cell], column: int) -> float:
+    try:
+        cell = cells[column]
+        return numerals.parse(numerals.split_unit(cell)[0], {"," if "," in str(cell) else "."})
+    except (IndexError, ValueError):
+        return math.nan
+
+
+def _sums_up(cells: list[Cell], columns: list[list[float]]) -> bool:
+    """Whether each of its numbers is its column's total, or each its mean, as far as it was rounded."""
+    stated = [(_number(cells, n), values, str(cells[n])) for n, values in enumerate(columns[: len(cells)])]
+    stated = [entry for entry in stated if math.isfinite(entry[0]) and len(set(entry[1])) > 2]
+    for summary in (math.fsum, statistics.fmean):
+        chance = 1.0
+        for value, values, text in stated:
+            rounding = max(0.51 * 10.0 ** -len(re.sub(r"^[^.,]*[.,]?|\D", "", text)), 1e-9 * abs(value))
+            if abs(value - summary(values)) > rounding:
+                break
+            outside = not min(values) <= value <= max(values)
+            chance *= 1e-3 if outside else min(1, 4 * rounding / (max(values) - min(values)))
+        else:
+            if chance < 1e-4:  # A real clip could hardly land on all of them.
+                return True
+    return False
+
+
+def summary_rows(body: Rows, path: Path) -> dict[int, str]:
+    """The lines of totals and the like, with their labels. One would pass for a clip, and lift every PLCC to 1."""
+    found = _labelled_summaries(body)
+    rest = [row for row in body if row[0] not in found]
+    if len(rest) < 5:
+        return found
+    width = max(len(cells) for _, cells in rest)
+    # A few columns tell as much as all of them, and a large table has many.
+    numeric = [n for n in range(width) if math.isfinite(_number(rest[0][1], n))][-_COLUMNS_TRIED:]
+    table = [[_number(cells, n) for _, cells in rest] if n in numeric else [] for n in range(width)]
+    usual_words = min(len(_words(cells)) for _, cells in rest[: min(50, max(2, len(rest) - _MOST_FOOTER_ROWS))])
+    for start in range(max(4, len(rest) - _MOST_FOOTER_ROWS), len(rest)):
+        line, cells = rest[start]
+        columns = [[value for value in column[:start] if math.isfinite(value)] for column in table]
+        if _sums_up(cells, columns):
+            footer = [row for row in rest[start:] if _sums_up(row[1], columns) or len(_words(row[1])) < usual_words]
+            return found | {line: next(iter(_words(cells)), "unnamed") for line, cells in footer}
+        own = [(column[start], above) for column, above in zip(table, columns, strict=True) if above]
+        outside = [not min(above) <= value <= max(above) for value, above in own if math.isfinite(value)]
+        if len(_words(cells)) < usual_words and sum(outside) > max(1, len(outside) / 2):
+            raise InputError(
+                f"{path}, line {line}: {next(iter(_words(cells)), 'this row')!r} looks like a summary row, not a clip. "
+                "It lacks cells that the others have, and its numbers lie outside theirs. Remove it, or fill it in."
+            )
+    return found

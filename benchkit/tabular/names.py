@@ -1,0 +1,113 @@
+"""What columns are called, and finding the one that a user means."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+from benchkit.errors import unknown
+from benchkit.options import words
+from benchkit.schema import PICTURE_SUFFIXES, Alignment
+
+# These say which frames are scored.
+PAIR_COLUMNS = (
+    "dis",
+    "ref",
+    "pixfmt",
+    "ref_width",
+    "ref_height",
+    "ref_pixfmt",
+    *Alignment.model_fields,
+    "encoding_error",
+)
+LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
+TEXT_COLUMNS = {
+    *("clip", "source", "dis", "ref", "dataset", "pixfmt", "ref_pixfmt"),
+    *("competitor", "status", "message", "encoding_error"),
+}
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".mts", ".mpg", ".mpeg", ".mxf", ".flv"),
+    *(".nut", ".ogv", ".wmv", ".y4m", ".yuv", ".raw", ".264", ".h264", ".265", ".h265", ".hevc", ".266", ".vvc"),
+    *(".ivf", ".obu"),
+)
+MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, *PICTURE_SUFFIXES)
+
+# Our name for a column, then the others it goes by, the likeliest first.
+ALIASES = {
+    "clip": "clip_id clip_name video_name videoname video name filename file_name file stimulus pvs",
+    "source": "src source_name src_name source_id content_name content content_id",
+    "dis": "distorted dist dis_path distorted_path",
+    "ref": "reference ref_path reference_path",
+    "dataset": "data_set",
+    "mos": "mean_opinion_score mosfull mos_full",
+    "dmos": "",
+    "mos_std": "mos_sd dmos_std std stdev stddev std_dev sd stdfull",
+    "mos_ci95": "mos_ci dmos_ci ci95 ci_95 ci",
+    "n_ratings": "num_ratings n_votes num_votes n_raters n_subjects",
+    "pixfmt": "pix_fmt pixel_format",
+    "frame_offset": "",
+    "frame_limit": "",
+}
+NAME_HEADERS = {name for key in ("clip", "dis") for name in (key, *ALIASES[key].split())}
+
+# Numbers that describe a clip or its votes, and are neither a metric nor a rater.
+CONDITION = re.compile(
+    r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
+    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session)"
+)
+RATE_UNITS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}  # In kb/s.
+_UNIT_IN_HEADER = re.compile(
+    r"(.+?)\s*[(\[]\s*(?:in )?(db|%|jod|px|fps|hz|m?s|[km]?b(?:ps|it/s|/s)|-?[\d.]+ ?(?:-|–|\.\.|to) ?[\d.]+)\s*[)\]]",
+    re.I,
+)
+
+
+def rate_unit(text: str) -> str | None:
+    """`kbps` for `kbit/s`, and so on."""
+    found = re.fullmatch(r"([km]?)b(?:ps|it/s|/s)", text.lower())
+    return f"{found[1]}bps" if found else None
+
+
+def without_unit(name: str) -> str:
+    """`MOS (1-5)` is `MOS`. A bitrate keeps its unit, as in `bitrate_kbps`."""
+    found = _UNIT_IN_HEADER.fullmatch(name)
+    if not found:
+        return name
+    unit = rate_unit(found[2])
+    return f"{found[1]}_{unit}" if unit else found[1]
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", without_unit(name.strip()).lower())
+
+
+def find_name(name: str, among: Iterable[str]) -> str | None:
+    """The column that a user means, whatever its case or alias."""
+    among = list(among)
+    ours = [key for key, aliases in ALIASES.items() if slug(name) in aliases.split()]
+    matches = [name, *(column for column in among if slug(column) == slug(name)), *ours]
+    return next((match for match in matches if match in among), None)
+
+
+def need_name(what: str, name: str, among: Collection[str], choices: Iterable[str] | None = None) -> str:
+    """`find_name`, or an error that offers `choices`; by default, all of `among`."""
+    if (found := find_name(name, among)) is None:
+        raise unknown(what, name, among if choices is None else choices)
+    return found
+
+
+def same_text(text: str) -> str:
+    """macOS and Windows spell accents differently."""
+    return unicodedata.normalize("NFC", text)
+
+
+def need_names(
+    what: str, names: Iterable[str], among: Collection[str], choices: Iterable[str] | None = None
+) -> list[str]:
+    """`need_name` for each. One string may list several names, unless something has that very name."""
+    single = [word for name in names for word in ([name] if find_name(name, among) else _listed(name, among))]
+    return list(dict.fromkeys(need_name(what, name, among, choices) for name in single))
+
+
+def _listed(text: str, among: Collection[str]) -> list[str]:
+    by_commas = [part.strip(" '\"") for part in text.strip("[]").split(",")]
+    return by_commas if all(find_name(part, among) for part in by_commas) else words(text) or [text]

@@ -1,0 +1,32 @@
+"""A table's own bitrates. A unit is taken from the column's name, and never guessed."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from benchkit.tabular.names import RATE_UNITS, slug
+
+_NAME = re.compile(r"(?:(?:video|actual|measured|avg|average)_)?(?:bit_?rate|rate)?_?(?P<unit>[km]?bps)?")
+
+
+def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
+    """The columns of bitrates with their units, the plainest name first. A target bitrate is not one."""
+    names = sorted(
+        (column for column in clips if clips[column].dtype.kind in "fi"), key=lambda c: (c != "kbps", len(c))
+    )
+    found = {column: _NAME.fullmatch(slug(column)) for column in names}
+    return {c: match["unit"] for c, match in found.items() if match and (match["unit"] or "bit" in c.lower())}
+
+
+def stated_kbps(clips: pd.DataFrame) -> pd.Series:
+    kbps = pd.Series(np.nan, clips.index)
+    for column, unit in _columns(clips).items():
+        if unit:
+            kbps = kbps.fillna(clips[column] * RATE_UNITS[unit])
+    return kbps
+
+
+def unitless_column(clips: pd.DataFrame) -> str | None:
+    """A column of bitrates that states no unit. Ratios of them need none."""
+    return next((column for column, unit in _columns(clips).items() if not unit and clips[column].notna().any()), None)
