@@ -169,7 +169,8 @@ class Options(Record):
 
     def chosen(self) -> dict[str, Any]:
         """What a corpus or a run records: the options that differ from their defaults, as plain values."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(_NEVER_INHERITED))
+        values = self.model_dump(mode="json", exclude_defaults=True, exclude=set(_NEVER_INHERITED))
+        return {name: value for name, value in values.items() if value is not None}
 
     def inheriting(self, earlier: Table[str, Any], *, settled: Iterable[str] = (), by: str = "") -> "Options":
         """The one rule: a later stage has every option of the earlier ones, unless it is given anew.

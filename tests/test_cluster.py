@@ -88,4 +88,4 @@ def test_a_worker_with_a_missing_or_different_tool_says_so_and_caches_nothing(ma
 )
 def test_spare_cores_go_to_the_last_and_the_longest_jobs(monkeypatch, sizes, threads):
     monkeypatch.setattr("benchkit.system.machine.cores", lambda: 4)
-    assert Pool(None, 4, None).spare_threads(sizes) == threads
+    assert Pool(None, 4, None, None).spare_threads(sizes) == threads

@@ -93,7 +93,7 @@ def test_a_silent_failure_gives_causes_and_a_command_that_works(manifest):
     assert "+ exit 9" in again.stderr
 
 
-def test_failing_everywhere_spares_the_others_but_failing_once_shrinks_the_common_set(manifest):
+def test_failing_everywhere_spares_the_others_and_so_does_failing_once(manifest):
     wrapper("never", "exit 1")
     assert [(r["status"], r["n_clips"]) for r in compare(manifest, "never", "ssim").rows()] == [
         ("failed", 0),
@@ -101,7 +101,7 @@ def test_failing_everywhere_spares_the_others_but_failing_once_shrinks_the_commo
     ]
     wrapper("once", f"mkdir {Path.cwd()}/first && exit 1; answer $(checksum)")
     analysis = compare(manifest, "once", "ssim")
-    assert ([row["n_clips"] for row in analysis.rows()], analysis.exit_code) == ([5, 5], 1)
+    assert ([row["n_clips"] for row in analysis.rows()], analysis.exit_code) == ([5, 6], 1)
 
 
 def test_a_crash_in_the_shared_pass_takes_only_its_own_metric(manifest, monkeypatch):

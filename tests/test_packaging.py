@@ -15,10 +15,11 @@ def test_the_wheel_holds_the_notebooks_the_wrappers_and_the_template(manifest):
     code = f"""import benchkit, pathlib
 print(benchkit.__file__, len(benchkit.init("copies")), len(benchkit.list_wrappers()))
 print(benchkit.compare("{manifest}", competitors=["psnr"], limit=1).exit_code)
-print(pathlib.Path(benchkit.__file__).with_name("reporting").joinpath("report.html.j2").is_file())"""
+print(pathlib.Path(benchkit.__file__).with_name("reporting").joinpath("report.html.j2").is_file())
+from benchkit.reporting import markup"""
     env = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == [str(Path("site/benchkit/__init__.py").absolute()), "3", "11", "0", "True"]
+    assert done.stdout.split() == [str(Path("site/benchkit/__init__.py").absolute()), "3", "20", "0", "True"]
 
 
 def test_the_pins_name_no_host():

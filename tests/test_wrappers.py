@@ -18,6 +18,7 @@ from tests.support import DATA, ROOT, compare, ffmpeg, main, needs_data, pattern
 
 BASELINES = ["vmaf", "vmaf-neg", "vmaf-v1", "psnr", "ssim", "ms-ssim", "xpsnr"]
 FORK = ["fork-fr-regressor", "fork-nr-metric"]
+NAMED_ONLY = ["psnr-hvs", "ciede2000", "cambi", "vmaf-4k", "cvvdp", "ssimulacra2", "pyiqa", "niqe", "gmsd"]
 OUTSIDE = ["x264-pvmaf", "dover-mobile"]
 
 
@@ -48,7 +49,8 @@ def models(monkeypatch):
 
 
 def test_the_registry_keys():
-    assert sorted(registry.find()) == sorted([*BASELINES, *FORK, *OUTSIDE])
+    assert sorted(registry.find()) == sorted([*BASELINES, *FORK, *OUTSIDE, *NAMED_ONLY])
+    assert sorted(key for key, wrapper in registry.find().items() if wrapper.named_only) == sorted(NAMED_ONLY)
 
 
 def test_each_baselines_script_gives_its_key_and_the_shared_passs_score(raw_flags):

@@ -26,6 +26,7 @@ _UNSCORED = {
     "not_applicable": ("does not apply to", "does not apply to any clip"),
     "not_measured": ("was not measured on", "was not measured"),
 }
+_NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 _MOST_NAMED = 200  # Clips in one note. scores.csv has them all.
 
 
@@ -53,7 +54,7 @@ def _directions(comparison: Comparison) -> Iterator[str]:
     for key in comparison.compared:
         if comparison.scored(key).sum() >= FEWEST_CLIPS and sample.scores[key].nunique() == 1:
             yield f"{key} is constant: it gives every clip the same score, so it has no correlation."
-        elif key in wrong:
+        elif key in wrong and sroccs[key] < -_NO_RELATION:
             yield (
                 f"{key} runs in the wrong direction (SROCC {sroccs[key]:.3f}), which a mapped PLCC hides. "
                 "If its direction is declared wrongly, correct it with --lower-is-better or in its wrapper.toml."

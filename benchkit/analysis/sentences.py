@@ -136,9 +136,12 @@ class Standing:
             yield f"As a stand-in for {self._target}, {best} has a raw RMSE of {self._value(best, 'rmse_raw')}."
             return
         is_shown = all(comparison.lead(best, key, "rmse_raw").low > 0 for key in others)
-        claim = "is the closest" if is_shown else "is the closest so far, but not shown to be"
         rest = listing((f"{self._value(key, 'rmse_raw')} for {key}" for key in others), 3)
-        yield f"Of the stand-ins for {self._target}, {best} {claim}: its raw RMSE is {self._value(best, 'rmse_raw')}, against {rest}."
+        figures = f"its raw RMSE is {self._value(best, 'rmse_raw')}, against {rest}"
+        if is_shown:
+            yield f"Of the stand-ins for {self._target}, {best} is the closest: {figures}."
+        else:
+            yield f"Of the stand-ins for {self._target}, {best} leads, though that is not settled: {figures}."
 
     def _on_checks(self) -> Iterator[str]:
         options = self.comparison.options
@@ -274,7 +277,7 @@ class Standing:
                 f"About {self.needed:,} {unit}s in all, against {have} now, would probably settle what is open, "
                 f"if the gaps are as large as they look.{more_encodes}"
             )
-        return f"What is open is too close, or has too few scores, for any practical number of {unit}s to settle it."
+        return f"No practical number of {unit}s would settle what is open: it is too close, or rests on too few scores."
 
 
 def on_encodes(comparison: Comparison, encodes: Encodes | None) -> Iterator[str]:

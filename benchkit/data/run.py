@@ -99,7 +99,7 @@ class Run(Brief):
         """Which data this is, and when it was scored."""
         verb = "from a table last changed" if self.is_imported else "scored"
         when = f", {verb} on {self.info.scored_at}" if self.info.scored_at else ""
-        return f"{self.corpus.name}: {self.corpus.size}{when}"
+        return f"{self.corpus.name} ({self.corpus.size}){when}"
 
     @property
     def jobs(self) -> pd.DataFrame:

@@ -170,7 +170,6 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     is_efficient = costs["merit"] > costs["merit"].cummax().shift(fill_value=-np.inf)
     best = costs[is_efficient]
     ax.step(best["ms_per_clip"], best["value"], where="post", color=GREY, linestyle="--", linewidth=1)
-    ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
     rivals, target = costs[~costs["is_target"]], costs[costs["is_target"]]
     faces = np.where(is_efficient[rivals.index], BLUE, "white")
     ax.scatter(rivals["ms_per_clip"], rivals["value"], c=faces, edgecolors=BLUE, linewidths=1.5, s=45, zorder=3)
@@ -178,6 +177,8 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     ax.set(xscale="log", xlabel="Runtime per clip, alone (ms, log scale)", ylabel=_axis_name(costs))
     ax.margins(0.2, 0.12)
     if len(costs):
+        ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
+        ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
         style.plain_log(ax.xaxis, costs["ms_per_clip"])
         names = costs["competitor"].where(~costs["is_target"], costs["competitor"] + " (the target)")
         style.label_points(costs.set_index(names)[["ms_per_clip", "value"]], ax)

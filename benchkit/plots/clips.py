@@ -129,6 +129,7 @@ def source_biases(data: Data, *, dataset: str | None = None, ax: Axes | None = N
         ax.axvline(0, color=INK, linewidth=0.8)
         style.name_rows(names, ax)
         ax.set_xlabel("Mean error on a source (above 0: too high)")
+        ax.xaxis.set_major_locator(MaxNLocator(5))
 
     height = 0.8 + style.rows_height(frame["competitor"].unique(), 0.34)
     drawn = style.panels(frame, ["dataset"], draw, ax, height=height)

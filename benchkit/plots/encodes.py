@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from benchkit.plots import style
 from benchkit.plots.style import BLUE, GREY, ORANGE, Data, Drawn, label
@@ -48,7 +48,8 @@ def rate_quality(
             first = own.iloc[0]
             ax.set(xscale="log", xlabel=f"Bitrate ({first.get('unit', 'kb/s')})", ylabel=label(first.get("target", "")))
             style.plain_log(ax.xaxis, own["rate"])
-            ax.xaxis.set_major_locator(LogLocator(subs=(1,) if own["rate"].max() > 20 * own["rate"].min() else (1, 3)))
+            ends = np.geomspace(own["rate"].min() or 1, own["rate"].max() or 1, 3)  # A panel has room for three ticks.
+            ax.set_xticks([float(f"{rate:.2g}") for rate in ends])
 
     drawn = style.panels(frame, [] if ax else ["dataset", "source"], draw, ax, height=3.4, across=2)
     if len(looks) > 1:

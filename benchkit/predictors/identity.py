@@ -152,7 +152,7 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
             found["tool files"] = cache.contents(probed.files)
         if wrapper.ffmpeg and wrapper.ffmpeg.model_file:
             found["model file"] = cache.digest(wrapper.ffmpeg.model_file)
-        if wrapper.input in ("rgb", "png"):
+        if wrapper.input in ("rgb", "tiff"):
             found["RGB conversion"] = colour.RGB_RECIPE
     except (FileNotFoundError, PermissionError) as error:
         raise UnavailableError(f"A file it needs cannot be read. {explain(error)}") from error

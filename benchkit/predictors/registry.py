@@ -37,7 +37,8 @@ class Spec(About):
     needs: dict[str, str] | tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     probe: bool = False
-    input: Literal["raw", "y4m", "container", "rgb", "png", "features"] = "raw"
+    input: Literal["raw", "y4m", "container", "rgb", "tiff", "features"] = "raw"
+    untagged_as_yuv: bool = False
     stream: bool = False
     min_side: int = 0
     batch: int = Field(default=1, ge=1)

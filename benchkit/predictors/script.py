@@ -63,9 +63,10 @@ class Script(Wrapped):
     def reads_features(self) -> bool:
         return self.wrapper.input == "features"
 
-    @property
-    def _packing(self) -> Packing:
-        return "raw" if self.wrapper.input == "features" else self.wrapper.input
+    def _packing(self, checked: CheckedPair) -> Packing:
+        if self.wrapper.input == "features" or (self.wrapper.untagged_as_yuv and colour.is_plain_untagged(checked)):
+            return "raw"
+        return self.wrapper.input
 
     @property
     def _sides(self) -> list[Side]:
@@ -83,11 +84,12 @@ class Script(Wrapped):
         return protocol.command(self.here(context).wrapper.script, flags)
 
     def _file_bytes(self, job: Job, checked: CheckedPair) -> int:
-        written = [side for side in self._sides if not export.fits_in_place(job.pair, checked, side, self._packing)]
-        return len(written) * checked.frames * export.frame_bytes(self._packing, checked)
+        packing = self._packing(checked)
+        written = [side for side in self._sides if not export.fits_in_place(job.pair, checked, side, packing)]
+        return len(written) * checked.frames * export.frame_bytes(packing, checked)
 
     def _streams(self, job: Job, checked: CheckedPair, context: Context) -> bool:
-        can = self.wrapper.stream and self._packing in _PIPEABLE
+        can = self.wrapper.stream and self._packing(checked) in _PIPEABLE
         return can and not context.is_small(self._file_bytes(job, checked))
 
     def disk_bytes(self, job: Job, checked: CheckedPair, context: Context) -> int:
@@ -97,16 +99,19 @@ class Script(Wrapped):
         self, job: Job, checked: CheckedPair, work: Path, stack: contextlib.ExitStack, context: Context
     ) -> Call:
         videos: dict[Side, Exported | Pipe] = {}
+        packing = self._packing(checked)
         for side in self._sides:
-            how = (job.pair, checked, side, self._packing, work, context.timeout_s)
+            how = (job.pair, checked, side, packing, work, context.timeout_s)
             if self._streams(job, checked, context):
                 videos[side] = stack.enter_context(export.piped(*how))
             else:
                 videos[side] = export.aligned(*how)
-        rgb, steps = export.rgb_format(self._packing, checked), []
+        rgb, steps = export.rgb_format(packing, checked), []
         if rgb:
             depth = 8 if rgb == "rgb24" else 16
             steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in videos]
+        elif packing != self.wrapper.input:
+            steps = ["given as YUV for the tool to convert to RGB in its own way, since it has no colour matrix tag"]
         ref = videos["ref"].path if "ref" in videos else None
         flags = protocol.flags(checked, dis=videos["dis"].path, ref=ref, out=work / "out.json", pixfmt=rgb)
         return Call(job, checked, work, flags, list(videos.values()), steps)

@@ -17,6 +17,7 @@ from benchkit.reporting import markup
 from benchkit.reporting.figures import drawn
 from benchkit.reporting.markup import Html, note, nothing, tag
 from benchkit.schema import Pair
+from benchkit.scoring.worst import differences
 from benchkit.system.cache import Cache, default_folder
 from benchkit.video import pairing, stills
 from benchkit.wording import printable
@@ -71,6 +72,8 @@ def side_by_side(comparison: Comparison, row: int, frame: int, *, whole: bool, u
         shown.append(
             markup.captioned(markup.picture(picture[window], f"{text}, crop", 448, exact=True), f"{text}, crop")
         )
+    if whole and "ref" in pixels:
+        shown.append(note(" ".join(differences(pixels["ref"], pixels["dis"]))))
     return markup.join(shown)
 
 

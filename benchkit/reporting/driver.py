@@ -18,15 +18,10 @@ from benchkit.system import files, scratch, shipped
 from benchkit.wording import printable
 
 _CORPUS, _RUN, _ANALYSIS = _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
+# Named here as in `data.run` and `summary`, whose imports would hold up the kernel's start.
 _RUN_FILES = (
-    "corpus.json",
-    "manifest.csv",
-    "scored.csv",
-    "scored.json",
-    "scores.csv",
-    "frames.csv",
-    "run.json",
-    "unfinished.txt",
+    *("corpus.json", "manifest.csv", "scored.csv", "scored.json"),
+    *("scores.csv", "frames.csv", "run.json", "unfinished.txt", "superseded.txt"),
 )
 _RESULT_FILES = (
     *("choices.csv", "choice_summary.csv", "bd_rates.csv", "bd_summary.csv", "to_rate.csv", "leaderboard.csv"),

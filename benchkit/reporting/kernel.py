@@ -29,6 +29,12 @@ _ARGUMENTS = [
 
 
 class _Manager(AsyncKernelManager):
+    last_client: Any = None  # papermill leaves its client connected when it is lent a kernel.
+
+    def client(self, **settings: Any) -> Any:
+        self.last_client = super().client(**settings)
+        return self.last_client
+
     async def _async_interrupt_kernel(self) -> None:
         """Only shutting down calls this, on an idle kernel, which now and then logs it as an error."""
 
@@ -76,17 +82,21 @@ class Kernel:
         if self._is_used:
             run_sync(self._clear)()
         self._is_used = True
-        papermill.execute_notebook(
-            *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
-            parameters,
-            kernel_name="python3",
-            language="python",
-            progress_bar=False,
-            request_save_on_cell_execute=False,
-            stderr_file=sys.stderr,
-            km=self._manager,
-            on_cell_execute=self._check,
-        )
+        try:
+            papermill.execute_notebook(
+                *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
+                parameters,
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                stderr_file=sys.stderr,
+                km=self._manager,
+                on_cell_execute=self._check,
+            )
+        finally:
+            if self._manager.last_client:
+                self._manager.last_client.stop_channels()
 
     def run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
         running = self._thread.submit(self._run, source, target, parameters)

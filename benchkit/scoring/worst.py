@@ -45,12 +45,13 @@ def worst_frames(pair: Pair, frames: Sequence[Frame], n: int, cache: Cache) -> l
     described = []
     for (vmaf, frame), (ref, dis) in zip(worst, pictures, strict=True):
         sentences = [f"VMAF {vmaf:.1f}, against a median of {median:.1f} in this clip."]
-        sentences += [*_pixels(stills.read(ref), stills.read(dis)), *_features(frame, frames)]
+        sentences += [*differences(stills.read(ref), stills.read(dis)), *_features(frame, frames)]
         described.append(WorstFrame(frame_index=frame.frameNum, vmaf=vmaf, png=dis, description=" ".join(sentences)))
     return described
 
 
-def _pixels(ref: stills.Picture, dis: stills.Picture) -> Iterator[str]:
+def differences(ref: stills.Picture, dis: stills.Picture) -> Iterator[str]:
+    """What can be measured in the two pictures, in sentences."""
     before, after = stills.luma(ref), stills.luma(dis)
     error = float(np.mean((before - after) ** 2))
     if error == 0:

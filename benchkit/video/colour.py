@@ -70,6 +70,12 @@ def to_common(stream: Stream, plan: Plan, scaler: str) -> str:
     return f"{untag},{as_yuv}{scale}:in_range={stream.range}:out_range={plan.range},format={plan.pixfmt}"
 
 
+def is_plain_untagged(plan: Plan) -> bool:
+    """Whether it is ordinary YUV video whose tags say nothing of how to convert it to RGB."""
+    has_even_sides = plan.width % 2 == plan.height % 2 == 0
+    return not plan.matrix and plan.range == "tv" and has_even_sides and Sampling.of(plan.pixfmt).depth in (8, 10)
+
+
 def _matrix(side: Side, plan: Plan) -> str:
     matrix = plan.stream(side).matrix or plan.matrix or UNTAGGED_MATRIX
     if matrix not in _MATRICES:

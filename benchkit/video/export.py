@@ -17,7 +17,7 @@ from benchkit.video import decoding, ffmpeg, pairing
 from benchkit.video.formats import Sampling
 from benchkit.video.pairing import Side
 
-Packing = Literal["raw", "y4m", "container", "rgb", "rgb48", "png"]
+Packing = Literal["raw", "y4m", "container", "rgb", "rgb48", "tiff"]
 
 _RAW = ["-f", "rawvideo"]
 _OUTPUTS: dict[Packing, tuple[str, list[str]]] = {
@@ -26,7 +26,7 @@ _OUTPUTS: dict[Packing, tuple[str, list[str]]] = {
     "container": (".mp4", ["-c:v", "libx264", "-qp", "0", "-preset", "ultrafast", "-g", "25"]),
     "rgb": (".rgb", _RAW),
     "rgb48": (".rgb", _RAW),
-    "png": ("_%06d.png", ["-compression_level", "1", "-start_number", "0"]),
+    "tiff": ("_%06d.tiff", ["-compression_algo", "raw", "-start_number", "0"]),
 }
 
 
@@ -45,13 +45,13 @@ class Exported:
 
 def rgb_format(packing: Packing, plan: Plan) -> str | None:
     """The pixel format of a packing that holds RGB."""
-    if packing == "png":
-        return "rgb48be" if Sampling.of(plan.pixfmt).depth > 8 else "rgb24"
+    if packing == "tiff":
+        return "rgb48le" if Sampling.of(plan.pixfmt).depth > 8 else "rgb24"
     return {"rgb": "rgb24", "rgb48": "rgb48le"}.get(packing)
 
 
 def frame_bytes(packing: Packing, plan: Plan) -> int:
-    """Of one decoded frame. A lossless container or a PNG is hardly ever larger."""
+    """Of one decoded frame. A lossless container or a TIFF is hardly ever larger."""
     if rgb := rgb_format(packing, plan):
         return plan.width * plan.height * (3 if rgb == "rgb24" else 6)
     return Sampling.of(plan.pixfmt).frame_bytes(plan.width, plan.height)

@@ -1,6 +1,8 @@
 """ColorVideoVDP, through its command's interactive mode, so that a batch loads PyTorch once.
 
-It is given numbered PNG frames. Its own reader of raw YUV assumes limited range and BT.601, whatever the video is.
+Its reader of raw YUV assumes limited range and BT.601, whatever the video is. So only untagged video goes that way,
+where it gives the command's own scores. The rest comes as numbered RGB frames: TIFF, since to read a PNG the tool
+first downloads a library.
 """
 
 import argparse
@@ -60,16 +62,32 @@ def probe() -> object:
     return {"versions": {"cvvdp": version} | settings, "files": sorted(package.glob("vvdp_data/*.json"))}
 
 
-def arguments(job: dict[str, Any], result: Path) -> list[str]:
-    if not job.get("ref") or not str(job["dis"]).endswith("%06d.png"):
-        raise InputError(f"{KEY} takes --ref and --dis as numbered pictures, such as dis_%06d.png.")
+def raw_videos(job: dict[str, Any], folder: Path) -> list[str]:
+    """It reads the geometry from a file's name, and silently assumes what the name omits."""
+    sampling = re.fullmatch(r"yuv(420|422|444)p(10le)?", job["pixfmt"])
+    if not sampling:
+        raise InputError(f"{KEY} takes raw video as planar YUV of 8 or 10 bits, not {job['pixfmt']}.")
+    geometry = f"{job['width']}x{job['height']}_{10 if sampling[2] else 8}b_{sampling[1]}_709_{job['fps']:g}fps"
+    dis, ref = (folder / f"{side}_{geometry}.yuv" for side in ("dis", "ref"))
+    dis.symlink_to(job["dis"])
+    ref.symlink_to(job["ref"])
+    return ["-t", str(dis), "-r", str(ref)]
+
+
+def pictures(job: dict[str, Any]) -> list[str]:
     dis, ref = str(job["dis"]), str(job["ref"])
     frames = sum(1 for _ in Path(dis).parent.glob(Path(dis).name.replace("%06d", "[0-9]" * 6)))
     if frames == 1:  # A picture has no frame rate, and the model then leaves out time.
-        dis, ref, video = dis.replace("%06d", "000000"), ref.replace("%06d", "000000"), []
-    else:
-        video = ["--fps", str(job["fps"]), "--frames", f"0:{frames - 1}"]
-    return ["-t", dis, "-r", ref, *video, "-d", DISPLAY, "--device", DEVICE, "--result", str(result)]
+        return ["-t", dis.replace("%06d", "000000"), "-r", ref.replace("%06d", "000000")]
+    return ["-t", dis, "-r", ref, "--fps", str(job["fps"]), "--frames", f"0:{frames - 1}"]
+
+
+def arguments(job: dict[str, Any], result: Path) -> list[str]:
+    if not job.get("ref"):
+        raise InputError(f"{KEY} is a full-reference wrapper: --ref is required.")
+    result.parent.mkdir()
+    inputs = pictures(job) if job["pixfmt"].startswith("rgb") else raw_videos(job, result.parent)
+    return [*inputs, "-d", DISPLAY, "--device", DEVICE, "--result", str(result)]
 
 
 def payload(result: Path, log: Path) -> object | None:
@@ -85,7 +103,7 @@ def score_all(jobs: list[dict[str, Any]]) -> None:
     """Each payload is written as soon as its clip is done."""
     command = find()
     with tempfile.TemporaryDirectory() as work:
-        waiting = {Path(work, f"{number}.csv"): job for number, job in enumerate(jobs)}
+        waiting = {Path(work, str(number), "result.csv"): job for number, job in enumerate(jobs)}
         lines, log = Path(work, "jobs"), Path(work, "log")
         lines.write_text("".join(shlex.join(arguments(job, result)) + "\n" for result, job in waiting.items()))
         with lines.open() as stdin, log.open("w") as output:

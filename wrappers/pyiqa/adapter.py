@@ -79,7 +79,7 @@ def tensor(data: bytes, job: dict[str, Any]) -> Any:
     """Batch by channel by height by width, from 0 to 1."""
     numpy, torch = importlib.import_module("numpy"), importlib.import_module("torch")
     pixels = numpy.frombuffer(data, numpy.uint8).reshape(1, int(job["height"]), int(job["width"]), 3)
-    return torch.from_numpy(numpy.ascontiguousarray(pixels.transpose(0, 3, 1, 2), numpy.float32) / 255)
+    return torch.from_numpy(pixels.transpose(0, 3, 1, 2).astype(numpy.float32) / 255)
 
 
 def score(metric: Any, job: dict[str, Any], sides: list[str]) -> None:
