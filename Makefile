@@ -21,6 +21,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	shellcheck wrappers/*/run.sh .ci/run
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy benchkit
 	for adapter in wrappers/*/adapter.py; do $(BIN)/mypy "$$adapter" || exit; done
 

@@ -10,7 +10,7 @@ dependencies:
   - scipy
   - ipywidgets
   - nbval
-  - nbconvert-core # Plain nbconvert would bring pandoc, which is GPL.
+  - nbconvert-core # JupyterLab needs it. Plain nbconvert would bring pandoc, which is GPL.
   - pip
   # The rest comes from PyPI: conda-forge's ffmpeg has no libvmaf, and its mcp is too old.
   - pip:

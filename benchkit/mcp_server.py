@@ -1,8 +1,9 @@
 """The MCP server: a thin layer over the public functions, which reads only the allowed folders."""
 
-import base64
+import asyncio
 import contextlib
-import io
+import csv
+import itertools
 import json
 import os
 import re
@@ -18,23 +19,21 @@ import anyio.from_thread
 import anyio.to_thread
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
-from PIL import Image
+from mcp.types import CallToolResult
 from pydantic import BaseModel, Field, create_model
 
 from benchkit import __version__, api
 from benchkit.errors import BenchkitError, InputError, explain, unknown
 from benchkit.options import Options
 from benchkit.predictors import registry
+from benchkit.reporting import messages
 from benchkit.schema import BACKENDS, Backend
 from benchkit.scoring import models, worst
-from benchkit.scoring.pair import PairScore
 from benchkit.system import process
 from benchkit.system.cache import Cache
 from benchkit.video.formats import Sampling, full_pixfmt, is_raw, pixfmt_in
 
 T = TypeVar("T")
-_INLINE_SIDE = 1568  # Larger pictures are scaled down for the message; the PNG on disk stays whole.
 
 Video = Annotated[str, Field(description="A video file under VMAF_MCP_ALLOW")]
 Side = Annotated[int | None, Field(gt=0, description="Of raw video; containers need no geometry")]
@@ -52,6 +51,10 @@ Backends = create_model("Backends", **_booleans)
 class ListedModel(BaseModel):
     name: str
     resolution: models.Resolution | None
+    # The fork's server lists files. These models are built into libvmaf, and have none.
+    path: None = None
+    format: Literal["built-in"] = "built-in"
+    size_bytes: None = None
 
 
 class Models(BaseModel):
@@ -63,6 +66,7 @@ class Benchmark(BaseModel):
     stdout: str
     stderr: str
     rows: list[dict[str, Any]]
+    scores: list[dict[str, Any]] = Field(default=[], exclude_if=lambda scores: not scores)
     error: str | None = Field(default=None, exclude_if=lambda error: error is None)
 
 
@@ -112,6 +116,49 @@ async def _in_thread(work: Callable[[], T]) -> T:
         stop.set()
 
 
+class _Progress:
+    """A client may give up on a call that is silent for a minute, and MCP wants each report above the last."""
+
+    def __init__(self, ctx: Context[Any, Any]) -> None:
+        self._ctx = ctx
+        self._done = 0.0
+        self._total: int | None = None
+
+    async def report(self, done: float, total: int | None, message: str) -> None:
+        if done > self._done:
+            self._done, self._total = done, total
+            await self._ctx.report_progress(done, total, message)
+
+    async def _keep_alive(self, every_s: float) -> None:
+        for beat in itertools.count(1):
+            await anyio.sleep(every_s)
+            # It creeps toward the next whole step, and never gets there.
+            done = int(self._done) + beat / (beat + 1)
+            await self.report(done, self._total, f"working, {beat * every_s:.0f} s so far")
+
+    async def during(self, work: Callable[[], T], every_s: float) -> T:
+        await self._ctx.report_progress(0, None, "starting")
+        ticking = asyncio.create_task(self._keep_alive(every_s))
+        try:
+            return await _in_thread(work)
+        finally:
+            ticking.cancel()
+
+
+def _raw_pixfmt(videos: list[Path], pixfmt: str | int | None, bitdepth: int | None) -> str | None:
+    """What one argument leaves unsaid may still be stated in the other, or in the file's name."""
+    raw = next(filter(is_raw, videos), None)
+    if not raw or not (pixfmt or bitdepth):
+        return None
+    in_name = Sampling.of(pixfmt_in(raw.stem) or "yuv420p")
+    stated = Sampling.of(full_pixfmt(str(pixfmt))) if pixfmt else in_name
+    if pixfmt and bitdepth and stated.depth not in (8, bitdepth):
+        raise InputError(f"pixfmt {pixfmt} is {stated.depth}-bit, but bitdepth is {bitdepth}.")
+    if pixfmt and not str(pixfmt).isdigit() and bitdepth in (None, stated.depth):
+        return full_pixfmt(str(pixfmt))
+    return Sampling(stated.chroma, bitdepth or in_name.depth).pixfmt
+
+
 def _checked(
     function: Callable[..., T],
     ref: str,
@@ -124,21 +171,12 @@ def _checked(
     videos, named = [_allowed(ref), _allowed(dis)], models.Model.named(model)
     if named.path:
         _allowed(named.path)
-    sampling = None
-    if (pixfmt or bitdepth) and (raw := next(filter(is_raw, videos), None)):
-        # What one argument leaves unsaid may still be stated in the other or in the name.
-        in_name = Sampling.of(pixfmt_in(raw.stem) or "yuv420p")
-        stated = Sampling.of(full_pixfmt(str(pixfmt))) if pixfmt else in_name
-        if pixfmt and bitdepth and stated.depth not in (8, bitdepth):
-            raise InputError(f"pixfmt {pixfmt} is {stated.depth}-bit, but bitdepth is {bitdepth}.")
-        bare = str(pixfmt).isdigit()
-        whole = full_pixfmt(str(pixfmt)) if pixfmt and not bare and bitdepth in (None, stated.depth) else None
-        sampling = whole or Sampling(stated.chroma, bitdepth or in_name.depth).pixfmt
-    return function(*videos, model=model, pixfmt=sampling, **rest)
+    return function(*videos, model=model, pixfmt=_raw_pixfmt(videos, pixfmt, bitdepth), **rest)
 
 
 @app.tool()
 async def vmaf_score(
+    ctx: Context[Any, Any],
     ref: Video,
     dis: Video,
     width: Side = None,
@@ -150,30 +188,23 @@ async def vmaf_score(
     precision: Precision = None,
     frame_offset: Offset = 0,
     trim: Trim = False,
-) -> PairScore:
+    summary: Annotated[bool, Field(description="Leave out the frames, and give only the pooled scores")] = False,
+) -> Annotated[CallToolResult, messages.Score]:
     """VMAF of a distorted video against its reference. A backend that is not seen to work is refused.
 
     Scores are never adjusted: under v0.6.1, identical clips get about 97.4 on still frames.
     """
     rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
-    return await _in_thread(partial(_checked, api.score, ref, dis, model, pixfmt, bitdepth, **rest))
 
+    def work() -> CallToolResult:
+        return messages.of_score(_checked(api.score, ref, dis, model, pixfmt, bitdepth, **rest), summary=summary)
 
-def _inline(png: Path) -> ImageContent:
-    data = io.BytesIO()
-    with Image.open(png) as image:
-        image.thumbnail((_INLINE_SIDE, _INLINE_SIDE))
-        image.save(data, "png")
-    return ImageContent(type="image", data=base64.b64encode(data.getvalue()).decode(), mime_type="image/png")
-
-
-def _answer(result: BaseModel, *more: ContentBlock, failed: bool = False) -> CallToolResult:
-    content = [TextContent(type="text", text=result.model_dump_json(indent=2)), *more]
-    return CallToolResult(content=content, structured_content=result.model_dump(mode="json"), is_error=failed)
+    return await _Progress(ctx).during(work, every_s=1)
 
 
 @app.tool()
 async def describe_worst_frames(
+    ctx: Context[Any, Any],
     ref: Video,
     dis: Video,
     width: Side = None,
@@ -192,9 +223,9 @@ async def describe_worst_frames(
 
     def work() -> CallToolResult:
         found = _checked(api.describe_worst_frames, ref, dis, model, pixfmt, bitdepth, n=n, **rest)
-        return _answer(found, *(_inline(frame.png) for frame in found.frames))
+        return messages.of_worst_frames(found)
 
-    return await _in_thread(work)
+    return await _Progress(ctx).during(work, every_s=1)
 
 
 @app.tool()
@@ -224,19 +255,40 @@ def _allowed_corpus(corpus: str) -> Path:
     return path
 
 
-def _benchmark(corpus: str | None, competitors: list[str], limit: int | None, tell: Callable[[str], None]) -> Benchmark:
+def _corpus_words(corpus: str | None, pair: dict[str, Any], work: Path) -> list[str]:
+    """A pair, which is what the fork's server takes, becomes a manifest of one row."""
+    if not any(pair.values()):
+        return [str(_allowed_corpus(corpus)) if corpus else "--demo"]
+    if corpus or not (pair["ref"] and pair["dis"]):
+        raise InputError("Give either a corpus, or both ref and dis. The geometry is for ref and dis.")
+    ref, dis = _allowed(pair["ref"]), _allowed(pair["dis"])
+    row = {"clip": dis.name, "ref": ref, "dis": dis, "width": pair["width"], "height": pair["height"]}
+    row["pixfmt"] = _raw_pixfmt([ref, dis], pair["pixfmt"], pair["bitdepth"])
+    with (work / "pair.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows([row.keys(), row.values()])
+    return [str(work / "pair.csv")]
+
+
+def _benchmark(
+    corpus: str | None, pair: dict[str, Any], competitors: list[str], limit: int | None, tell: Callable[[str], None]
+) -> Benchmark:
     known = registry.find()
     for key in competitors:
         if key not in known:  # It would otherwise reach the command line, where it could be a flag.
             raise unknown("competitor", key, known)
-    words = ["compare", str(_allowed_corpus(corpus)) if corpus else "--demo"]
-    words += [*(["--competitors", *competitors] if competitors else []), *(["--limit", str(limit)] if limit else [])]
     try:
         with Cache.at().scratch() as work:
+            words = ["compare", *_corpus_words(corpus, pair, work)]
+            words += ["--competitors", *competitors] if competitors else []
+            words += ["--limit", str(limit)] if limit else []
+            rows_file, scores_file = work / "rows.json", work / "scores.jsonl"
+            outputs = ["--out-json", str(rows_file), *(["--out-jsonl", str(scores_file)] if pair["dis"] else [])]
             # -P: a benchkit.py in the working folder, which a client may be able to write, is not imported.
-            command = [sys.executable, "-P", "-m", "benchkit", *words, "--out-json", str(work / "rows.json")]
-            done = process.run(command, on_stderr=tell)
-            rows = json.loads((work / "rows.json").read_bytes()) if (work / "rows.json").exists() else None
+            done = process.run([sys.executable, "-P", "-m", "benchkit", *words, *outputs], on_stderr=tell)
+            rows = json.loads(rows_file.read_bytes()) if rows_file.exists() else None
+            scores = (
+                [json.loads(line) for line in scores_file.read_bytes().splitlines()] if scores_file.exists() else []
+            )
     finally:
         Cache.at()  # Clears what a cancelled run left.
     stderr, error = re.sub(r"(\r[^\r\n]*)+\n?", "", done.stderr), None
@@ -246,32 +298,38 @@ def _benchmark(corpus: str | None, competitors: list[str], limit: int | None, te
             or "It printed nothing. Likely causes: it ran out of memory, was killed from outside, or the Python "
             f"environment is broken. Rerun: {shlex.join(['benchkit', *words])}"
         )
-    return Benchmark(exit_code=done.returncode, stdout=done.stdout, stderr=stderr, rows=rows or [], error=error)
+    return Benchmark(
+        exit_code=done.returncode, stdout=done.stdout, stderr=stderr, rows=rows or [], scores=scores, error=error
+    )
 
 
 @app.tool()
 async def run_benchmark(
     ctx: Context[Any, Any],
     corpus: Annotated[str | None, Field(description="A manifest or a folder of references; default: the demo")] = None,
-    competitors: Annotated[list[str] | None, Field(description="Wrapper keys; default: all")] = None,
+    competitors: Annotated[list[str] | None, Field(description="Wrapper keys; default: the usual line-up")] = None,
     limit: Annotated[int | None, Field(ge=0, description="Only the first N clips")] = None,
+    ref: Annotated[str | None, Field(description="With dis, one pair in place of a corpus")] = None,
+    dis: Annotated[str | None, Field(description="With ref; each predictor's score is then in `scores`")] = None,
+    width: Side = None,
+    height: Side = None,
+    pixfmt: Chroma = None,
+    bitdepth: Depth = None,
 ) -> Annotated[CallToolResult, Benchmark]:
     """Compare video-quality predictors on a corpus, and return a row for each. It can take minutes."""
     totals: dict[str, int] = {}
-    reached = 0
+    progress = _Progress(ctx)
 
     def tell(line: str) -> None:
-        nonlocal reached
         if bar := re.match(r"(\w+): +\d+%\|.*\| *(\d+)/(\d+)", line):
             totals[bar[1]] = int(bar[3])
-            done = sum(totals.values()) - int(bar[3]) + int(bar[2])
-            if done > reached:  # Progress must rise, across the stages too.
-                reached = done
-                anyio.from_thread.run(ctx.report_progress, done, sum(totals.values()), f"{bar[1]} {bar[2]}/{bar[3]}")
+            total = sum(totals.values())
+            done = total - int(bar[3]) + int(bar[2])
+            anyio.from_thread.run(progress.report, done, total, f"{bar[1]} {bar[2]}/{bar[3]}")
 
-    await ctx.report_progress(0, None, "starting")
-    result = await _in_thread(partial(_benchmark, corpus, competitors or [], limit, tell))
-    return _answer(result, failed=result.error is not None)
+    pair = {"ref": ref, "dis": dis, "width": width, "height": height, "pixfmt": pixfmt, "bitdepth": bitdepth}
+    result = await progress.during(partial(_benchmark, corpus, pair, competitors or [], limit, tell), every_s=15)
+    return messages.of(result, failed=result.error is not None)
 
 
 def serve() -> None:

@@ -8,10 +8,14 @@ import signal
 from pathlib import Path
 
 import anyio
+import numpy as np
 import psutil
 import pytest
 from mcp import Client, StdioServerParameters
+from PIL import Image
 
+import benchkit
+from benchkit.reporting import messages
 from benchkit.schema import BACKENDS
 from tests import support
 from tests.support import BENCHKIT, leftovers, pattern
@@ -63,7 +67,8 @@ async def test_schemas_lists_and_a_silent_fallback(manifest, monkeypatch):
             assert "Available: cpu." in await bad(client, name, **PAIR, backend="cuda")
             assert "Did you mean 'backend'" in await bad(client, name, **PAIR, bakend="cuda")
         assert await good(client, "list_backends") == {name: name == "cpu" for name in BACKENDS[1:]}
-        assert {"name": "vmaf_4k_v0.6.1", "resolution": "4k"} in (await good(client, "list_models"))["models"]
+        listed = {"name": "vmaf_4k_v0.6.1", "resolution": "4k", "path": None, "format": "built-in", "size_bytes": None}
+        assert listed in (await good(client, "list_models"))["models"]
 
 
 async def test_scores_and_worst_frames(manifest):
@@ -124,7 +129,7 @@ async def test_a_benchmark_reports_progress_rows_and_failures(manifest):
         result = (await client.call_tool("run_benchmark", arguments, progress_callback=progress)).structured_content
         assert (result["exit_code"], result["rows"][0]["n_clips"], "error" in result) == (0, 3, False)
         assert result["stdout"].startswith("competitor")
-        assert (steps == sorted(set(steps)), steps[-1]) == (True, 6)
+        assert (steps == sorted(set(steps)), int(steps[-1])) == (True, 6)
         failed = (await client.call_tool("run_benchmark", {"corpus": "absent.csv"})).structured_content
         assert (failed["exit_code"], "No corpus" in failed["error"]) == (4, True)
 
@@ -155,3 +160,41 @@ async def test_a_silent_benchmark_failure_and_a_cancelled_call(manifest, monkeyp
             assert (await good(client, "list_backends"))["cpu"]
             group.cancel_scope.cancel()
         await until(lambda: not support.alive(tool) and not leftovers())
+
+
+async def test_a_summary_with_progress_and_the_forks_benchmark_arguments(manifest, monkeypatch):
+    support.logged_ffmpeg(monkeypatch, 'case "$*" in *bars44*libvmaf*) sleep 2.5;; esac')
+    for name, options in (("ref.yuv", []), ("dis.yuv", ["-vf", "gblur"])):
+        pattern(name, "128x72", *options, frames=2)
+    raw, steps = {"ref": "ref.yuv", "dis": "dis.yuv", "width": 128, "height": 72}, []
+
+    async def progress(done, total, message):
+        steps.append(done)
+
+    async with server() as client:
+        brief = (
+            await client.call_tool("vmaf_score", PAIR | {"summary": True}, progress_callback=progress)
+        ).structured_content
+        scored, benchmark = (
+            await good(client, "vmaf_score", **raw),
+            await good(client, "run_benchmark", **raw, competitors=["psnr"]),
+        )
+        assert "outside the allowed" in await bad(client, "run_benchmark", **raw | {"ref": "/elsewhere/ref.yuv"})
+        assert "both ref and dis" in await bad(client, "run_benchmark", ref="ref.yuv")
+    assert ("frames" in brief, brief["n_frames"], brief["model_id"]) == (False, 8, "vmaf_v0.6.1")
+    assert brief["pooled_metrics"]["vmaf"]["mean"] == pytest.approx(brief["vmaf"], abs=1e-5)
+    assert {"fps", "aggregate_metrics"} < brief.keys()
+    assert len(steps) > 2
+    assert steps == sorted(set(steps))
+    assert {row["competitor"]: row["score"] for row in benchmark["scores"]}["vmaf"] == pytest.approx(scored["vmaf"])
+
+
+def test_results_fit_in_a_message_that_clients_accept(manifest):
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)).save("noise.png")
+    picture = messages._inline(Path("noise.png"), 260_000)
+    assert (picture.mime_type, len(picture.data) <= 260_000) == ("image/jpeg", True)
+
+    scored = benchkit.score(**PAIR)
+    answer = messages.of_score(scored.model_copy(update={"frames": scored.frames * 2000}), summary=False)
+    assert (len(answer.model_dump_json()) < 20_000, answer.structured_content["n_frames"]) == (True, 16_000)
+    assert "frames are left out" in answer.structured_content["warnings"][-1]

@@ -16,6 +16,7 @@ from benchkit.tabular.names import find_name
 from benchkit.wording import listing
 
 _USUAL_ANCHORS = ("x264", "h264", "h.264", "avc", "libx264")
+_FEWEST_SHOWING = 3  # Sources in which an amount is above 0
 _GOAL_QUANTILES = (0.4, 0.6, 0.8)
 _CHOICE_COLUMNS = (
     *("source", "codec", "goal", "competitor", "clip", "target_clip"),
@@ -140,8 +141,8 @@ class Encodes:
                 means = replicates.means(values.to_numpy(float), keep)
                 if values.dtype == bool:
                     found = uncertainty.of_share(means, len(values), self.comparison.alpha)
-                elif means[0] and values.astype(bool).groupby(sources).any().sum() >= uncertainty.FEWEST_SOURCES:
-                    found = uncertainty.of_error(means, self.comparison.alpha)
+                elif values.astype(bool).groupby(sources).any().sum() >= _FEWEST_SHOWING:
+                    found = uncertainty.of_amount(means, self.comparison.alpha)
                 else:  # An amount that few sources show has no spread to go by.
                     found = uncertainty.Estimate(float(means[0]))
                 yield key, name, found.value, found.low, found.high, len(values)

@@ -34,19 +34,21 @@ class Estimate:
         return (self.low, self.high) if np.isfinite(self.low) and np.isfinite(self.high) else None
 
 
-def _spread(replicates: Floats, alpha: float) -> tuple[float, float]:
-    """The standard error, and the interval's half-width: t(G - 1) sqrt(G / (G - 2)) SE, for G sources.
+def _quantile(sources: int, alpha: float) -> float:
+    """t(G - 1) sqrt(G / (G - 2)), for G sources. The root makes up for how poorly a few sources show their spread."""
+    return float(stdtrit(sources - 1, 1 - alpha / 2) * np.sqrt(sources / (sources - 2)))
 
-    The root makes up for how poorly a few sources show their own spread. A sample that lacks the statistic gives
-    NaN, since dropping it would flatter the rest.
+
+def _spread(replicates: Floats, alpha: float) -> tuple[float, float]:
+    """The standard error, and the interval's half-width.
+
+    A sample that lacks the statistic gives NaN, since dropping it would flatter the rest.
     """
     sources = len(replicates) - 1
     if sources < FEWEST_SOURCES:
         return np.nan, np.nan
     standard_error = float(np.sqrt((sources - 1) * replicates[1:].var()))
-    return standard_error, float(
-        stdtrit(sources - 1, 1 - alpha / 2) * np.sqrt(sources / (sources - 2)) * standard_error
-    )
+    return standard_error, _quantile(sources, alpha) * standard_error
 
 
 def of_mean(replicates: Floats, alpha: float = ALPHA) -> Estimate:
@@ -63,12 +65,17 @@ def of_correlation(replicates: Floats, alpha: float = ALPHA) -> Estimate:
 
 
 def of_error(replicates: Floats, alpha: float = ALPHA) -> Estimate:
-    """Of an amount that cannot be negative, such as an RMSE. The interval is on its logarithm."""
+    """Of an RMSE. The interval is on its logarithm, but reaches at most two half-widths above the estimate."""
     value, (standard_error, reach) = float(replicates[0]), _spread(replicates, alpha)
     step = reach / value if value else reach
-    return Estimate(
-        value, value * float(np.exp(-step)), value * float(np.exp(LONG_TAIL * step)), LONG_TAIL * standard_error
-    )
+    low, high = value * np.exp(-step), np.minimum(value * np.exp(LONG_TAIL * step), value + 2 * reach)
+    return Estimate(value, float(low), float(high), LONG_TAIL * standard_error)
+
+
+def of_amount(replicates: Floats, alpha: float = ALPHA) -> Estimate:
+    """Of a mean that rests on a few large cases, such as wasted bitrate. It reaches three half-widths upward."""
+    value, (standard_error, reach) = float(replicates[0]), _spread(replicates, alpha)
+    return Estimate(value, float(np.maximum(0, value - reach)), value + 3 * reach, standard_error)
 
 
 def of_share(replicates: Floats, cases: int, alpha: float = ALPHA) -> Estimate:
@@ -79,7 +86,7 @@ def of_share(replicates: Floats, cases: int, alpha: float = ALPHA) -> Estimate:
     sources = len(replicates) - 1
     # Where all the sources agree, they show nothing of how alike a source's cases are.
     count = min(cases, share * (1 - share) / standard_error**2) if standard_error > 1e-12 else sources
-    t = stdtrit(sources - 1, 1 - alpha / 2)
+    t = _quantile(sources, alpha)
     centre = (share + t**2 / (2 * count)) / (1 + t**2 / count)
     reach = t * np.sqrt(share * (1 - share) / count + t**2 / (4 * count**2)) / (1 + t**2 / count)
     return Estimate(
