@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -154,3 +156,12 @@ def compare(corpus, *competitors, **options):
 
 def rows_of(analysis, key):
     return analysis.scores[analysis.scores["competitor"] == key].set_index("clip")
+
+
+def table(sources=10):
+    """Opinion scores, two equally good predictors and a poor one."""
+    random = np.random.default_rng(0)
+    mos = random.uniform(1, 5, 8 * sources)
+    noisy = {name: mos + random.normal(0, sd, len(mos)) for name, sd in (("good", 0.2), ("twin", 0.2), ("poor", 1.5))}
+    names = {"clip": [f"c{n}" for n in range(len(mos))], "source": np.repeat([f"s{n}" for n in range(sources)], 8)}
+    return pd.DataFrame(names | {"codec": ["a", "b"] * (4 * sources), "mos": mos} | noisy)

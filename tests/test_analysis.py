@@ -1,4 +1,6 @@
-"""Verdicts and call-outs, on tables whose answer is known."""
+"""Statistics and notes, on tables whose answer is known."""
+
+import re
 
 import numpy as np
 import pandas as pd
@@ -6,18 +8,10 @@ import pytest
 from scipy import stats
 
 import benchkit
-from benchkit.analysis.callouts import callouts
+from benchkit.analysis import clips, notes
 from benchkit.analysis.verdict import verdict
 from benchkit.reporting import background, closeups, results, summary
-from tests.support import compare, main, rows_of, strict_json, wrapper
-
-
-def table(sources=10):
-    random = np.random.default_rng(0)
-    mos = random.uniform(1, 5, 8 * sources)
-    noisy = {name: mos + random.normal(0, sd, len(mos)) for name, sd in (("good", 0.2), ("twin", 0.2), ("poor", 1.5))}
-    names = {"clip": [f"c{n}" for n in range(len(mos))], "source": np.repeat([f"s{n}" for n in range(sources)], 8)}
-    return pd.DataFrame(names | {"codec": ["a", "b"] * (4 * sources), "mos": mos} | noisy)
+from tests.support import compare, main, rows_of, strict_json, table, wrapper
 
 
 def analysed(frame, **options):
@@ -25,17 +19,13 @@ def analysed(frame, **options):
     return benchkit.analyze("t.csv", **options)
 
 
+def callouts(comparison):
+    return [note.text for note in notes.on_verdict(comparison)]
+
+
 def one(frame, **options):
     (comparison,) = analysed(frame, **options).comparisons
     return comparison
-
-
-def test_a_clear_lead_wins_and_twins_cannot_be_told_apart():
-    assert verdict(one(table(), metrics=["poor", "good"])).headline.startswith("good wins")
-    answer = verdict(one(table()))
-    assert "cannot be told apart" in answer.headline
-    assert "poor" not in answer.headline
-    assert any(line.startswith("It is ahead of poor") for line in answer.details)
 
 
 @pytest.mark.parametrize("falling", [[], ["good"], ["mos"], ["good", "mos"]])
@@ -71,8 +61,8 @@ def test_a_constant_and_a_wrong_direction_are_called_out():
 
 def test_failures_on_the_worst_clips_are_called_out():
     comparison = one(table().assign(poor=lambda f: f["poor"].where(f["mos"] > 1.5)))
-    assert "poor's failures fall on the worst clips" in callouts(comparison)[0]
-    assert set(comparison.table["n_clips"]) == {(table()["mos"] > 1.5).sum()}
+    assert any("poor's failures fall on the worst clips" in line for line in callouts(comparison))
+    assert list(comparison.table["n_clips"]) == [80, 80, (table()["mos"] > 1.5).sum()]
 
 
 def test_a_no_reference_predictor_judged_against_vmaf_carries_a_caveat(manifest):
@@ -118,11 +108,6 @@ def test_in_groups_a_perfect_ranking_beats_one_swap(size):
     assert ranking.loc["perfect", ["plcc", "srocc", "krocc"]].tolist() == [1, 1, 1]
 
 
-def test_a_tie_is_not_a_lead():
-    frame = table(4).assign(twin=lambda f: 2 * f["good"])
-    assert "share the highest SROCC" in verdict(one(frame)).headline
-
-
 def test_data_sets_are_never_pooled():
     both = pd.concat([table().assign(dataset="five"), table().assign(dataset="hundred", mos=lambda f: 20 * f["mos"])])
     five, hundred = analysed(both, metrics=["good"]).rows()
@@ -136,7 +121,7 @@ def test_data_sets_are_never_pooled():
 def test_the_breakdown_and_raw_errors():
     frame = table().assign(good=lambda f: f["good"] + (f["codec"] == "a"))
     comparison = one(frame, by=["codec"], same_scale=["good"], mapping="none")
-    found = comparison.breakdown.set_index(["competitor", "value"]).loc["good", "a"]
+    found = clips.breakdown(comparison).set_index(["competitor", "value"]).loc["good", "a"]
     part = frame[frame["codec"] == "a"]
     assert (found["srocc"], found["mean_error"]) == pytest.approx(
         (stats.spearmanr(part["good"], part["mos"])[0], (part["good"] - part["mos"]).mean())
@@ -155,25 +140,58 @@ def test_runtimes_from_unlike_machines_are_called_out():
     assert "unlike machines" in callouts(one(long.assign(machine=["Xeon (a)", "EPYC (b)"] * 80)))[0]
 
 
+def test_a_small_table_gives_the_values_worked_out_by_hand():
+    frame = pd.DataFrame({"clip": list("abcde"), "mos": [1, 2, 3, 4, 5], "x": [1, 3, 2, 4, 7]})
+    (row,) = benchkit.analyze(frame, mapping="linear", same_scale=["x"]).rows()
+    expected = {
+        "srocc": 1 - 6 * 2 / (5 * 24),  # Two clips are one place off.
+        "krocc": (9 - 1) / 10,
+        "plcc": 13 / (10 * 21.2) ** 0.5,
+        "rmse": ((10 - 13**2 / 21.2) / 3) ** 0.5,
+        "rmse_raw": (6 / 5) ** 0.5,
+        "bias": 2 / 5,
+        "max_error_raw": 2,
+    }
+    assert {name: row[name] for name in expected} == pytest.approx(expected)
+
+
+# How to spoil the table; then what `good` must have for its SROCC, the start of the headline, and the exit code.
 DEGENERATE = {
-    "one clip": lambda f: f.head(1),
-    "four clips": lambda f: f.head(4),
-    "constant target": lambda f: f.assign(mos=3),
-    "no scores": lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf),
-    "no labels": lambda f: f.assign(mos=[3] + [np.nan] * (len(f) - 1), good=[np.nan] + [1] * (len(f) - 1)),
-    "perfect": lambda f: f.assign(good=f["mos"], twin=f["mos"]),
-    "two values": lambda f: f.assign(good=(f["good"] > 3) * 1, twin=(f["source"] == "s0") * 1),
+    "one clip": (lambda f: f.head(1), None, "There is no verdict", 4),
+    "four clips": (lambda f: f.head(4).assign(good=f["mos"] ** 2), 1, "No winner yet", 0),
+    "constant target": (lambda f: f.assign(mos=3), None, "There is no verdict", 4),
+    "no scores": (lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf), None, "There is no verdict", 4),
+    "no labels": (lambda f: f.assign(mos=f["mos"].head(1), good=f["good"][1:]), None, "There is no verdict", 4),
+    "perfect": (lambda f: f.assign(good=f["mos"], twin=f["mos"]), 1, "No winner yet", 0),
+    "two values": (
+        lambda f: f.assign(mos=f["mos"] // 3, good=f["mos"] // 3, twin=(f["source"] == "s0") * 1),
+        1,
+        "good wins",
+        0,
+    ),
 }
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", DEGENERATE)
-def test_degenerate_tables_give_strict_json_and_every_section(name, tmp_path):
-    analysis = analysed(DEGENERATE[name](table(6)))
-    for flags in (["--mapping", "cubic"], ["--mapping", "none", "--group", "source"], []):
-        assert main("analyze", "t.csv", "--out-json", "o.json", *flags).code == 0
-        assert len(strict_json((tmp_path / "o.json").read_text())) == 3
-    parts = (results.verdict, results.forest, results.table, results.significance, results.frontier, results.scatter)
-    more = (results.breakdown, results.further, closeups.traces, closeups.disagreements, background.small_print)
-    summary.write(analysis, tmp_path)
-    assert all(part(analysis).markup for part in (*parts, *more))
+def test_degenerate_tables_give_honest_answers_in_every_section(name, tmp_path):
+    spoil, srocc, headline, code = DEGENERATE[name]
+    analysis = analysed(spoil(table(6)))
+    for flags in (["--mapping", "cubic"], ["--mapping", "none"], []):
+        assert main("analyze", "t.csv", "--out-json", "o.json", *flags).code == code
+        good, _, _ = strict_json((tmp_path / "o.json").read_text())
+        assert good["srocc"] == (srocc and pytest.approx(srocc))
+    summary.write(analysis, "out")
+    assert strict_json((tmp_path / "out/verdict.json").read_text())[0]["headline"].startswith(headline)
+    assert headline in results.verdict(analysis).markup
+    assert ("<img" in results.forest(analysis).markup) == (srocc is not None)
+    others = (
+        results.table,
+        results.significance,
+        results.frontier,
+        results.scatter,
+        results.breakdown,
+        results.further,
+    )
+    for part in (*others, closeups.traces, closeups.disagreements, background.small_print):
+        assert not re.search(r"\b(nan|None|inf)\b", re.sub("<[^>]*>", " ", part(analysis).markup))

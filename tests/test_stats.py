@@ -1,6 +1,7 @@
 """Properties of the statistics, against scipy where it has them."""
 
 import contextlib
+import itertools
 import warnings
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from benchkit.stats import agreement, mappings, uncertainty
+from benchkit.stats import agreement, differences, mappings, replicates, uncertainty
 
 SEEDS = st.integers(0, 10**6)
 
@@ -28,15 +29,13 @@ def error(mapping, x, y):
 @given(SEEDS)
 def test_correlations_equal_scipys_on_every_sample(seed):
     x, y, sources = clips(seed)
-    keep = uncertainty.samples(sources, 0)
-    found = agreement.agreement(x, y, keep, "linear", [np.arange(len(x))])
-    assert found.srocc == pytest.approx([stats.spearmanr(x[mask], y[mask])[0] for mask in keep])
-    assert found.plcc == pytest.approx([abs(stats.pearsonr(x[mask], y[mask])[0]) for mask in keep])
+    keep, whole = replicates.samples(sources), [np.arange(len(x))]
+    assert replicates.srocc(x, y, keep, whole) == pytest.approx([stats.spearmanr(x[m], y[m])[0] for m in keep])
+    fit = replicates.fit(x, y, keep, "linear", whole)
+    assert fit.plcc == pytest.approx([abs(stats.pearsonr(x[mask], y[mask])[0]) for mask in keep])
     assert agreement.kendall(x, y) == pytest.approx(stats.kendalltau(x, y)[0])
-    counts = uncertainty.resamples(keep, seed)[:1]
-    assert agreement.spearman(x, y, counts) == pytest.approx(
-        stats.spearmanr(x.repeat(counts[0]), y.repeat(counts[0]))[0]
-    )
+    others = sources != 0
+    assert fit.held_out[~others] == pytest.approx(np.polyval(np.polyfit(x[others], y[others], 1), x[~others]))
 
 
 @given(SEEDS)
@@ -63,50 +62,91 @@ def test_mappings_are_monotone_and_ignore_the_predictors_unit(seed, mapping, sca
 
 def test_samples_that_start_from_the_whole_fit_reach_their_own_optimum():
     x, y, _ = clips(1, 300)
-    keep = uncertainty.samples(np.arange(300), 0)
+    keep = replicates.samples(replicates.units(np.arange(300), 0))
     for mask, curve in zip(keep[:8], mappings.fit("logistic4", x, y, keep)(x), strict=False):
         assert ((curve - y)[mask] ** 2).sum() == pytest.approx(error("logistic4", x[mask], y[mask]), rel=1e-4)
 
 
-@given(SEEDS)
-def test_a_differences_interval_leaves_out_zero_just_when_its_test_passes(seed):
-    x, y, sources = clips(seed)
-    keep = uncertainty.samples(sources, 0)
-    one, other = (
-        agreement.spearman(side, y, keep) for side in (x, x + np.random.default_rng(seed).normal(0, 0.5, len(x)))
-    )
-    gap, back = uncertainty.difference(one, other, len(x)), uncertainty.difference(other, one, len(x))
+def srocc_difference(first, second, y, sources):
+    whole = [np.arange(len(y))]
+    losses = [differences.correlation_losses(stats.rankdata(x), stats.rankdata(y), whole) for x in (first, second)]
+    return differences.of_correlations(*losses, whole, sources)
+
+
+@given(SEEDS, st.sampled_from([6, 9, 24]))
+def test_a_differences_interval_leaves_out_zero_just_when_its_test_passes(seed, count):
+    x, y, _ = clips(seed)
+    other, sources = x + np.random.default_rng(seed).normal(0, 0.5, len(x)), np.arange(len(x)) % count
+    gap, back = srocc_difference(x, other, y, sources), srocc_difference(other, x, y, sources)
+    assert gap.difference == pytest.approx(stats.spearmanr(x, y)[0] - stats.spearmanr(other, y)[0])
     assert gap.low <= gap.difference <= gap.high
-    assert (gap.low > 0 or gap.high < 0) == (gap.p < 0.05)
-    assert (back.p, back.low) == pytest.approx((gap.p, -gap.high), abs=1e-4)
+    assert (gap.low > 0 or gap.high < 0) == (gap.p <= 0.05)
+    assert (back.p, back.low) == pytest.approx((gap.p, -gap.high))
+
+
+@given(SEEDS, st.integers(2, 9))
+def test_sign_flips_equal_scipys_exact_permutation_test(seed, count):
+    contributions = np.random.default_rng(seed).normal(0.5, 1, count)
+    expected = stats.permutation_test([contributions], np.sum, permutation_type="samples").pvalue
+    assert differences.sign_flips(contributions, np.full(count, 1 / count)).p == pytest.approx(expected)
+
+
+def test_six_sources_that_all_agree_are_the_least_that_decide():
+    five, six = (differences.sign_flips(np.arange(1.0, n + 1), np.full(n, 1 / n)) for n in (5, 6))
+    assert (five.p, np.isnan(five.low)) == (2 / 32, True)
+    # The interval runs from the least source's own difference to the greatest's.
+    assert (six.p, six.difference, six.low, six.high) == pytest.approx((2 / 64, 21, 6, 36))
+
+
+def test_the_interval_of_a_mean_is_students_widened_for_few_sources():
+    values = np.array([1.0, 2, 4, 4, 5, 8])  # Mean 4, and standard error 1
+    found = uncertainty.of_mean(replicates.means(values, replicates.samples(np.arange(6))))
+    reach = 2.570582 * (6 / 4) ** 0.5  # From a table of t with five degrees of freedom
+    assert (found.value, found.standard_error, found.low, found.high) == pytest.approx((4, 1, 4 - reach, 4 + reach))
+
+
+def test_a_share_of_none_still_has_room_above_it():
+    found = uncertainty.of_share(np.zeros(9), cases=24)
+    assert (found.value, found.low) == (0, 0)
+    assert 0.3 < found.high < 0.6
+
+
+def test_four_times_the_sources_show_half_the_gap():
+    near, far = (differences.sources_needed(gap, 0.05, 10) for gap in (0.05, 0.1))
+    assert (far, near) == (22, 81)  # 10 (2.8 * 0.05 / gap)² + 2, rounded up
+    assert differences.sources_needed(0, 0.05, 10) is None
+
+
+def test_every_planned_look_could_name_a_winner():
+    assert differences.planned_looks(193) == [8, 16, 32, 64, 128, 193]
+    for sources in range(6, 700):
+        looks = differences.planned_looks(sources)
+        assert looks[-1] == sources
+        assert all(earlier < later for earlier, later in itertools.pairwise(looks))
+        assert 2 / 2 ** looks[0] <= 0.05 / len(looks)
 
 
 def test_repeating_the_clips_of_each_source_does_not_narrow_the_interval():
     x, y, sources = clips(3)
     once, tenfold = (
-        uncertainty.interval(
-            agreement.spearman(x.repeat(n), y.repeat(n), uncertainty.samples(sources.repeat(n), 0)), 48 * n
-        )
+        uncertainty.of_correlation(agreement.spearman(x.repeat(n), y.repeat(n), replicates.samples(sources.repeat(n))))
         for n in (1, 10)
     )
-    assert tenfold == pytest.approx(once)
+    assert tenfold.interval == pytest.approx(once.interval)
 
 
 def test_one_perfect_sample_does_not_blow_up_the_interval():
-    low, high = uncertainty.interval(np.array([0.9989, 1.0, 0.9984, 0.9989, 0.9984, 0.9995, 0.9989]), 32)
-    assert 0.9 < low < high <= 1
+    low, high = uncertainty.of_correlation(np.array([0.9989, 1.0, 0.9984, 0.9989, 0.9984, 0.9995, 0.9989])).interval
+    assert 0.99 < low < high <= 1
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_one_awkward_source_does_not_stretch_the_interval_across_zero(sign):
     awkward = sign * np.array([0.9699, 0.9661, 0.9672, 0.9715, 0.9655, 0.9633, 0.9644, 0.9639, 0.9984])
-    near, far = sorted(sign * np.array(uncertainty.interval(awkward, 32)))
-    assert (near, far) == pytest.approx((0.56, 1), abs=0.01)
-    steady = sign * np.array([0.9993, 0.9995, 0.9995, 0.9989, 0.9989, 0.9995, 0.9989, 0.9995, 0.9989])
-    gap = uncertainty.difference(steady, awkward, 32)
-    assert -0.5 < gap.low < 0 < gap.high < 0.5
+    near, far = sorted(sign * np.array(uncertainty.of_correlation(awkward).interval))
+    assert 0.5 < near < 0.9699 < far <= 1
 
 
 def test_holm():
-    adjusted = uncertainty.holm(np.array([0.01, np.nan, 0.04, 0.03, 0.005]))
+    adjusted = differences.holm(np.array([0.01, np.nan, 0.04, 0.03, 0.005]))
     assert adjusted == pytest.approx([0.03, np.nan, 0.06, 0.06, 0.02], nan_ok=True)

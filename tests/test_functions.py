@@ -1,0 +1,148 @@
+"""Metrics that are Python functions."""
+
+import importlib
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import benchkit
+from tests.support import compare, ffmpeg, leftovers, pattern, rows_of
+
+
+def own_psnr(ref, dis):
+    return 10 * np.log10(255**2 / ((ref - dis) ** 2).mean())
+
+
+def score_of(manifest, function):
+    """Its score for the first clip, and whether that came from the cache."""
+    run = benchkit.run(manifest, competitors=[function], target=function, limit=1)
+    (row,) = run.scores.itertuples()
+    assert row.status == "ok", row.message
+    return row.score, run.info.cached == 1
+
+
+def defined(source, namespace):
+    """As a notebook's cell would define it."""
+    exec(source, namespace)
+    return namespace["mine"]
+
+
+def test_a_function_sees_the_frames_that_the_baselines_see(manifest):
+    analysis = compare(manifest, own_psnr, frame_offset=1, frames=5)
+    assert list(rows_of(analysis, "own_psnr")["score"]) == pytest.approx(
+        list(rows_of(analysis, "psnr")["score"]), abs=1e-4
+    )
+    assert (analysis.run.frames["competitor"] == "own_psnr").sum() == 30
+
+
+def test_all_planes_no_reference_and_whole_clips():
+    pattern("ref.y4m", "66x34", "-strict", "-1", frames=3, pixfmt="yuv422p10le")
+    Path("m.csv").write_text("ref,dis\nref.y4m,ref.y4m\n")
+    shapes = benchkit.metric(lambda ref, dis: sum(plane.size for plane in dis), name="size", planes="yuv")
+    brightest = benchkit.metric(lambda dis: dis.max(), name="brightest", reference=False)
+    length = benchkit.metric(lambda ref, dis: sum(1 for _ in zip(ref, dis, strict=True)), name="length", per="clip")
+    first = benchkit.metric(lambda ref, dis: next(dis).shape[1], name="width", per="clip")
+    assert [score_of("m.csv", each)[0] for each in (shapes, length, first)] == [2 * 66 * 34, 3, 66]
+    assert 255 < score_of("m.csv", brightest)[0] <= 1023
+
+
+@pytest.mark.parametrize(("matrix", "span"), [("bt709", "tv"), ("smpte170m", "tv"), ("bt709", "pc")])
+def test_rgb_follows_the_clips_own_tags(matrix, span):
+    Image.new("RGB", (64, 64), (200, 60, 30)).save("colour.png")
+    convert = (
+        f"scale=out_color_matrix={matrix}:out_range={span},format=yuv420p,setparams=colorspace={matrix}:range={span}"
+    )
+    ffmpeg("-i", "colour.png", "-vf", convert, "-c:v", "ffv1", "clip.mkv")
+    Path("m.csv").write_text("ref,dis\nclip.mkv,clip.mkv\n")
+    error = benchkit.metric(lambda ref, dis: abs(255 * dis - [200, 60, 30]).max(), name="error", planes="rgb")
+    assert score_of("m.csv", error)[0] < 2.5
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lambda ref, dis: 1 / 0, "raised ZeroDivisionError on frame 0"),
+        (lambda ref, dis: ref - dis, r"an array of shape \(72, 128\)"),
+        (lambda ref, dis: float("nan"), "returned nan"),
+        (lambda ref, dis: None, "lack a `return`"),
+        (lambda ref, dis: exit(0), "SystemExit"),
+    ],
+)
+def test_a_bad_function_is_a_failed_row(manifest, body, cause):
+    analysis = compare(manifest, benchkit.metric(body, name="bad"), "ssim", limit=1)
+    assert (list(analysis.scores["status"]), analysis.exit_code) == (["failed", "ok", "ok"], 1)
+    assert rows_of(analysis, "bad")["message"].str.contains(cause).all()
+    assert leftovers() == []
+
+
+def test_a_function_that_hangs_times_out(manifest):
+    def slow(ref, dis):
+        while True:
+            time.sleep(0.01)
+
+    assert "timed out" in rows_of(compare(manifest, slow, limit=1, timeout=3), "slow")["message"].item()
+
+
+def test_frames_with_no_score_are_counted(manifest):
+    some = benchkit.metric(lambda ref, dis: [None, 1, 2, 3, 4, 5, 6, None], name="some", per="clip")
+    analysis = compare(manifest, some, limit=1)
+    assert rows_of(analysis, "some")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 2]]
+    assert "some could not score 2 frames" in analysis.notes()[0]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def mine(ref, dis): return {}",
+        "mine = lambda ref, dis: {}",
+        "def mine(ref, dis, value={}): return value",
+        "VALUE = {}\ndef mine(ref, dis): return VALUE",
+        "def helper(): return {}\ndef mine(ref, dis): return sum(helper() for _ in [0])",
+        "import numpy\nTABLE = dict(a=numpy.zeros(5000))\nTABLE['a'][2500] = {}\ndef mine(ref, dis): return TABLE['a'].sum()",
+        "def make(value):\n  def mine(ref, dis): return value\n  return mine\nmine = make({})",
+        "class Model:\n  def go(self): return {}\nmodel = Model()\ndef mine(ref, dis): return model.go()",
+        "import functools\n@functools.cache\ndef helper(): return {}\ndef mine(ref, dis): return helper()",
+        "open('w.txt', 'w').write('{}')\ndef mine(ref, dis): return float(open('w.txt').read())",
+    ],
+)
+def test_an_edit_never_returns_the_old_scores(manifest, source):
+    namespace = {"__name__": "__main__"}
+    scores = [score_of(manifest, defined(source.format(value), namespace)) for value in (1, 1, 2)]
+    assert scores == [(1, False), (1, True), (2, False)]
+
+
+def test_an_edited_module_of_ones_own_counts(manifest, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    mine = defined("def mine(ref, dis):\n  import own_helpers\n  return own_helpers.value()", {"__name__": "__main__"})
+    for value in (1, 22):
+        Path("own_helpers.py").write_text(f"def value(): return {value}")
+        importlib.invalidate_caches()
+        importlib.reload(importlib.import_module("own_helpers"))
+        assert score_of(manifest, mine) == (value, False)
+
+
+def test_what_cannot_be_read_is_scored_afresh_unless_it_has_a_version(manifest):
+    state = threading.local()
+
+    def mine(ref, dis):
+        return getattr(state, "value", 1)
+
+    assert [score_of(manifest, mine)[1] for _ in "ab"] == [False, False]
+    assert "scored afresh" in compare(manifest, mine, limit=1).notes()[0]
+    assert [score_of(manifest, benchkit.metric(mine, version="1"))[1] for _ in "ab"] == [False, True]
+
+
+def test_names_and_arguments_are_checked_before_any_work(manifest):
+    for competitors, cause in (
+        ([lambda ref, dis: 0], "has no name"),
+        ([benchkit.metric(own_psnr, name="psnr")], "key of a wrapper"),
+        ([benchkit.metric(len, name="one")], "reference=False"),
+        ([own_psnr, benchkit.metric(max, name="own_psnr")], "Two functions"),
+    ):
+        with pytest.raises(benchkit.InputError, match=cause):
+            compare(manifest, *competitors)
