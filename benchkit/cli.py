@@ -17,7 +17,7 @@ from benchkit.errors import BenchkitError, InputError, explain
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
 from benchkit.reporting import terminal
 from benchkit.schema import BACKENDS
-from benchkit.system import files
+from benchkit.system import files, progress
 from benchkit.system.cache import Cache
 from benchkit.wording import printable
 
@@ -289,7 +289,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     # Idle BLAS threads would spin on cores that the jobs need; the arrays here are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    logging.basicConfig(format="%(message)s")
+    logging.basicConfig(format="%(message)s", handlers=[progress.Warnings()])
     wanted = [
         signal.SIGINT,
         signal.SIGTERM,

@@ -165,3 +165,39 @@ def table(sources=10):
     noisy = {name: mos + random.normal(0, sd, len(mos)) for name, sd in (("good", 0.2), ("twin", 0.2), ("poor", 1.5))}
     names = {"clip": [f"c{n}" for n in range(len(mos))], "source": np.repeat([f"s{n}" for n in range(sources)], 8)}
     return pd.DataFrame(names | {"codec": ["a", "b"] * (4 * sources), "mos": mos} | noisy)
+
+
+def fake_picture_metrics(monkeypatch):
+    """ColorVideoVDP, SSIMULACRA 2 and pyiqa. Returns the file in which they list each time that they load a model."""
+    Path("niqe.mat").write_text("3.5")
+    monkeypatch.setenv("BENCHKIT_CVVDP", _executable("cvvdp", f"{sys.executable} {FAKES}/cvvdp.py"))
+    monkeypatch.setenv(
+        "BENCHKIT_SSIMULACRA2", _executable("ssimulacra2", f"{sys.executable} -S {FAKES}/ssimulacra2.py")
+    )
+    monkeypatch.setenv(
+        "BENCHKIT_PYIQA_PYTHON", _executable("torch-python", f"env PYTHONPATH={FAKES}/pyiqa {sys.executable}")
+    )
+    monkeypatch.setenv("BENCHKIT_NIQE_MODEL", str(Path("niqe.mat").absolute()))
+    monkeypatch.setenv("FAKE_LOADS", str(Path("loads.txt").absolute()))
+    return Path("loads.txt")
+
+
+def variant(key, toml):
+    """A folder in ./wrappers with only a wrapper.toml."""
+    folder = Path("wrappers", key).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "wrapper.toml").write_text(toml)
+    return folder
+
+
+def one_pair(ref, dis):
+    """A manifest of one row."""
+    Path("pair.csv").write_text(f"ref,dis\n{ref},{dis}\n")
+    return "pair.csv"
+
+
+def scores_of(corpus, *competitors, **options):
+    """Each competitor's score for the first clip. The first competitor is also the target."""
+    scores = compare(corpus, *competitors, **{"target": competitors[0], "limit": 1} | options).scores
+    assert set(scores["status"]) == {"ok"}, list(scores["message"])
+    return scores.set_index("competitor")["score"].to_dict()

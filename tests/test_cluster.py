@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 from distributed import Client
 
+import benchkit
 from benchkit.workers.pool import Pool
-from tests.support import compare, leftovers, main, rows_of, wait_for, wrapper
+from tests.support import BENCHKIT, compare, ffmpeg, leftovers, main, pattern, rows_of, wait_for, wrapper
 
 
 @contextlib.contextmanager
@@ -37,8 +38,9 @@ def cluster(*environments):
             )
             stack.callback(child.wait)
             stack.callback(child.kill)
+            return child.pid
 
-        start("scheduler", "--port", "0")
+        Path("scheduler.pid").write_text(str(start("scheduler", "--port", "0")))
         for env in environments:
             start("worker", "--nthreads", "1", "--no-nanny", env=env)
         address = json.loads(wait_for(lambda: Path("s.json").exists() and Path("s.json").read_text()))["address"]
@@ -89,3 +91,46 @@ def test_a_worker_with_a_missing_or_different_tool_says_so_and_caches_nothing(ma
 def test_spare_cores_go_to_the_last_and_the_longest_jobs(monkeypatch, sizes, threads):
     monkeypatch.setattr("benchkit.system.machine.cores", lambda: 4)
     assert Pool(None, 4, None, None).spare_threads(sizes) == threads
+
+
+def test_a_job_that_kills_its_worker_fails_alone(manifest, caplog):
+    wrapper("deadly", f'[ "$(checksum)" = "$(cat {Path.cwd()}/victim)" ] && kill -9 $PPID; answer $(checksum)')
+    ffmpeg("-i", manifest.parent / "bars32.mp4", "-f", "rawvideo", "raw")
+    Path("victim").write_bytes(subprocess.run(["cksum", "raw"], capture_output=True).stdout.split()[0])
+    with cluster({}, {}, {}) as address:
+        analysis = compare(manifest, "deadly", scheduler=address)
+    (failed,) = analysis.scores.query("status != 'ok'").itertuples()
+    assert (failed.clip, failed.competitor, "killed its Dask worker" in failed.message) == ("bars32", "deadly", True)
+    assert "was lost" in caplog.text
+
+
+def test_a_run_whose_only_worker_dies_ends_and_keeps_what_was_finished(manifest, monkeypatch):
+    monkeypatch.setattr("benchkit.workers.cluster._LEAST_PATIENCE_S", 1)
+    wrapper("deadly", "kill -9 $PPID")
+    with cluster({}) as address:
+        analysis = compare(manifest, "deadly", limit=2, scheduler=address, timeout=6)
+    assert list(analysis.scores["status"]) == ["failed", "ok"] * 2
+    assert rows_of(analysis, "deadly")["message"].str.contains("stalled.* 0 workers").all()
+    assert compare(manifest, "psnr", limit=2).run.info.cached == 2
+
+
+def test_a_scheduler_that_dies_is_told_in_a_sentence(manifest):
+    wrapper("deadly", 'kill -9 "$(cat "$HOME/scheduler.pid")"; sleep 30')
+    with cluster({}) as address:
+        flags = ["--wrappers-dir", "wrappers", "--competitors", "deadly", "--target", "psnr", "--scheduler", address]
+        done = subprocess.run([*BENCHKIT, "compare", manifest, *flags], capture_output=True, text=True, timeout=100)
+    assert (done.returncode, "Dask scheduler" in done.stderr, "Traceback" in done.stderr) == (1, True, False), (
+        done.stderr
+    )
+
+
+def test_stopping_early_and_a_report_on_a_cluster():
+    Path("refs").mkdir()
+    for number in range(20):
+        pattern(f"refs/{number}.y4m", "64x48", "-vf", f"hue=h={17 * number},noise=alls={number}", frames=2)
+    wrapper("random", "answer $(checksum)")
+    options = {"crfs": [15, 30, 45], "competitors": ["random", "ssim"], "target": "psnr", "wrappers_dir": "wrappers"}
+    with cluster({}, {}) as address:
+        analysis = benchkit.report("refs", scheduler=address, until_decided=True, out="r", **options)
+    assert (analysis.verdict.winner, analysis.verdict.n_sources) == ("ssim", 8)
+    assert "stopped early, after 8 of 20 sources" in Path("r/report.html").read_text()

@@ -116,7 +116,6 @@ def test_an_offset_and_a_trim_are_obeyed_and_recorded():
     ("name", "options", "pixfmt", "cause"),
     [
         ("rgb.mkv", ["-c:v", "ffv1"], "gbrp", "RGB"),
-        ("grey.mkv", ["-c:v", "ffv1"], "gray", "grey"),
         ("hdr.mp4", ["-vf", "setparams=color_trc=smpte2084"], "yuv420p10le", "HDR"),
     ],
 )

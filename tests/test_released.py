@@ -1,5 +1,6 @@
 """What users wrote against the release at 8bdf29b, and what they stored with it, still works."""
 
+import html
 import json
 import shutil
 import subprocess
@@ -10,8 +11,12 @@ import numpy as np
 import pytest
 
 import benchkit
+from benchkit.predictors import corrections
+from benchkit.schema import Result
+from benchkit.system import files
+from benchkit.system.cache import Cache
 from tests import support
-from tests.support import DATA, ROOT, compare, needs_data, rows_of, strict_json
+from tests.support import DATA, ROOT, compare, needs_data, pattern, rows_of, strict_json
 
 RELEASED = ROOT / "tests/released"
 STORED = ROOT / "tests/stored/v1"
@@ -93,3 +98,33 @@ def test_copies_of_the_released_onnx_wrappers_give_the_shipped_scores(manifest, 
     shipped = compare(manifest, *keys, limit=1, target="ssim")
     assert list(copies.scores["status"]) == ["ok"] * 3
     assert list(copies.scores["score"]) == pytest.approx(list(shipped.scores["score"]))
+
+
+def test_every_released_wrapper_keeps_the_hash_that_its_cache_keys_hold():
+    cache, released = Cache.at(), json.loads((STORED / "wrappers.json").read_text())
+    now = {key: corrections.as_released(cache.contents(files.tree(ROOT / "wrappers" / key))) for key in released}
+    assert now == released
+
+
+def test_a_correction_reruns_only_the_scores_that_it_changes():
+    pattern("ref_224x176_60fps.yuv", "224x176", frames=3)
+    pattern("dis.mp4", "224x176", frames=3)  # At 24 fps, which XPSNR once went by.
+    pattern("ref.mp4", "224x176", "-crf", 5, frames=3)
+    Path("m.csv").write_text("clip,ref,dis\nfast,ref_224x176_60fps.yuv,dis.mp4\nslow,ref.mp4,dis.mp4\n")
+    compare("m.csv", "xpsnr", "vmaf-v1")
+    for path in Path("cache/results").rglob("*.json"):  # Each is made to look as the release stored it.
+        stored = Cache.at().get("results", path.stem, Result)
+        old = stored.model_copy(update={"score": -1.0, "pair": stored.pair.model_copy(update={"revision": 0})})
+        Cache.at().put("results", path.stem, old)
+    rerun = compare("m.csv", "xpsnr", "vmaf-v1").scores.query("score != -1")
+    assert set(zip(rerun["clip"], rerun["competitor"], strict=True)) == {
+        ("fast", "xpsnr"),
+        ("fast", "vmaf-v1"),
+        ("slow", "vmaf-v1"),
+    }
+
+
+def test_the_released_notebooks_make_a_report(manifest):
+    shutil.copytree(RELEASED / "notebooks", "mine")
+    analysis = benchkit.report(manifest, notebooks="mine", competitors=["psnr", "ssim"], limit=4, out="r")
+    assert analysis.verdict.headline in html.unescape(Path("r/report.html").read_text())

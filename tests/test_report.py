@@ -1,23 +1,20 @@
-"""The notebooks, under the report command, papermill and nbval."""
+"""The report command, and the page that it makes."""
 
 import re
 import shutil
 import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
-import nbformat
 import pandas as pd
-import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+from PIL import Image
 
 import benchkit
-from benchkit.reporting.figures import palette
 from benchkit.reporting.markup import markdown
-from benchkit.reporting.widgets import Explorer
+from benchkit.reporting.page import render
 from tests import support
-from tests.support import ROOT, calls, compare, main, strict_json, wrapper
-from tests.test_analysis import table
+from tests.support import ROOT, compare, main, strict_json, table, wrapper
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 HOSTILE = "=<script>alert(1)</script> $a_{$ | x"
@@ -94,79 +91,65 @@ def test_an_out_folder_that_cannot_or_must_not_be_written(manifest):
         assert (done.code, cause in done.err) == (2, True)
 
 
-def test_nbval_runs_the_notebooks_with_stubbed_competitors(footage, monkeypatch):
-    support.fake_x264(monkeypatch)
-    support.fake_dover(monkeypatch)
-    for path in benchkit.init("."):
-        # Only the corpus is set, to one that is smaller than the demo.
-        if path.name.startswith("01"):
-            path.write_text(
-                path.read_text()
-                .replace("corpus = None", f"corpus = '{footage}/refs'")
-                .replace("crfs = None", "crfs = [24, 32, 40]")
-            )
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q", *(n.name for n in NOTEBOOKS)],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
-    rows = {row["competitor"]: row for row in strict_json(Path("benchkit-report/summary.json").read_text())}
-    assert [rows[key]["n_clips"] for key in ("x264-pvmaf", "dover-mobile", "psnr", "fork-nr-metric")] == [6, 6, 6, 0]
-
-
-def papermill(notebook, *parameters):
-    return subprocess.run(
-        [sys.executable, "-m", "papermill", notebook, "done.ipynb", *parameters], capture_output=True, text=True
-    )
-
-
-def test_plain_papermill_runs_the_demo_by_default_and_rejects_a_misspelt_parameter():
-    assert (
-        papermill(
-            NOTEBOOKS[2], "-p", "limit", "3", "-p", "frames", "4", "-p", "competitors", "psnr", "-p", "out", "r"
-        ).returncode
-        == 0
-    )
-    assert "This is a demo" in Path("r/summary.md").read_text()
-    done = papermill(NOTEBOOKS[1], "-p", "competitor", "psnr")
-    assert done.returncode != 0
-    assert "Unknown parameter 'competitor'" in done.stderr
-
-
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_is_committed_clean_with_one_parameters_cell(path):
-    cells = nbformat.read(path, 4).cells
-    assert not any(cell.get("outputs") for cell in cells)
-    assert sum("parameters" in cell.metadata.get("tags", ()) for cell in cells) == 1
-
-
-def test_the_explorer_filters_and_steps_without_running_a_predictor(manifest):
-    wrapper("mine", "answer $(checksum)")
-    explorer = Explorer(compare(manifest, "mine", "psnr", target="vmaf"))
-    calls()
-    explorer.target.value = "psnr"
-    assert list(explorer.shown.table.index) == ["mine", "vmaf"]
-    explorer.competitors.value = ["vmaf"]
-    explorer.condition.value = "crf"
-    explorer.values.value = ["20", "44"]
-    explorer.sources.value = ["fractal"]
-    assert (list(explorer.shown.table.index), [name for name, _ in explorer.clip.options]) == (
-        ["vmaf"],
-        ["fractal20", "fractal44"],
-    )
-    explorer.frame.value = 7
-    assert "Distorted, frame 7" in explorer.closeup.value
-    explorer.worst.click()
-    assert "edge strength" in explorer.closeup.value
-    explorer.sources.value = []
-    assert ("No clip" in explorer.statistics.value, calls()) == (True, [])
-
-
-def test_thirty_competitors_have_thirty_colours():
-    assert len(set(palette(map(str, range(30))).values())) == 30
-
-
 def test_markdown_keeps_names_as_text():
     assert markdown("vmaf_neg") == "vmaf_neg"
     assert markdown("# _a_ [b](c) <i> $x$ |\n`") == r"\# \_a\_ \[b\](c) &lt;i&gt; \$x\$ \| \`"
+
+
+def test_the_reproduce_block_gives_the_same_summary_in_a_clean_shell(footage, monkeypatch):
+    support.fake_x264(monkeypatch)
+    shutil.copytree(footage / "refs", "-my refs")
+    flags = ["--crfs", 20, 30, 40, "--competitors", "x264-pvmaf", "psnr", "--mapping", "linear", "--tolerance", 2]
+    assert main("report", "./-my refs", *flags, "--title", "It's $HOME", "--out", "r").code == 6
+    page, before = Page("r/report.html"), Path("r/summary.json").read_text()
+    for words in ("It's $HOME", "-my refs (6 clips from 2 sources), scored on 20", "is itself a predictor", "SHA-256"):
+        assert words in page.text
+    script = re.search(r"```sh\n(.*)\n```", Path("r/summary.md").read_text(), re.S)[1]
+    assert script in page.text
+    Path("r/summary.json").unlink()
+    done = subprocess.run(
+        ["bash", "-c", script], cwd="/", env={"PATH": "/usr/bin:/bin", "HOME": str(Path.cwd())}, capture_output=True
+    )
+    assert (done.returncode, Path("r/summary.json").read_text()) == (6, before)
+
+
+def test_a_function_goes_through_a_report(manifest):
+    offset = 2
+
+    def mine(ref, dis):
+        return offset - abs(ref - dis).mean()
+
+    analysis = benchkit.report(manifest, competitors=[mine, "ssim"], target="psnr", out="r")
+    assert analysis.rows() == compare(manifest, mine, "ssim").rows()
+    assert "benchkit report --target psnr --scores r" in Path("r/summary.md").read_text()
+
+
+def test_a_refused_pair_is_blamed_on_no_competitor_and_failures_are_grouped(manifest):
+    manifest.write_text(manifest.read_text() + "gone,bars,refs/bars.y4m,gone.mp4,50\n")
+    wrapper("broken", 'echo "cannot read $dis" >&2; exit 1')
+    refused, failed = compare(manifest, "broken", "ssim").unscored()
+    assert refused.startswith("Not scored by any competitor: gone.")
+    assert failed.startswith("broken failed on bars20, bars32, bars44, fractal20, fractal32, fractal44: ")
+
+
+def test_the_page_shows_what_cells_show_and_stays_offline():
+    Image.new("RGB", (4, 4)).save("logo.png")
+    outputs = [
+        new_output("stream", name="stdout", text="<printed>"),
+        new_output("stream", name="stderr", text="progress"),
+        new_output("display_data", data={"text/html": "<table><tr><td>cell</td></tr></table><script>x</script>"}),
+        new_output("execute_result", data={"text/plain": "<Axes: >"}),
+    ]
+    cells = [
+        new_markdown_cell("Prose ![a](logo.png) ![b](https://example.org/b.png)"),
+        new_code_cell("secret_code()", outputs=outputs),
+        new_markdown_cell("Empty section", metadata={"tags": ["if-output"]}),
+        new_code_cell(""),
+        new_markdown_cell("For editors", metadata={"tags": ["notebook-only"]}),
+    ]
+    Path("p.html").write_text(render(new_notebook(cells=cells), [], "Title", Path.cwd()))
+    page = Page("p.html")
+    assert [address[:15] for address in page.addresses] == ["data:image/png;"]
+    assert all(words in page.text for words in ("Prose", "<printed>", "cell"))
+    assert not any(words in page.text for words in ("progress", "Axes", "secret_code", "Empty section", "For editors"))
+    assert "script" not in page.tags

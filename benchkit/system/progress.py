@@ -1,5 +1,6 @@
 """Progress as text: in JupyterLab on stdout, and on stderr everywhere else."""
 
+import logging
 import sys
 from typing import Any
 
@@ -29,4 +30,14 @@ def bar(label: str, total: int, *, shown: bool = True) -> Any:
 
 
 def say(line: str) -> None:
-    print(line, file=sys.stdout if live_notebook() else sys.stderr, flush=True)
+    """On a line of its own, above any progress bar."""
+    from tqdm import tqdm
+
+    stream = sys.stdout if live_notebook() else sys.stderr
+    tqdm.write(line, file=stream)
+    stream.flush()
+
+
+class Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))

@@ -121,6 +121,10 @@ def _described(done: process.Finished, index: int, name: str) -> Stream:
     turned = re.search(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", header, re.M)
     rotation = round(float(turned[1])) % 360 if turned else 0
     width, height, pixfmt = int(frame[4]), int(frame[5]), frame[1]
+    color_range = tag("color_range")
+    if is_grey(pixfmt):  # The filters take grey with no tag for full range, so only the header tells.
+        stated = re.search(r"\((tv|pc)\b", header.splitlines()[0])
+        color_range = stated[1] if stated else None
     return Stream(
         width=width,
         height=height,
@@ -128,7 +132,7 @@ def _described(done: process.Finished, index: int, name: str) -> Stream:
         fps=fps,
         codec=codec[1] if codec else "unknown",
         sar=int(frame[2]) / int(frame[3]) if int(frame[2]) and int(frame[3]) else 1.0,
-        range="pc" if tag("color_range") == "pc" or pixfmt.startswith("yuvj") or is_rgb(pixfmt) else "tv",
+        range="pc" if color_range == "pc" or pixfmt.startswith("yuvj") or is_rgb(pixfmt) else "tv",
         matrix=None if is_rgb(pixfmt) or is_grey(pixfmt) else tag("color_space"),
         transfer=tag("color_trc"),
         scan=_SCANS[frame[6]],
@@ -136,7 +140,7 @@ def _described(done: process.Finished, index: int, name: str) -> Stream:
         claimed_frames=round(seconds * fps) if seconds and fps else None,
         index=index,
         stored_size=_stored_size(header, (width, height), rotation),
-        untagged_range=is_grey(pixfmt) and tag("color_range") is None,
+        untagged_range=is_grey(pixfmt) and color_range is None,
     )
 
 

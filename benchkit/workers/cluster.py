@@ -235,7 +235,9 @@ def connected(address: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
     # Dask logs a lost scheduler with tracebacks. The run says it in a sentence.
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado")]
+    loggers = [
+        logging.getLogger(name) for name in ("distributed", "distributed.client", "distributed.utils", "tornado")
+    ]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.CRITICAL)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 MODE = os.environ.get("FAKE_X264")
-KNOWN = ["preset=", "crf=", "threads=", "no-progress", "version", *([] if MODE == "stock" else ["pvmaf"])]
+KNOWN = ["preset=", "crf=", "threads=", "no-progress", "version", "demuxer=", *([] if MODE == "stock" else ["pvmaf"])]
 
 try:
     listed, inputs = getopt.gnu_getopt(sys.argv[1:], "l:o:", KNOWN)
@@ -21,11 +21,11 @@ if "--version" in flags:
 
 rows = ["frame_number,frame_qp,frame_type,pvmaf"]
 Path(flags["-l"]).write_text(rows[0] + "\n")
-video = Path(inputs[0]).read_bytes()
+video = sys.stdin.buffer.read() if inputs == ["-"] and flags["--demuxer"] == "y4m" else Path(inputs[0]).read_bytes()
 if flags["-o"].endswith(".mp4") or b" C420" not in video[:200] or b"C420p1" in video[:200]:
     sys.exit(255)
-encode = ["-v", "error", "-i", inputs[0], "-c:v", "libx264", "-crf", flags["--crf"], "-threads", "1", flags["-o"]]
-subprocess.run([os.environ["BENCHKIT_FFMPEG"], *encode], check=True)
+encode = ["-v", "error", "-i", "-", "-c:v", "libx264", "-crf", flags["--crf"], "-threads", "1", flags["-o"]]
+subprocess.run([os.environ["BENCHKIT_FFMPEG"], *encode], input=video, check=True)
 if "--pvmaf" in flags:
     coding_order = sorted(range(video.count(b"FRAME\n") - (MODE == "short")), key=lambda n: n + 2 * (n % 2) - n / 1e6)
     rows += [f"{n},27.000000,{'B' if n % 2 else 'P'},{120 - 1.5 * float(flags['--crf']) + n:.6f}" for n in coding_order]

@@ -1,0 +1,137 @@
+"""The wrappers that take part only when named, against fakes and, where they are installed, the real tools."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import benchkit
+from benchkit.reporting import background
+from benchkit.scoring import models
+from tests import support
+from tests.support import DATA, compare, ffmpeg, needs_data, one_pair, pattern, rows_of, scores_of, use_real, variant
+
+
+def golden(frames=3):
+    ref, dis = (DATA / f"golden/src01_hrc0{n}_576x324.yuv420p10le.yuv" for n in (0, 1))
+    Path("golden.csv").write_text(f"ref,dis,frame_limit\n{ref},{dis},{frames}\n")
+    return "golden.csv"
+
+
+@needs_data
+def test_libvmafs_features_give_their_check_values():
+    expected = {"psnr-hvs": 33.937515, "ciede2000": 34.398339, "cambi": 0.958548}
+    assert scores_of(golden(), *expected) == pytest.approx(expected, abs=1e-6)
+
+
+def test_identical_frames_are_capped_and_cambi_needs_no_reference(manifest):
+    pattern("a.y4m", "224x176", frames=2)
+    same = scores_of(one_pair("a.y4m", "a.y4m"), "psnr-hvs", "ciede2000", "cambi", "vmaf-4k")
+    assert min(same["psnr-hvs"], same["ciede2000"]) >= 60
+    assert scores_of(one_pair("", "a.y4m"), "cambi") == {"cambi": same["cambi"]}
+    assert rows_of(compare(manifest, "cambi", limit=1), "cambi")["status"].item() == "not_applicable"
+
+
+def test_the_model_warnings_point_to_the_model_that_fits():
+    assert "vmaf-4k" in models.mismatch([models.Model.named("vmaf_v0.6.1")], [(3840, 2160)])
+    assert "_hfr" in models.rate_mismatch([models.Model.named("vmaf_v1.0.16_3d0h")], [50.0])
+
+
+def test_they_stay_out_of_the_usual_line_up_and_say_what_to_set(manifest):
+    assert len(benchkit.run(manifest, limit=1).scores) == 11
+    analysis = compare(manifest, "cvvdp", "ssimulacra2", "niqe", "gmsd", limit=1)
+    variables = analysis.scores["message"].str.extract(r"^Set (\w+)")[0].dropna()
+    assert list(variables) == ["BENCHKIT_CVVDP", "BENCHKIT_SSIMULACRA2", *["BENCHKIT_PYIQA_PYTHON"] * 2]
+    assert analysis.exit_code == 3
+
+
+def test_pictures_reach_the_tools_as_the_rgb_that_viewers_see(monkeypatch):
+    support.fake_picture_metrics(monkeypatch)
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(97, 99, 3), dtype=np.uint8)).save("ref.png")
+    Image.open("ref.png").save("dis.jpg", quality=30)
+    error = abs(np.array(Image.open("ref.png"), float) - np.array(Image.open("dis.jpg"))).mean()
+    expected = {"ssimulacra2": 100 - error, "cvvdp": 10 - error / 10, "gmsd": error / 255}
+    assert scores_of(one_pair("ref.png", "dis.jpg"), *expected) == pytest.approx(expected)
+
+
+def test_a_batch_loads_each_model_once(monkeypatch, manifest):
+    loads = support.fake_picture_metrics(monkeypatch)
+    analysis = compare(manifest, "cvvdp", "gmsd", jobs=1)
+    assert sorted(loads.read_text().split()) == ["cvvdp", "gmsd"]
+    assert [(row["n_clips"], row["srocc_within_source"]) for row in analysis.rows()] == [(6, pytest.approx(1))] * 2
+
+
+def test_cvvdps_display_and_conversion_are_in_its_identity_and_the_report(monkeypatch):
+    support.fake_picture_metrics(monkeypatch)
+    pattern("ref.y4m", frames=3)
+    pattern("plain.mp4", "128x72", "-crf", 40, frames=3)
+    pattern("tagged.mp4", "128x72", "-crf", 40, "-vf", "setparams=colorspace=bt709", frames=3)
+    Path("m.csv").write_text("ref,dis\nref.y4m,plain.mp4\nref.y4m,tagged.mp4\n")
+    near = rows_of(compare("m.csv", "cvvdp"), "cvvdp")["score"]
+    monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "standard_4k")
+    analysis = compare("m.csv", "cvvdp")
+    assert list(10 - rows_of(analysis, "cvvdp")["score"]) == pytest.approx(list((10 - near) / 2))
+    told = background.small_print(analysis).markup
+    assert all(words in told for words in ("standard_4k", "8-bit RGB by bt709", "given as YUV"))
+    monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "cinema")
+    assert rows_of(compare("m.csv", "cvvdp"), "cvvdp")["message"].str.contains("'cinema' not found").all()
+
+
+def test_niqe_counts_a_flat_frame_and_follows_its_parameter_file(monkeypatch):
+    support.fake_picture_metrics(monkeypatch)
+    pattern("fade.y4m", "128x96", "-vf", "fade=in:0:3", frames=4)
+    pair = one_pair("fade.y4m", "fade.y4m")
+    analysis = compare(pair, "niqe")
+    assert rows_of(analysis, "niqe")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 1]]
+    assert "niqe could not score 1 frame" in analysis.notes()[0]
+    Path("niqe.mat").write_text("4.25")
+    assert scores_of(pair, "niqe") == {"niqe": 4.25}
+    monkeypatch.delenv("BENCHKIT_NIQE_MODEL")
+    assert "Set BENCHKIT_NIQE_MODEL" in rows_of(compare(pair, "niqe"), "niqe")["message"].item()
+
+
+def test_any_other_pyiqa_metric_is_three_lines(monkeypatch, manifest):
+    support.fake_picture_metrics(monkeypatch)
+    variant("piqe", 'extends = "pyiqa"\n[env]\nBENCHKIT_PYIQA_METRIC = "piqe"\n')
+    analysis = compare(manifest, "piqe", limit=1)
+    about = analysis.run.info.competitors["piqe"]
+    assert (analysis.exit_code, about.kind, about.direction) == (0, "no-reference", "lower")
+    assert "non-commercial" in about.licence
+
+
+@needs_data
+def test_real_cvvdp(monkeypatch):
+    use_real(monkeypatch, "BENCHKIT_CVVDP")
+    assert scores_of(golden(), "cvvdp")["cvvdp"] == pytest.approx(8.297354, abs=1e-5)
+    assert_lives_first_picture("cvvdp")
+
+
+@needs_data
+def test_real_ssimulacra2(monkeypatch):
+    use_real(monkeypatch, "BENCHKIT_SSIMULACRA2")
+    assert scores_of(golden(1), "ssimulacra2")["ssimulacra2"] == pytest.approx(50.18286477, abs=1e-5)
+    assert_lives_first_picture("ssimulacra2")
+
+
+@needs_data
+def test_real_niqe(monkeypatch):
+    use_real(monkeypatch, "BENCHKIT_PYIQA_PYTHON", "BENCHKIT_NIQE_MODEL")
+    assert scores_of(golden(1), "niqe")["niqe"] == pytest.approx(3.551609, abs=1e-5)
+    ffmpeg("-f", "lavfi", "-i", "mandelbrot=s=320x200,fade=in:0:2", "-frames:v", 3, "fade.mp4")
+    assert rows_of(compare(one_pair("fade.mp4", "fade.mp4"), "niqe"), "niqe")["n_frames_unscored"].item() == 1
+
+
+def test_real_gmsd(monkeypatch):
+    use_real(monkeypatch, "BENCHKIT_PYIQA_PYTHON")
+    environment = Path(os.environ["BENCHKIT_PYIQA_PYTHON"]).parents[1]
+    calibration = next(environment.glob("lib/*/site-packages/ResultsCalibra"))
+    pair = one_pair(calibration / "ref_dir/I03.bmp", calibration / "dist_dir/I03.bmp")
+    assert scores_of(pair, "gmsd")["gmsd"] == pytest.approx(0.22035, abs=1e-5)
+
+
+def assert_lives_first_picture(key):
+    expected = pd.read_csv(DATA / "live_jpeg/expected.csv")[key][0]
+    assert scores_of(DATA / "live_jpeg/clips.csv", key)[key] == pytest.approx(expected, abs=1e-4)
