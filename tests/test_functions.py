@@ -102,7 +102,7 @@ def test_frames_with_no_score_are_counted(manifest):
         "def mine(ref, dis, value={}): return value",
         "VALUE = {}\ndef mine(ref, dis): return VALUE",
         "def helper(): return {}\ndef mine(ref, dis): return sum(helper() for _ in [0])",
-        "import numpy\nTABLE = dict(a=numpy.zeros(5000))\nTABLE['a'][2500] = {}\ndef mine(ref, dis): return TABLE['a'].sum()",
+        "import numpy\nT = dict(a=numpy.zeros(5000))\nT['a'][2500] = {}\ndef mine(ref, dis): return T['a'].sum()",
         "def make(value):\n  def mine(ref, dis): return value\n  return mine\nmine = make({})",
         "class Model:\n  def go(self): return {}\nmodel = Model()\ndef mine(ref, dis): return model.go()",
         "import functools\n@functools.cache\ndef helper(): return {}\ndef mine(ref, dis): return helper()",

@@ -14,7 +14,7 @@ EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
 
 
 class Check(dict[str, Any]):
-    """An entry of `checks` in verdict.json. Its keys are attributes too. `needed` is the sources that would settle it."""
+    """An entry of `checks` in verdict.json, whose keys are attributes too. `needed` sources would settle it."""
 
     needed: int | None = None
 

@@ -53,7 +53,7 @@ class Encodes:
         self._bd_rates: dict[str, list[tuple[Any, ...]]] = {}
 
     def _has_own_kbps(self) -> bool:
-        """Whether the table states rates with a unit. Where benchkit measured them, a table's own column comes first."""
+        """Whether the table states rates with a unit. Measured ones yield to a table's own column."""
         return self.comparison.run.is_imported and bool(rates.stated_kbps(self.sample.clips).notna().any())
 
     @cached_property
@@ -238,7 +238,7 @@ class Encodes:
             )
         if self.goals and not options.goals:
             goals = listing(f"{goal:g}" for goal in self.goals)
-            yield f"No --goals were given, so encodes are chosen for {self.sample.target} {goals}, which lie within its range."
+            yield f"No --goals were given, so encodes are chosen for {self.sample.target} {goals}, within its range."
         if self.anchor and not options.anchor:
             yield f"No --anchor was given, so BD-rates are against {self.anchor}."
 

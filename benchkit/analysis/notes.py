@@ -88,7 +88,8 @@ def _gaps(comparison: Comparison) -> Iterator[str]:
     absent = {key: status for key, status in sample.statuses.items() if status != "ok"}
     reasons = {"unavailable": "not installed", "not_applicable": "does not apply", "not_measured": "not measured"}
     if absent:
-        yield f"Not compared: {listing((f'{key} ({reasons.get(status, status)})' for key, status in absent.items()), 12)}."
+        each = [f"{key} ({reasons.get(status, status)})" for key, status in absent.items()]
+        yield f"Not compared: {listing(each, 12)}."
 
 
 def _about_kinds(comparison: Comparison) -> Iterator[str]:
@@ -155,12 +156,13 @@ def _stopping(run: Run) -> Iterator[str]:
     stopping = run.info.stopping
     if stopping is None or len(stopping.looks) == 1:
         return
-    allowance = f"To allow for {len(stopping.looks)} planned looks, every interval here is {confidence(stopping.alpha)}, not 95%."
+    level = confidence(stopping.alpha)
+    allowance = f"To allow for {len(stopping.looks)} planned looks, every interval here is {level}, not 95%."
     if stopping.used < stopping.looks[-1]:
         yield (
-            f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, because "
-            f"the answer was settled. {allowance} Estimates at an early stop lean toward the winner, so its lead is "
-            "probably a little smaller than shown. A full run reuses all this work."
+            f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
+            f"because the answer was settled. {allowance} Estimates at an early stop lean toward the winner, so its "
+            "lead is probably a little smaller than shown. A full run reuses all this work."
         )
     else:
         yield f"The run could have stopped early, but used all {stopping.used} sources. {allowance}"

@@ -75,4 +75,5 @@ def _conflicts(comparisons: Sequence[Comparison], leaders: list[str]) -> Iterato
             ahead = [name for name, lead in leads.items() if lead.low > 0]
             behind = [name for name, lead in leads.items() if lead.high < 0]
             if ahead and behind:
-                yield f"{leader} is shown to be ahead of {rival} in {listing(ahead)}, but behind it in {listing(behind)}."
+                where = f"in {listing(ahead)}, but behind it in {listing(behind)}"
+                yield f"{leader} is shown to be ahead of {rival} {where}."

@@ -173,7 +173,8 @@ class Standing:
         if sample.group:
             basis += f", within each {'data set' if self._is_overall else sample.group}"
         found = comparison.estimate(leader, statistic)
-        yield f"On {basis}, {leader}'s {STATISTICS[statistic]} against {self._target} is {self._value(leader)}{self._range(found)}."
+        figure = self._value(leader) + self._range(found)
+        yield f"On {basis}, {leader}'s {STATISTICS[statistic]} against {self._target} is {figure}."
         yield from self._on_rivals()
         yield from self._on_bias()
         if not self._is_overall:
@@ -210,10 +211,8 @@ class Standing:
         if leader not in comparison.stand_ins:
             return
         bias, worst = comparison.estimate(leader, "bias"), np.nanmax(abs(comparison.raw_errors(leader)))
-        yield (
-            f"{leader}'s bias is {self._number(bias.value, 'bias', signed=True)}{self._range(bias, 'bias', signed=True)}, "
-            f"and its worst error on a clip is {self._number(worst, 'bias')}."
-        )
+        figure = self._number(bias.value, "bias", signed=True) + self._range(bias, "bias", signed=True)
+        yield f"{leader}'s bias is {figure}, and its worst error on a clip is {self._number(worst, 'bias')}."
 
     def _on_other_leaders(self) -> Iterator[str]:
         comparison, leader = self.comparison, self._leader
@@ -227,7 +226,8 @@ class Standing:
         for column, view in views.items():
             if column != comparison.statistic and table[column].max() > table.loc[leader, column] + 0.002:
                 top = table[column].idxmax()
-                yield f"{view}, {top} is highest instead: {table.loc[top, column]:.3f} against {table.loc[leader, column]:.3f}."
+                theirs, own = table.loc[[top, leader], column]
+                yield f"{view}, {top} is highest instead: {theirs:.3f} against {own:.3f}."
 
     def _on_cost(self) -> Iterator[str]:
         comparison, leader = self.comparison, self._leader

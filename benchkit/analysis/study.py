@@ -72,7 +72,8 @@ class Analysis(Brief):
         if options.dmos and "dmos" not in self.run.corpus.clips:
             target = comparisons[0].sample.target
             raise InputError(
-                f"--dmos is for a column named dmos, and there is none. If a lower {target} is better, give --lower-is-better {target}."
+                f"--dmos is for a column named dmos, and there is none. "
+                f"If a lower {target} is better, give --lower-is-better {target}."
             )
         for comparison in comparisons:
             if (
@@ -176,7 +177,7 @@ class Analysis(Brief):
 
     @property
     def differences(self) -> pd.DataFrame:
-        """`first` minus `second` in each `statistic`, on the clips that both scored, with `low`, `high`, `p`, `p_holm`."""
+        """`first` minus `second` in each `statistic`, on the clips that both scored, with bounds and `p` values."""
         return self._each(lambda each: each.pairs)
 
     @property
@@ -215,7 +216,7 @@ class Analysis(Brief):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Each `score` that counts, `mapped` to the target's scale, beside the `truth`. Stand-ins have a `raw_error`."""
+        """Each `score`, `mapped` to the target's scale, beside the `truth`. Stand-ins have a `raw_error`."""
         return self._each(clips.predictions)
 
     @property
@@ -279,7 +280,7 @@ class Analysis(Brief):
 
     @property
     def choices(self) -> pd.DataFrame:
-        """For each source, codec and goal: the cheapest encode that each competitor says reaches it, and the target's."""
+        """For each source, codec and goal: the cheapest encode that reaches it, by each competitor and the target."""
         return self._stacked(each.choices() for each in self._encodes)
 
     @property

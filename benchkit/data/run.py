@@ -121,7 +121,8 @@ class Run(Brief):
         return [
             f"Run of {self.origin}.",
             f"{len(scored):,} of {counted(len(self.scores), 'job')} gave a score, {self.info.cached:,} from the cache.",
-            f"Scored by: {few(scored['competitor'].unique(), 12) or 'nobody'}. The tables are .scores, .frames and .jobs.",
+            f"Scored by: {few(scored['competitor'].unique(), 12) or 'nobody'}.",
+            "The tables are .scores, .frames and .jobs.",
         ]
 
     def with_options(self, options: dict[str, Any]) -> "Run":

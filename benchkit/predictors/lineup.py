@@ -42,7 +42,7 @@ def _keys(names: Iterable[str], known: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Lineup:
-    """`ranked` are the competitors: those that were `named`, or else the usual ones. Each is prepared when asked for."""
+    """`ranked` are the competitors: those `named`, or else the usual ones. Each is prepared when asked for."""
 
     options: Options
     wrappers: dict[str, Wrapper]

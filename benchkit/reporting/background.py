@@ -30,7 +30,7 @@ _HEADINGS: dict[Topic, str] = {
 
 
 def source_table(corpus: Corpus, cache_dir: str | Path | None = None) -> pd.DataFrame:
-    """`source`, `png`, `si` and `ti` for the first 48 sources: a thumbnail, and the most detail and motion in 24 frames."""
+    """`source`, `png`, `si` and `ti` of up to 48 sources: a thumbnail, and the most detail and motion."""
     with open_pool(Options.of(cache_dir=cache_dir or corpus.info.options.get("cache_dir"))) as pool:
         return previews.previews(corpus, pool)
 

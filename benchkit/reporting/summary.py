@@ -30,7 +30,9 @@ _MEANINGS = {
     "srocc": "SROCC is 1 if a predictor puts the clips in the target's order, and 0 if its order is unrelated.",
     "plcc": "PLCC is 1 if a fitted curve turns a predictor's scores exactly into the target's.",
     "rmse": "RMSE is the typical error that is left once a curve is fitted to the target's scale.",
-    "rmse_raw": "A stand-in scores on the target's own scale: its raw RMSE is its typical error, and its bias its mean error.",
+    "rmse_raw": (
+        "A stand-in scores on the target's own scale: its raw RMSE is its typical error, and its bias its mean error."
+    ),
 }
 
 
@@ -66,22 +68,22 @@ def _terms(analysis: Analysis) -> Iterator[str]:
     for target, sign in {each.sample.target: each.sample.target_sign for each in comparisons}.items():
         end = " Lower is better." if sign < 0 else ""
         if target in about:
-            yield f"The target, {target}, is itself a predictor, so agreeing with it is not the same as agreeing with viewers.{end}"
+            yield f"The target, {target}, is itself a predictor: agreeing with it is not agreeing with viewers.{end}"
         elif target in ("mos", "dmos"):
             what = "the mean opinion score (MOS)" if target == "mos" else "the difference mean opinion score (DMOS)"
             yield f"The target, {target}, is {what} that viewers gave each clip.{end}"
         else:
             yield f"The target, {target}, is a column of the data.{end}"
-    has_sources = any(each.sample.has_sources for each in comparisons)
+    units = "sources" if any(each.sample.has_sources for each in comparisons) else "clips"
     yield "A source is one piece of footage, and a clip is one version of it, such as an encode."
     used = {each.statistic for each in (*comparisons, analysis.overall)} | {
         "rmse_raw" for each in comparisons if each.stand_ins
     }
     yield from (meaning for name, meaning in _MEANINGS.items() if name in used)
     yield (
-        f"A {confidence(analysis.overall.alpha)} interval shows what other {'sources' if has_sources else 'clips'} of this "
-        "kind could give. The leader is ahead of a rival if the interval of its lead is above 0. Otherwise the rival is "
-        "open, which does not mean equal."
+        f"A {confidence(analysis.overall.alpha)} interval shows what other {units} of this kind could give. "
+        "The leader is ahead of a rival if the interval of its lead is above 0. "
+        "Otherwise the rival is open, which does not mean equal."
     )
 
 
@@ -193,7 +195,8 @@ def _markdown(analysis: Analysis, out: Path) -> str:
     script = reproduction(analysis, out)
     fence = "`" * (3 + max(map(len, re.findall("`+", script)), default=0))
     parts.append(
-        f"report.html has the figures, the caveats and all that was left out. Made by benchkit {__version__}; to reproduce it:"
+        f"report.html has the figures, the caveats and all that was left out. "
+        f"Made by benchkit {__version__}; to reproduce it:"
     )
     return "\n\n".join([*parts, f"{fence}sh\n{script}\n{fence}"]) + "\n"
 

@@ -1,4 +1,4 @@
-"""Krasula's analysis: can a predictor tell the pairs of clips that viewers tell apart, and the better from the worse?"""
+"""Krasula's analysis: does a predictor tell apart the clips that viewers do, and the better from the worse?"""
 
 from collections.abc import Sequence
 

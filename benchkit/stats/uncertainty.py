@@ -16,7 +16,7 @@ FEWEST_SOURCES = 5
 # A few sources hold most of the squared error, and a sample often lacks them. So an error's interval reaches this
 # much further on the side away from zero.
 LONG_TAIL = 1.4
-# Fisher's z is taken of this multiple of a correlation. Plain z has no bound near 1, where the least noise moves it far.
+# Fisher's z is taken of this multiple of a correlation. Near 1, the least noise would move plain z far.
 _SHRINK = 0.99
 
 
