@@ -197,7 +197,8 @@ class Standing:
             lead = comparison.lead(leader, nearest)
             by = f"by {self._number(lead.difference)}{self._range(lead)}"
             nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
-            yield f"It is shown to be ahead of {listing(self.ahead_of)}{nearest_of} {by}."
+            who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
+            yield f"It is shown to be ahead of {who}{nearest_of} {by}."
         detailed = self.undecided[: _MOST_RIVALS_DETAILED + (len(self.undecided) == _MOST_RIVALS_DETAILED + 1)]
         each = [f"{key} is {self._behind(key)}{self._range(comparison.lead(leader, key))}" for key in detailed]
         each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
@@ -264,7 +265,7 @@ class Standing:
         is_open = bool(self.undecided) or any(check["outcome"] == "undecided" for check in self.checks)
         have = comparison.n_sources()
         if not is_open:
-            return f"Other kinds of content or distortion could change it: it holds for {unit}s like these {have}."
+            return f"Other kinds of content or distortion could give another answer than these {have} {unit}s do."
         if self._has_too_few:
             least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)
             about = (

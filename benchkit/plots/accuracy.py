@@ -179,6 +179,9 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     if len(costs):
         ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
         ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
+        left, right = ax.get_xlim()
+        widening = max(1, 10 * left / right) ** 0.5  # A narrower axis would make timing noise look like a gap.
+        ax.set_xlim(left / widening, right * widening)
         style.plain_log(ax.xaxis, costs["ms_per_clip"])
         names = costs["competitor"].where(~costs["is_target"], costs["competitor"] + " (the target)")
         style.label_points(costs.set_index(names)[["ms_per_clip", "value"]], ax)

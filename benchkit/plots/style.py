@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-import textwrap
+import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -90,7 +90,12 @@ def needs_other_fonts(names: Iterable[object]) -> bool:
 
 def label(name: object, width: int = 24) -> str:
     """A name as a figure shows it. A long one is wrapped, since any part that is cut may be what tells it apart."""
-    text = "\n".join(textwrap.wrap(str(name), width) or [""])
+    lines = [""]
+    for word in re.findall(rf"[^ _/-]{{0,{width - 1}}}.", str(name), re.S):
+        if len(lines[-1] + word) > width:
+            lines.append("")
+        lines[-1] += word
+    text = "\n".join(line.rstrip() for line in lines)
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
