@@ -111,6 +111,8 @@ def _analyze(args: Args) -> int:
 
 
 def _report(args: Args) -> int:
+    # jsonschema loads this if it can, which takes two seconds, for a format that notebooks do not use.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     options = _options(args)
     analysis = api.report(**options)
     _show(analysis)

@@ -130,6 +130,12 @@ def new_axes(ax: Axes | None, height: float, width: float = WIDTH) -> Axes:
     return ax if ax is not None else plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
+class _Grid(sns.FacetGrid):  # type: ignore[misc]
+    def tight_layout(self, *_arguments: Any, **_settings: Any) -> "_Grid":
+        """The figure lays itself out when it is drawn. seaborn would draw it once more for that."""
+        return self
+
+
 def panels(
     frame: pd.DataFrame,
     by: list[str],
@@ -154,7 +160,7 @@ def panels(
     across = min(across, len(parts))
     if across > 1:
         height = 2.2
-    grid = sns.FacetGrid(
+    grid = _Grid(
         pd.DataFrame({"panel": range(len(parts))}),
         col="panel",
         col_wrap=across,

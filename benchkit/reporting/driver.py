@@ -27,6 +27,7 @@ _RESULT_FILES = (
     *("choices.csv", "choice_summary.csv", "bd_rates.csv", "bd_summary.csv", "to_rate.csv", "leaderboard.csv"),
     *("summary.json", "verdict.json", "summary.md", "report.html"),
 )
+_NEEDED_LAST = ("benchkit.analysis.study", "benchkit.reporting.page", "benchkit.reporting.tables")
 _NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
 
 
@@ -151,7 +152,8 @@ def drive(options: Options) -> Any:
             # The shipped notebooks leave nothing in a kernel but loaded modules, so one serves all three.
             if kernel is None or options.notebooks:
                 stack.callback((kernel := Kernel(folder, environment)).close)
-            kernel.run(sources[name], staging / name, parameters | {"out": printable(staging)})
+            preload = _NEEDED_LAST if name == _ANALYSIS and len(steps) > 1 else ()
+            kernel.run(sources[name], staging / name, parameters | {"out": printable(staging)}, preload)
             if options.notebooks or name == _ANALYSIS:
                 kernel.close()
 

@@ -1,6 +1,7 @@
 """Running notebooks with papermill, in a kernel that the main thread can interrupt."""
 
 import contextlib
+import importlib
 import logging
 import os
 import re
@@ -8,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -24,7 +26,10 @@ _ARGUMENTS = [
     "--HistoryManager.hist_file=:memory:",
     "--InteractiveShell.cache_size=0",
     # The kernel loads these while this process loads papermill.
+    "--IPKernelApp.exec_lines=__import__('gc').disable()",
     "--IPKernelApp.exec_lines=__import__('benchkit.notebook') and None",
+    # Loaded modules are never garbage, and going through them again and again takes a tenth of a report's time.
+    "--IPKernelApp.exec_lines=__import__('gc').freeze() or __import__('gc').enable()",
 ]
 
 
@@ -48,7 +53,7 @@ class Kernel:
         # In the main thread, nbclient would take over the signals and kill the kernel before it can clean up.
         self._thread = ThreadPoolExecutor(1)
         self._stopping = threading.Event()
-        self._is_used = self._is_closed = False
+        self._is_closed = False
         self._started = self._thread.submit(self._start, folder, environment)
 
     def _start(self, folder: Path, environment: dict[str, str]) -> None:
@@ -65,23 +70,14 @@ class Kernel:
         if self._stopping.is_set():
             raise InterruptedError
 
-    async def _clear(self) -> None:
-        client = self._manager.client()
-        client.start_channels()
-        try:
-            await client.wait_for_ready()
-            await client.execute_interactive("get_ipython().reset()", silent=True, store_history=False)
-        finally:
-            client.stop_channels()
+    async def _forget_variables(self) -> None:
+        await self._manager.last_client.execute("get_ipython().reset()", silent=True, store_history=False, reply=True)
 
     def _run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
         import papermill
 
         logging.getLogger("papermill").setLevel(logging.ERROR)
         self._started.result()
-        if self._is_used:
-            run_sync(self._clear)()
-        self._is_used = True
         try:
             papermill.execute_notebook(
                 *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
@@ -94,13 +90,17 @@ class Kernel:
                 km=self._manager,
                 on_cell_execute=self._check,
             )
+            run_sync(self._forget_variables)()
         finally:
             if self._manager.last_client:
                 self._manager.last_client.stop_channels()
 
-    def run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
+    def run(self, source: Path, target: Path, parameters: dict[str, Any], preload: Sequence[str] = ()) -> None:
+        """This process imports the modules in `preload` while it waits."""
         running = self._thread.submit(self._run, source, target, parameters)
         try:
+            for name in preload:
+                importlib.import_module(name)
             running.result()
         except KeyboardInterrupt:
             self._stopping.set()
