@@ -306,6 +306,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (BenchkitError, OSError) as error:
         _say(f"benchkit: {explain(error)}")
         return getattr(error, "exit_code", InputError.exit_code)
+    except MemoryError:
+        _say("benchkit: out of memory. An input is too large for this machine; finished jobs are cached.")
+        return InputError.exit_code
     except KeyboardInterrupt as interrupt:
         _say("benchkit: stopped. Finished jobs are cached, and the same command does the rest.")
         return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)

@@ -19,7 +19,7 @@ Kind = Literal["full-reference", "no-reference", "in-encoder"]
 Status = Literal["ok", "unavailable", "not_applicable", "failed", "not_measured"]
 Statistic = Literal["srocc", "plcc", "rmse", "rmse_raw"]
 STATUSES: tuple[Status, ...] = get_args(Status)
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 
 
 class Record(BaseModel):

@@ -196,3 +196,10 @@ def test_grey_with_no_range_tag_is_refused_against_colour(plain):
     )
     with pytest.raises(benchkit.RefusedError, match="grey"):
         benchkit.score("grey.y4m", plain[1])
+
+
+def test_vp9_that_was_cut_before_a_key_frame_is_scored():
+    pattern("whole.webm", "128x72", "-g", 12, "-deadline", "realtime", frames=30)
+    ffmpeg("-i", "whole.webm", "-ss", 0.2, "-c", "copy", "-copyinkf", "cut.webm")
+    ffmpeg("-i", "whole.webm", "-vf", "trim=start_frame=12", "-fps_mode", "passthrough", "-crf", 30, "dis.mp4")
+    assert len(benchkit.score("cut.webm", "dis.mp4").frames) == 18

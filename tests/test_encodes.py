@@ -159,3 +159,22 @@ def test_a_bitrate_counts_the_video_packets_alone(codec, bare):
     # One second of video. The rest of the bare file is parameter sets and the encoder's settings.
     assert 500 < Path(f"bare.{bare}").stat().st_size - measured[0] * 1000 / 8 < 2800
     assert stated == 7
+
+
+def test_of_two_encodes_at_one_rate_the_better_is_picked_in_any_order():
+    better = ladders().assign(clip=lambda f: f["clip"] + "_hd", vmaf=lambda f: f["vmaf"] + 2, video_height=1080)
+    frame = pd.concat([ladders().assign(video_height=720), better], ignore_index=True).rename(
+        columns={"codec": "video_codec"}
+    )
+    for rows in (frame, frame.iloc[::-1]):
+        analysis = benchkit.analyze(rows, goals=[75], metrics=["high"], anchor="x264")
+        assert analysis.choices["target_clip"].str.endswith("_80_hd").all()
+        assert list(analysis.bd_rates["bd_rate"]) == pytest.approx([-50] * 12)
+
+
+def test_clips_with_no_rate_and_goals_off_the_scale_are_named():
+    frame = ladders()
+    frame.loc[2, "kbps"] = np.nan
+    notes = " ".join(map(str, benchkit.analyze(frame, goals=[3.5]).all_notes))
+    assert "bitrate: s0_x265_80." in notes
+    assert "No choice is at stake for 3.5" in notes

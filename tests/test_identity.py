@@ -74,6 +74,7 @@ def test_a_bad_variant_is_named(manifest, toml, cause):
         'weights="${MY_MODEL:-$HOME/w.txt}"',
         'weights="${MY_MODEL:-$(dirname "$0")/../../w.txt}"',
         'here="$(cd "$(dirname "$0")" && pwd)"\n: "${MY_MODEL:=$here/../../w.txt}"; weights=$MY_MODEL',
+        'HERE=$(dirname "$(readlink -f "$0")"); MY_MODEL=$HERE/../../w.txt; weights=$MY_MODEL',
         "MY_MODEL={folder}/w.txt; weights=$MY_MODEL",
     ],
 )
@@ -110,3 +111,10 @@ def test_an_ffmpeg_that_lacks_a_model_makes_its_wrapper_unavailable(manifest, mo
     support.logged_ffmpeg(monkeypatch, "echo 'ffmpeg version 4.2.2' >&2; exit 0")
     with pytest.raises(benchkit.UnavailableError, match=r"needs 6\.1 or later"):
         benchkit.list_models()
+
+
+def test_weights_that_cannot_be_found_are_named_although_other_things_are_declared(manifest):
+    Path("repo").mkdir()
+    Path("repo/net.pth").write_text("1")
+    wrapper("mine", 'cd "$HOME/repo"; answer "$(cat ./net.pth)"', 'reads = ["DEVICE"]')
+    assert "cannot tell what ./net.pth names" in compare(manifest, "mine", limit=1).notes()[0]

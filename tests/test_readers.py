@@ -184,3 +184,74 @@ def test_a_rater_named_clip_and_deep_metadata_end_nothing(manifest):
     deep = '{"a":' * 300 + "1" + "}" * 300
     wrapper("deep", f"""echo '{{"summary": {{"competitor": "deep", "score": 1}}, "metadata": {deep}}}' > "$out" """)
     assert list(compare(manifest, "deep", limit=1).scores["status"]) == ["failed", "ok"]
+
+
+def test_sources_taken_from_references_or_spelt_with_an_extension_are_not_split():
+    frame = table(3)
+    spelt = frame["source"].where(frame.index % 2 == 0, frame["source"].str.upper() + ".yuv")
+    assert (
+        figures(frame.assign(source=spelt)) == figures(frame.drop(columns="source").assign(ref=spelt)) == figures(frame)
+    )
+
+
+@pytest.mark.parametrize("column", ["source", "ref", "codec"])
+def test_merged_cells_that_were_saved_as_blanks_are_refused_wherever_they_are(column):
+    frame = table(3).assign(**{column: np.repeat(["a", "b", "a", "b"], 6)})
+    frame.loc[(frame.index % 6 > 0) & (frame.index > 5), column] = None
+    with pytest.raises(benchkit.InputError, match="merged cells"):
+        figures(frame)
+
+
+def test_subtotals_counts_and_a_summary_on_top_are_no_clips():
+    frame = table(3).round(4)
+
+    def summary(rows, label):
+        return rows.mean(numeric_only=True).round(4).to_frame().T.assign(clip=label)
+
+    blocks = [part for name, rows in frame.groupby("source") for part in (rows, summary(rows, f"{name} Average"))]
+    counts = frame.count(numeric_only=True).to_frame().T.assign(clip="N")
+    greatest = frame.max(numeric_only=True).to_frame().T.assign(clip="Max")
+    for parts in (blocks, [summary(frame, "All videos"), frame], [frame, counts], [frame, greatest]):
+        assert figures(pd.concat(parts, ignore_index=True)[list(frame)]) == figures(frame)
+
+
+@pytest.mark.parametrize("header", ["MOS (ACR)", "mos_mean", "MOS/5"])
+def test_opinion_scores_under_another_header_are_the_target(header):
+    frame = table(3).rename(columns={"mos": header}).assign(ci_low=table(3)["mos"] - 0.1)
+    assert figures(frame) == figures(frame, target=header) == figures(table(3))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,73.5,24,8.1\nb,40.2,24,11.9\nc,55.1,24,9.7\n", "Add a header"),
+        ("clip,bad,fair,good\na,20,4,0\nb,2,20,2\nc,0,3,21\nd,9,12,3\n", "counts of votes"),
+        ("clip,user1,user2\na,-1,2\nb,4,5\n", "missing vote"),
+        ("clip,rater,vote\n" + "".join(f"c{n},r{n},3\n" for n in range(5000)), "too large"),
+    ],
+    ids=["mean, count and spread", "a histogram", "a code for missing", "sparse votes"],
+)
+def test_numbers_that_are_not_opinions_are_refused(text, cause):
+    Path("l.csv").write_text(text)
+    with pytest.raises(benchkit.InputError, match=cause):
+        read_labels("l.csv")
+
+
+@pytest.mark.parametrize("form", [lambda mos: mos, lambda mos: {"mos": mos}])
+def test_json_labels_that_are_keyed_by_name(form):
+    frame = table(3)
+    Path("l.json").write_text(json.dumps({f"{row.clip}.mp4": form(row.mos) for row in frame.itertuples()}))
+    assert figures(frame.drop(columns="mos"), labels="l.json") == figures(frame)
+
+
+def test_logs_may_share_an_ending_and_one_that_is_cut_off_is_refused():
+    Path("logs").mkdir()
+    for name, score in (("a", 81.2), ("b", 60.5), ("c", 44.1)):
+        Path(f"logs/{name}_vmaf.csv").write_text(f"Frame,integer_motion,vmaf,\n0,0.0,{score},\n1,2.5,{score},\n")
+    labels = pd.DataFrame({"clip": ["a.mp4", "b.mp4", "c.mp4"], "mos": [4, 3, 2]})
+    assert [(row["competitor"], row["srocc"]) for row in benchkit.analyze("logs", labels=labels).rows()] == [
+        ("vmaf", 1)
+    ]
+    Path("logs/a_vmaf.csv").write_text("Frame,integer_motion,vmaf,\n0,0.0,81.2,\n1,2.5,8")
+    with pytest.raises(benchkit.InputError, match="cut off"):
+        benchkit.analyze("logs", labels=labels)

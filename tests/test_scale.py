@@ -22,7 +22,8 @@ def references(tmp_path_factory):
 def test_a_clear_contest_stops_at_the_first_look_and_a_full_run_reuses_its_jobs(references):
     wrapper("random", "answer $(checksum)")
     flags = ["--crfs", 15, 30, 45, "--wrappers-dir", "wrappers", "--competitors", "ssim", "random", "--target", "psnr"]
-    done = main("compare", references, *flags, "--until-decided")
+    done = main("compare", references, *flags, "--until-decided", "--out-scores", "s.csv")
+    assert "97.5% interval" in main("analyze", "s.csv", "--target", "psnr").err
     assert (done.code, len(calls()), len(list(Path("cache").rglob("*.mp4")))) == (0, 24, 24)
     for words in ("After 8 of 12 sources: ssim wins", "stopped early", "97.5% interval", "lean toward the winner"):
         assert words in done.err

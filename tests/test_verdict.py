@@ -207,3 +207,22 @@ def test_a_stand_in_that_costs_more_than_its_target_is_not_called_cheap():
     assert "saves no time over vmaf" in details(vmaf=100, close=90, far=5)
     assert "Cheaper" not in details(vmaf=100, close=90, far=5)
     assert "is cheaper than vmaf" in details(vmaf=100, close=20, far=5)
+
+
+def test_a_competitor_that_skipped_the_hard_clips_passes_no_check():
+    frame = stand_ins(12).drop(columns="high")
+    frame["close"] = frame["close"].where(frame["vmaf"] > 60)
+    assert checked(frame, "--same-scale", "close", "--tolerance", 2) == (6, {"close": "undecided"})
+    assert checked(frame, "--same-scale", "close", "far", "--baseline", "far") == (6, {"close": "undecided"})
+
+
+def test_options_about_a_metric_reach_its_added_namesake():
+    frame = table().assign(good=lambda f: -f["good"])
+    frame[["clip", "good"]].to_csv("old.csv", index=False)
+    now, before = benchkit.analyze(frame, add_scores=["old.csv"], metrics=["good"], lower_is_better=["good"]).rows()
+    assert now["srocc"] == before["srocc"] > 0.9
+
+
+def test_a_weak_metric_does_not_lead_overall_just_because_every_set_has_it():
+    sets = {"a": table(), "b": table().drop(columns=["good", "twin"])}
+    assert benchkit.analyze(sets).verdict.leader in ("good", "twin")

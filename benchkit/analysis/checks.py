@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.comparison import COVERAGE, Comparison
 from benchkit.errors import InputError
 from benchkit.stats.differences import sources_needed
+from benchkit.stats.mappings import Masks
 from benchkit.tabular.names import need_name
 
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
@@ -45,12 +46,24 @@ def _undecided(key: str, kind: str) -> Check:
     return _check(key, kind, [np.nan] * 3, passes=False, fails=False, needed=None)
 
 
+def _covers(comparison: Comparison, key: str, among: Masks) -> bool:
+    """Whether it scored enough of these clips to pass. Those that it missed may be the hard ones."""
+    outcomes = comparison.sample.outcomes
+    excused = outcomes.loc[(outcomes["competitor"] == key) & (outcomes["status"] == "not_applicable"), "row"]
+    due = among & ~comparison.sample.clips.index.isin(excused)
+    return bool(comparison.scored(key)[due].sum() >= COVERAGE * due.sum())
+
+
 def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
     for key in comparison.stand_ins:
         found = comparison.estimate(key, "rmse_raw")
         needed = sources_needed(found.value - most, found.standard_error, comparison.n_sources(key))
         figures = (found.value, found.low, found.high)
-        yield _check(key, "tolerance", figures, passes=found.high <= most, fails=found.low > most, needed=needed)
+        covers = _covers(comparison, key, np.ones(len(comparison.sample.clips), bool))
+        passes = covers and found.high <= most
+        yield _check(
+            key, "tolerance", figures, passes=passes, fails=found.low > most, needed=needed if covers else None
+        )
     yield from (_undecided(key, "tolerance") for key in _unscored(comparison) if comparison.on_target_scale(key))
 
 
@@ -65,7 +78,9 @@ def _baseline(comparison: Comparison, baseline: str, margin: float) -> Iterator[
         lead, found = comparison.lead(key, baseline), comparison.difference(key, baseline)
         needed = sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline))
         figures = (found.difference, found.low, found.high)
-        yield _check(key, "baseline", figures, passes=lead.low >= -margin, fails=lead.high < -margin, needed=needed)
+        covers = _covers(comparison, key, comparison.scored(baseline))
+        passes, fails = covers and lead.low >= -margin, lead.high < -margin
+        yield _check(key, "baseline", figures, passes=passes, fails=fails, needed=needed if covers else None)
 
 
 def baseline_of(comparison: Comparison) -> str | None:

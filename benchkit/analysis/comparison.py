@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis.sample import OVERALL, Sample, resolve
+from benchkit.analysis.sample import OVERALL, Sample, with_namesakes
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
 from benchkit.errors import InputError
@@ -37,8 +37,8 @@ _WITHOUT_INTERVALS = (
     *("rmse_star", "outlier_ratio", "auc_ds", "auc_bw", "c0"),
 )
 _PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p", "n_clips")
-# A competitor with fewer of the clips than this share of the most that any has cannot be the leader.
-_COVERAGE = 0.9
+# A competitor that scored a smaller share of the clips cannot be the leader, or pass a check.
+COVERAGE = 0.9
 
 
 class Comparison:
@@ -48,7 +48,7 @@ class Comparison:
         self.run, self.options, self.sample = run, options, sample
         self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
         self._rank_by = rank_by or options.rank_by
-        self._declared_same = resolve(options.same_scale, run)
+        self._declared_same = with_namesakes(options.same_scale, run)
         self._unit = replicates.units(sample.sources.to_numpy(), options.seed)
         self._x = {key: sample.signs[key] * own.to_numpy() for key, own in sample.scores.items()}
         self._y = sample.target_sign * sample.truth.to_numpy()
@@ -181,14 +181,19 @@ class Comparison:
         found = self.difference(first, second, statistic)
         return found.reversed() if (statistic or self.statistic) in ERRORS else found
 
+    def _share_scored(self, key: str) -> float:
+        """Of the clips in the data sets that measured it."""
+        scored, datasets = self.scored(key), self.sample.clips.get("dataset")
+        return float(scored.mean() if datasets is None else scored[datasets.isin(datasets[scored])].mean())
+
     @cached_property
     def order(self) -> list[str]:
         """The competitors that have the ranking statistic: the leader, then the rest by their own values."""
         sign = 1 if self.statistic in ERRORS else -1
         values = {key: sign * self.estimate(key, self.statistic).value for key in self.compared}
         order = sorted((key for key in values if np.isfinite(values[key])), key=values.__getitem__)
-        counts = {key: self.scored(key).sum() for key in order}
-        wide = [key for key in order if counts[key] >= _COVERAGE * max(counts.values())]
+        shares = {key: self._share_scored(key) for key in order}
+        wide = [key for key in order if shares[key] >= COVERAGE * max(shares.values())]
         leader = wide[0] if wide else None
         # Figures on different clips do not compare, so a rival that is better on the shared clips takes over.
         for rival in wide[1:]:

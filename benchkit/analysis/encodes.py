@@ -1,6 +1,7 @@
 """Whether a predictor would make the target's encoding decisions: which encode to pick, and which codec."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,9 +13,11 @@ from benchkit.analysis.comparison import Comparison
 from benchkit.stats import bd_rate, replicates, uncertainty
 from benchkit.stats.mappings import Floats
 from benchkit.tabular import rates
-from benchkit.tabular.names import find_name
-from benchkit.wording import listing
+from benchkit.tabular.names import find_name, slug
+from benchkit.wording import few, listing
 
+_CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
+_FORMAT = re.compile(r"(.*_)?(height|width|res|resolution|fps|frame_?rate)")
 _USUAL_ANCHORS = ("x264", "h264", "h.264", "avc", "libx264")
 _FEWEST_SHOWING = 3  # Sources in which an amount is above 0
 _GOAL_QUANTILES = (0.4, 0.6, 0.8)
@@ -32,7 +35,8 @@ class Encodes:
         self.comparison, self.sample = comparison, comparison.sample
         clips = self.sample.clips
         self.unitless = rates.unitless_column(clips) if not self._has_own_kbps() else None
-        codec = find_name("codec", clips) or find_name("encoder", clips)
+        named = [column for column in clips if _CODEC.fullmatch(slug(column))]
+        codec = min(named, key=lambda column: (clips[column].nunique() < 2, column != "codec"), default=None)
         points = pd.DataFrame(
             {
                 "clip": clips["clip"],
@@ -48,7 +52,9 @@ class Encodes:
             points["ladder"] = points["source"] + number.map(lambda n: "" if n == 1 else f" (reference {n:g})")
         else:
             points["ladder"] = points["source"]
-        self.points = points[~self.sample.is_reference].dropna(subset=["source", "codec", "rate"])
+        points = points[~self.sample.is_reference]
+        self.points = points.dropna(subset=["source", "codec", "rate"])
+        self._incomplete = points["clip"].drop(index=self.points.index)
         self._choices: dict[str, pd.DataFrame] = {}
         self._bd_rates: dict[str, list[tuple[Any, ...]]] = {}
 
@@ -108,9 +114,7 @@ class Encodes:
             if len(members) < 2 or np.isnan(said[members]).any():  # With a gap it would not face the same choice.
                 continue
             for goal in self.goals:
-                pick, right = (
-                    next(iter(members[values[members] >= sign * goal]), None) for values in (said, sign * truth)
-                )
+                pick, right = (_cheapest(members, rate, values, sign * goal) for values in (said, sign * truth))
                 names = (source, codec or None, goal, key, *(None if at is None else clip[at] for at in (pick, right)))
                 if pick is None:
                     yield *names, np.nan, np.nan, np.nan
@@ -187,7 +191,7 @@ class Encodes:
     def _formats(self) -> np.ndarray:
         """A number for each point's size and frame rate."""
         clips = self.sample.clips.loc[self.points.index]
-        columns = [name for name in ("height", "resolution", "fps", "framerate") if name in clips]
+        columns = [name for name in clips if _FORMAT.fullmatch(slug(name))]
         return clips.groupby(columns, dropna=False).ngroup().to_numpy() if columns else np.zeros(len(clips))
 
     def bd_rates(self, keys: list[str] | None = None) -> pd.DataFrame:
@@ -231,6 +235,14 @@ class Encodes:
         options = self.comparison.options
         if not self.can_choose:
             return
+        if len(self._incomplete):
+            yield f"Left out of encoding decisions, for lack of a source, codec or bitrate: {few(self._incomplete)}."
+        low, high = self.points["truth"].min(), self.points["truth"].max()
+        if outside := [f"{goal:g}" for goal in options.goals if not low <= goal <= high]:
+            yield (
+                f"Check that --goals are on the scale of {self.sample.target}, which runs from {low:.3g} to {high:.3g} "
+                f"here. No choice is at stake for {listing(outside)}."
+            )
         if self.unitless:
             yield (
                 f"The column {self.unitless!r} states no unit, so only ratios of its values are used. "
@@ -241,6 +253,11 @@ class Encodes:
             yield f"No --goals were given, so encodes are chosen for {self.sample.target} {goals}, within its range."
         if self.anchor and not options.anchor:
             yield f"No --anchor was given, so BD-rates are against {self.anchor}."
+
+
+def _cheapest(members: np.ndarray, rate: Floats, quality: Floats, goal: float) -> int | None:
+    """Of the encodes that reach the goal. Of several at one rate, it is the best."""
+    return min(members[quality[members] >= goal], key=lambda at: (rate[at], -quality[at]), default=None)
 
 
 def _summary_frame(rows: list[tuple[Any, ...]]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """What a reader should know besides the numbers. Every warning, caveat and omission is a `Note`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -100,6 +101,9 @@ def _about_kinds(comparison: Comparison) -> Iterator[str]:
             if conversions.astype(str).str.contains("scaled from").any():
                 yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
     blind = [key for key in comparison.compared if about[key].kind == "no-reference"]
+    opinions = [key for key in comparison.compared if re.search(r"(?<![a-z])d?mos(?![a-z])", key.lower())]
+    if opinions and not comparison.options.target and sample.target in about:
+        yield f"{few(opinions)} was ranked as a predictor. If it holds viewers' scores, name it in --target."
     if "vmaf" in sample.target.lower() and blind:
         yield (
             f"VMAF is not what a no-reference predictor ({few(blind, 8)}) predicts. Agreement with {sample.target} "
@@ -165,7 +169,7 @@ def _stopping(run: Run) -> Iterator[str]:
             "lead is probably a little smaller than shown. A full run reuses all this work."
         )
     else:
-        yield f"The run could have stopped early, but used all {stopping.used} sources. {allowance}"
+        yield f"No early look settled the answer, so all {stopping.used} sources were used. {allowance}"
 
 
 def _grouped(rows: pd.DataFrame, run: Run) -> Iterator[tuple[str, str | None, str]]:

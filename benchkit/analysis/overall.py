@@ -56,8 +56,11 @@ def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Ite
     elif leaders:
         yield f"The data sets agree on the leader: {next(iter(leaders))} leads in each."
     yield from itertools.islice(_conflicts(comparisons, list(leaders)), _MOST_CONFLICTS)
+    if len({c.sample.target for c in comparisons}) > 1:
+        each = listing(f"{c.sample.target} in {c.sample.dataset}" for c in comparisons)
+        yield f"The targets differ ({each}), so the overall figure mixes agreement with each of them."
     for key in overall.compared:
-        if lacking := [c.sample.dataset for c in comparisons if key not in c.compared]:
+        if lacking := [c.sample.dataset for c in comparisons if key not in (*c.compared, c.sample.target)]:
             yield f"{key} is not measured in {listing(lacking)}, so its overall figure is on other clips than the rest."
     if other := [c.sample.dataset for c in comparisons if c.order and c.statistic != overall.statistic]:
         yield (

@@ -79,6 +79,18 @@ def resolve(names: Iterable[str], run: Run) -> list[str]:
     return need_names("metric", names, [*run.info.competitors, *run.corpus.clips], run.info.competitors)
 
 
+def with_namesakes(names: Iterable[str], run: Run) -> set[str]:
+    """What is said of `psnr` holds for `psnr@last-week` too."""
+    meant, about = set(resolve(names, run)), run.info.competitors
+    return meant | {key for key in about if about[key].added_from and key.partition("@")[0] in meant}
+
+
+def falling(run: Run, options: Options) -> set[str]:
+    """The competitors and label columns for which lower is better."""
+    declared = {key for key, about in run.info.competitors.items() if about.direction == "lower"}
+    return declared | with_namesakes(options.lower_is_better, run)
+
+
 def targets(run: Run) -> list[str]:
     clips = run.corpus.clips
     return list(dict.fromkeys([*run.info.competitors, *(c for c in clips if clips[c].dtype.kind in "fi")]))
@@ -142,7 +154,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     target = _target(run, clips, options)
     truth = (scores[target] if target in about else clips[target]).astype(float)
     truth = truth.where(np.isfinite(truth))
-    lower = {*resolve(options.lower_is_better, run), *(key for key in about if about[key].direction == "lower")}
+    lower = falling(run, options)
     competitors = [key for key in ranked(run, options) if key != target]
     by_key = {key: _status(own) for key, own in outcomes.groupby("competitor")["status"]}
     statuses = {key: by_key.get(key, "not_measured") for key in competitors}

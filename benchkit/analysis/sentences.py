@@ -138,6 +138,8 @@ class Standing:
         is_shown = all(comparison.lead(best, key, "rmse_raw").low > 0 for key in others)
         rest = listing((f"{self._value(key, 'rmse_raw')} for {key}" for key in others), 3)
         figures = f"its raw RMSE is {self._value(best, 'rmse_raw')}, against {rest}"
+        if any((comparison.scored(key) != comparison.scored(best)).any() for key in others):
+            figures += ", though not all on the same clips"
         if is_shown:
             yield f"Of the stand-ins for {self._target}, {best} is the closest: {figures}."
         else:
@@ -200,7 +202,9 @@ class Standing:
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
             yield f"It is shown to be ahead of {who}{nearest_of} {by}."
         detailed = self.undecided[: _MOST_RIVALS_DETAILED + (len(self.undecided) == _MOST_RIVALS_DETAILED + 1)]
-        each = [f"{key} is {self._behind(key)}{self._range(comparison.lead(leader, key))}" for key in detailed]
+        leads = {key: comparison.lead(leader, key) for key in detailed}
+        leads = {key: lead.reversed() if lead.difference < -1e-9 else lead for key, lead in leads.items()}
+        each = [f"{key} is {self._behind(key)}{self._range(lead)}" for key, lead in leads.items()]
         each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
         if len(self.undecided) > len(each):
             each.append(f"{len(self.undecided) - len(each)} more are further behind")

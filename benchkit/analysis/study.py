@@ -14,7 +14,7 @@ from benchkit.analysis import checks, clips, notes, overall, reproduce
 from benchkit.analysis.comparison import ERRORS, Comparison
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.notes import Note
-from benchkit.analysis.sample import OVERALL, resolve, select
+from benchkit.analysis.sample import OVERALL, falling, select
 from benchkit.analysis.verdict import Verdict, verdict
 from benchkit.data.corpus import sources_of
 from benchkit.data.run import Run
@@ -85,8 +85,8 @@ class Analysis(Brief):
         checks.refuse_if_idle(comparisons)
         if (options.goals or options.anchor) and not any(each.can_choose for each in self._encodes):
             raise InputError(
-                "--goals and --anchor need ladders: clips with a source and a bitrate (kbps, bps or bitrate), "
-                "and several of them for one source."
+                "--goals and --anchor need ladders: several clips of one source, each with a bitrate. "
+                "That is a column named kbps, bps or bitrate, which holds only numbers."
             )
         if options.anchor and not any(each.anchor for each in self._encodes):
             codecs = list(dict.fromkeys(codec for each in self._encodes for codec in each.codecs))
@@ -259,10 +259,7 @@ class Analysis(Brief):
             raise InputError("to_rate takes two different predictors, and an n of 1 or more.")
         best = [key for key in (*self.overall.order, self.overall.sample.target) if key in about and key not in named]
         pair = [*named, *best][:2] if first or not second else [*best[:1], *named]
-        lower = {
-            *resolve(self.options.lower_is_better, run),
-            *(key for key in about if about[key].direction == "lower"),
-        }
+        lower = falling(run, self.options)
 
         def of(comparison: Comparison) -> pd.DataFrame:
             # Clips that nobody has rated count too.

@@ -10,14 +10,14 @@ import pandas as pd
 from pydantic import ValidationError
 
 from benchkit import __version__
-from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
-from benchkit.data.run import ABOUT_COLUMNS, SCORE_COLUMNS, Competitor, Run, RunInfo
+from benchkit.data.corpus import Corpus, CorpusInfo, keys, sources_of, tidy
+from benchkit.data.run import ABOUT_COLUMNS, LOOKS_COLUMN, SCORE_COLUMNS, Competitor, Run, RunInfo, Stopping
 from benchkit.errors import InputError
 from benchkit.options import Options, words
 from benchkit.schema import STATUSES, first_problem
 from benchkit.tabular import labels, logs, panels
 from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, PAIR_COLUMNS, find_name
-from benchkit.tabular.tables import Table, from_frame, read_table
+from benchkit.tabular.tables import Table, from_frame, read_table, unify_spellings
 from benchkit.wording import few, printable
 
 Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, scores and competitors
@@ -137,6 +137,14 @@ def _with_statuses(scores: pd.DataFrame) -> pd.DataFrame:
     return scores
 
 
+def _planned_looks(table: Table) -> list[int]:
+    """Of a scores.csv from a run that could stop early. Its intervals must still allow for them."""
+    if LOOKS_COLUMN not in table.frame:
+        return []
+    stated = str(table.frame.pop(LOOKS_COLUMN).iloc[0])
+    return [int(word) for word in stated.split("+") if word.isdigit()]
+
+
 def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -> Run:
     """A column that is named like one of the `wrappers` is known to be of its kind and on its scale."""
     is_long = {"competitor", "score"} <= set(table.frame)
@@ -145,6 +153,8 @@ def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -
     table.need_clips()
     if "ref" in table.frame and "source" not in table.frame:
         table.frame["source"] = table.frame["ref"]
+        unify_spellings(table, "source")
+    looks = _planned_looks(table)
     clips, scores, about = _long(table, options) if is_long else _wide(table, options, wrappers)
     by = keys(clips)
     scores = _with_statuses(scores.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).reset_index(drop=True))
@@ -155,4 +165,6 @@ def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -
     if path.is_absolute() and path.is_file():
         digests[printable(path)] = hashlib.sha256(path.read_bytes()).hexdigest()
     info = RunInfo(benchkit=__version__, options=options.chosen(), competitors=about, scored_at=stamp, digests=digests)
+    if looks:
+        info = info.model_copy(update={"stopping": Stopping(looks=looks, used=sources_of(clips).nunique())})
     return Run(Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes)), scores, frames, info)

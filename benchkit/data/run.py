@@ -24,6 +24,7 @@ SCORE_COLUMNS = (
     "n_frames_unscored",
 )
 ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops")
+LOOKS_COLUMN = "planned_looks"
 UNFINISHED = "unfinished.txt"  # It is there from when 02_run starts scoring until it has saved the run.
 RUN_FILES = ("scores.csv", "frames.csv", "run.json", UNFINISHED, SUPERSEDED, *SCORED_FILES)
 
@@ -170,9 +171,10 @@ class Run(Brief):
         rows = self.scores_with_conditions(ABOUT_COLUMNS).join(about, on="competitor")
         first = [*self.scores, *ABOUT_COLUMNS]
         rows = rows[[*first, *rows.columns.drop(first)]]
-        counts = rows[
-            ["n_frames", "n_frames_unscored", "params"]
-        ].convert_dtypes()  # Empty cells would make 24 into 24.0.
+        if self.info.stopping:
+            rows[LOOKS_COLUMN] = "+".join(map(str, self.info.stopping.looks))
+        # Empty cells would make 24 into 24.0.
+        counts = rows[["n_frames", "n_frames_unscored", "params"]].convert_dtypes()
         write_csv(rows.assign(**counts), Path(path))
 
     def write_jsonl(self, path: str | Path) -> None:
@@ -187,11 +189,8 @@ class Run(Brief):
         """Write the run folder. With `keep_manifest`, the corpus that was saved there stays as it is."""
         folder = Path(folder)
         with folders.writing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))):
-            for name in (
-                "run.json",
-                SUPERSEDED,
-                *SCORED_FILES,
-            ):  # run.json vouches for the other files, so it comes last.
+            # run.json vouches for the other files, so it goes first and comes back last.
+            for name in ("run.json", SUPERSEDED, *SCORED_FILES):
                 (folder / name).unlink(missing_ok=True)
             if not keep_manifest:
                 self.corpus.write(folder, MANIFEST_FILES)

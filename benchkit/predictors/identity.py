@@ -16,11 +16,14 @@ from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg
 
 _NAMES_MODEL = re.compile(r"\w*(MODEL|WEIGHTS?|CHECKPOINT|CKPT)S?(_(DIR|FILE|PATH|NAME))?")
-_WEIGHTS_FILE = re.compile(r"""[^\s"'=:;()<>|]+\.(?:onnx|pth?|ckpt|safetensors|h5|pb|tflite|pkl|joblib|mat|npz)\b""")
+_WEIGHTS_FILE = re.compile(
+    r"""[^\s"'=:;()<>|]+\.(?:onnx|pth?|ckpt|safetensors|h5|pb|tflite|pkl|joblib|mat|npz|bin|weights)\b"""
+)
 # The usual spellings of "the folder that this script is in".
 _OWN_FOLDER = re.compile(
     r"""\$\(dirname (?:-- )?"?(?:\$0|\$\{0\}|\$\{?BASH_SOURCE(?:\[0\])?\}?)"?\)|\$\{(?:0|BASH_SOURCE(?:\[0\])?)%/\*\}"""
 )
+_RESOLVED = re.compile(r"""\$\((?:readlink -f|realpath) "?(\$0|\$\{BASH_SOURCE\[0\]\})"?\)""")
 _OWN = "__WRAPPER__"
 _DEFAULT = re.compile(r"""\$\{([A-Za-z_]\w*):?[-=]((?:[^{}\n]|\{\w+\})*)\}""")
 _ASSIGNMENT = re.compile(
@@ -60,7 +63,8 @@ class _Script:
         self.wrapper = wrapper
         text = wrapper.script.read_text(errors="replace")
         self.mentioned = re.findall(r"\$\{?([A-Z][A-Z0-9_]+)", text)
-        text = _OWN_FOLDER.sub(_OWN, re.sub(r"(?m)^\s*#.*", "", text))
+        text = _RESOLVED.sub(r"\1", re.sub(r"(?m)^\s*#.*", "", text))
+        text = _OWN_FOLDER.sub(_OWN, text)
         self.text = re.sub(rf"""\$\(cd "?{_OWN}([\w./-]*)"?[^()\n]*&& *pwd[^()\n]*\)""", rf"{_OWN}\1", text)
         self.defaults = dict(_DEFAULT.findall(self.text))
         self.assigned = dict(_ASSIGNMENT.findall(self.text))
@@ -98,6 +102,7 @@ class _Script:
 def _file(path: Path, cache: Cache) -> str:
     """An ONNX graph may keep its weights in a file beside it."""
     beside = [path.with_name(path.name + end) for end in (".data", "_data")]
+    beside += [path.with_suffix(end) for end in (".data", ".weights", ".bin") if path.suffix == ".onnx"]
     digests = [cache.digest(file.absolute()) for file in (path, *filter(os.path.isfile, beside))]
     return digests[0] if len(digests) == 1 else key_of(digests)
 
@@ -160,9 +165,16 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
 
 
 def unresolved(wrapper: Wrapper) -> list[str]:
-    """The variables that seem to name a model, but whose value only the shell can work out."""
+    """The variables and paths that seem to name a model, but that only the shell can work out."""
     if wrapper.probe:
         return []
     script = _Script(wrapper)
     names = [name for name in (*script.defaults, *script.assigned) if _NAMES_MODEL.fullmatch(name.upper())]
-    return [name for name in dict.fromkeys(names) if re.search(r"[$`]", script.value(name) or "")]
+    unknown = [name for name in dict.fromkeys(names) if re.search(r"[$`]", script.value(name) or "")]
+    for written in dict.fromkeys(_WEIGHTS_FILE.findall(script.text)):
+        is_surely_weights = written.endswith((".onnx", ".pt", ".pth", ".ckpt", ".safetensors"))
+        path = script.expanded(written.lstrip("-"))
+        in_own_folder = any((folder / Path(path).name).exists() for folder in wrapper.folders)
+        if is_surely_weights and not os.path.exists(path) and not in_own_folder:  # noqa: PTH110
+            unknown.append(written.replace(_OWN, ".").rstrip("}"))
+    return unknown

@@ -37,7 +37,7 @@ class Wrapped(Predictor):
         versions = {"wrapper": wrapper.version or found["wrapper"][:12], "ffmpeg": ffmpeg.build(cache).version}
         notes = [
             f"{wrapper.key}: benchkit cannot tell what {name} names in run.sh, so a change to it goes unnoticed. "
-            f"Set it under [env] in wrapper.toml, or give --rescore {wrapper.key} after a change."
+            f"Name that file under [env] in wrapper.toml, or give --rescore {wrapper.key} after a change."
             for name in identity.unresolved(wrapper)
         ]
         return cls(

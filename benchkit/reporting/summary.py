@@ -104,7 +104,7 @@ def _blocks(analysis: Analysis) -> Iterator[Block]:
     unmatched = [
         str(note)
         for note in analysis.all_notes
-        if note.topic == "inputs" and re.search("unmatched|^Check that", note.text)
+        if note.topic == "inputs" and re.search("unmatched|^Check that|was taken as the .d?mos", note.text)
     ]
     if run.corpus.info.skipped:
         unmatched.append(

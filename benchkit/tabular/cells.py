@@ -157,6 +157,8 @@ def _json(path: Path, text: str) -> Rows:
             value = [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from error
+    if isinstance(value, dict) and len(value) > 2 and all(isinstance(item, int | float) for item in value.values()):
+        return [(line, [name, to_cell(number)]) for line, (name, number) in enumerate(value.items(), 1)]
     records = _records(value, path)
     if records is None:
         raise InputError(f"{path} is JSON but not a table. Give a list with one object per row.")
@@ -189,6 +191,8 @@ def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     if all(key.isdigit() for key in value):
         return list(value.values())
     index = list(dict.fromkeys(key for column in value.values() for key in column))
+    if {"mos", "dmos"} & {key.lower() for key in index}:  # Each clip's name is a key.
+        return [{"name": name} | row for name, row in value.items()]
     if not all(key.isdigit() for key in index):
         return None
     if len(index) * len(value) > MAX_CELLS:

@@ -75,6 +75,12 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.BinOp(op=ast.Add(), left=left, right=right):
             if len(joined := _value(left, names) + _value(right, names)) < _LONGEST_SUM:
                 return joined
+        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
+            if isinstance(part := _value(inner, names), str | int):
+                return str(part)
+        case ast.JoinedStr(values=parts):
+            if len(joined := "".join(_value(part, names) for part in parts)) < _LONGEST_SUM:
+                return joined
         case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str() as text)]):
             return float(text)
         case ast.Attribute(attr="nan"):
@@ -166,9 +172,9 @@ def opinions(dataset: Dataset, votes: VoteMethod, *, dmos_falls: bool) -> tuple[
     stated = stated.rename(columns={"groundtruth_std": "mos_std"}).dropna(axis=1, how="all")
     if any(entry.os for entry in entries) and (not {"mos", "dmos"} & set(stated) or votes != "mean"):
         cast = [_votes(entry) for entry in entries]
-        if len(cast) * len(set().union(*cast)) > 4 * MAX_CELLS:
+        if len(cast) * len(set().union(*cast)) > panels.MOST_VOTE_CELLS:
             raise InputError(
-                f"The dataset file is too large: its clips by its raters are over {4 * MAX_CELLS:,} cells."
+                f"The dataset file is too large: its clips by its raters are over {panels.MOST_VOTE_CELLS:,} cells."
             )
         return panels.from_votes(pd.DataFrame(cast, dtype=float), votes)
     notes = panels.no_votes("the dataset file", votes)

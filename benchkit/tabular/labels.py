@@ -10,7 +10,7 @@ from benchkit.errors import InputError, unknown
 from benchkit.schema import VoteMethod
 from benchkit.tabular import datasets, matching
 from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, find_name
-from benchkit.tabular.panels import from_votes, no_votes
+from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
 from benchkit.tabular.tables import Table, read_table
 from benchkit.wording import few
 
@@ -29,6 +29,21 @@ def _whole(values: pd.DataFrame) -> pd.Series:
     return ((values % 1 == 0) | values.isna()).all()
 
 
+def _refuse_other_numbers(table: Table, votes: pd.DataFrame) -> None:
+    """Counts of votes, and codes for a missing vote, would be averaged like any vote."""
+    totals, values = votes.sum(axis=1), np.unique(votes.to_numpy(float))
+    if len(votes) > 3 and votes.min().min() == 0 and totals.std() < 0.1 * totals.mean() < votes.std().mean():
+        raise InputError(
+            f"{table.path}: every row of {few(votes.columns)} has about the same sum, so these look like counts of "
+            "votes for each grade, and not raters. Add a `mos` column."
+        )
+    if len(values) > 2 and values[0] < 0 and values[1] >= 1:
+        raise InputError(
+            f"{table.path}: some votes are {values[0]:g}, and all the others are 1 or more. "
+            "If that stands for a missing vote, leave those cells empty."
+        )
+
+
 def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None) -> None:
     """Replace one column per rater by MOS, unless the table already has opinion scores."""
     frame, name = table.frame, table.path.name
@@ -45,6 +60,7 @@ def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None
         table.notes.append(f"{name} has opinion scores, so its raters' columns were not used: {few(raters, 3)}.")
     else:
         table.need_numbers(raters)
+        _refuse_other_numbers(table, frame[raters])
         scores, notes = from_votes(frame[raters], method, frame.get("dataset"))
         table.frame = frame.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore").join(scores)
         table.notes += notes
@@ -67,6 +83,11 @@ def _widen(table: Table, rater: str, vote: str) -> list[str]:
         raise InputError(f"{table.path}, line {blank.idxmax()}: the {rater!r} cell is empty.")
     if repeats := frame.duplicated([*keys, rater]).sum():
         table.notes.append(f"{table.path.name}: {repeats} duplicate votes by one rater on one clip were averaged.")
+    if len(frame.drop_duplicates(keys)) * frame[rater].nunique() > MOST_VOTE_CELLS:
+        raise InputError(
+            f"{table.path} is too large: its clips by its raters are over {MOST_VOTE_CELLS:,} cells. "
+            "Give each clip's mean as `mos` instead."
+        )
     votes = frame.groupby([*keys, rater], sort=False, dropna=False)[vote].mean().unstack()
     about = frame.drop_duplicates(keys)[[*keys, *(["source"] if "source" in frame else [])]]
     taken = {*about, *LABEL_COLUMNS}
@@ -110,7 +131,10 @@ def _is_dovers_list(values: pd.DataFrame) -> bool:
     if values.shape[1] != 3:
         return False
     is_usual = np.isclose(values.iloc[:, [1]], _USUAL_RATES, rtol=0.02).any(axis=1)
-    return bool(is_usual.mean() > 0.7 and not _whole(values).iloc[2])
+    first, _, last = (values[column] for column in values)
+    # A MOS, 24 raters and their spread would look much the same.
+    could_be_spread = _whole(values).iloc[1] and last.median() < (first.max() - first.min()) / 2
+    return bool(is_usual.mean() > 0.7 and not _whole(values).iloc[2] and not could_be_spread)
 
 
 def _read_without_header(table: Table) -> list[str] | None:

@@ -17,7 +17,8 @@ _SUMMARY = re.compile(
     r"gesamt|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого)\.?:?",
     re.I,
 )
-_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|\d\d%", re.I)  # Alone, these could be clips.
+_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|n:?|\d\d%", re.I)  # Alone, these could be clips.
+_IN_LABEL = re.compile(r"\b((sub-?)?total|sum|mean|average|avg|mittelwert|ergebnis|moyenne)\b", re.I)
 _FILLER = re.compile(r"all( \w+)?|alle|\*", re.I)
 _MOST_FOOTER_ROWS = 8
 _COLUMNS_TRIED = 6
@@ -68,9 +69,22 @@ def _labelled_summaries(body: Rows) -> dict[int, str]:
                 labels[line] = words[0]
             elif not words and isinstance(cells[0], str) and _ALSO_SUMMARY.fullmatch(cells[0]):
                 labels[line] = cells[0]
-    if not any(map(_SUMMARY.fullmatch, labels.values())) or 2 * len(labels) > len(body):
+    if not labels or 2 * len(labels) > len(body):
         return {}
-    return labels
+    if any(map(_SUMMARY.fullmatch, labels.values())):
+        return labels
+    columns = _finite(_columns([row for row in body if row[0] not in labels]))
+    return labels if any(_is_extreme_or_count(cells, columns) for line, cells in body if line in labels) else {}
+
+
+def _is_extreme_or_count(cells: list[Cell], columns: list[list[float]]) -> bool:
+    """Whether each of its numbers is its column's least, or each its greatest, or each its count."""
+    stated = [(_number(cells, n), values) for n, values in enumerate(columns) if values]
+    stated = [(value, values) for value, values in stated if math.isfinite(value)]
+    return any(
+        all(math.isclose(value, summary(values), rel_tol=0.01) for value, values in stated)
+        for summary in (min, max, len)
+    )
 
 
 def _number(cells: list[Cell], column: int) -> float:
@@ -99,20 +113,48 @@ def _sums_up(cells: list[Cell], columns: list[list[float]]) -> bool:
     return False
 
 
+def _columns(rows: Rows) -> list[list[float]]:
+    """The numbers of the last few columns that have any. Those tell as much as all of them, and are quicker."""
+    width = max(len(cells) for _, cells in rows)
+    numeric = [n for n in range(width) if math.isfinite(_number(rows[0][1], n))][-_COLUMNS_TRIED:]
+    return [[_number(cells, n) for _, cells in rows] if n in numeric else [] for n in range(width)]
+
+
+def _finite(columns: list[list[float]]) -> list[list[float]]:
+    return [[value for value in column if math.isfinite(value)] for column in columns]
+
+
+def _subtotals(body: Rows) -> dict[int, str]:
+    """Rows such as `park Average`, which sum up the rows just above them."""
+    found: dict[int, str] = {}
+    block: Rows = []
+    for line, cells in body:
+        label = next((cell for cell in cells[:3] if isinstance(cell, str) and _IN_LABEL.search(cell)), None)
+        if label and block and _sums_up(cells, _finite(_columns(block))):
+            found[line], block = label, []
+        else:
+            block.append((line, cells))
+    return found
+
+
 def summary_rows(body: Rows, path: Path) -> dict[int, str]:
     """The lines of totals and the like, with their labels. One would pass for a clip, and lift every PLCC to 1."""
     found = _labelled_summaries(body)
     rest = [row for row in body if row[0] not in found]
+    # A column such as `pooling` may say "mean" in every row.
+    if 2 * sum(any(_IN_LABEL.search(str(cell)) for cell in cells[:3]) for _, cells in rest) < len(rest):
+        found |= _subtotals(rest)
+        rest = [row for row in rest if row[0] not in found]
     if len(rest) < 5:
         return found
-    width = max(len(cells) for _, cells in rest)
-    # A few columns tell as much as all of them, and a large table has many.
-    numeric = [n for n in range(width) if math.isfinite(_number(rest[0][1], n))][-_COLUMNS_TRIED:]
-    table = [[_number(cells, n) for _, cells in rest] if n in numeric else [] for n in range(width)]
+    if _sums_up(rest[0][1], _finite(_columns(rest[1:]))):
+        line, cells = rest.pop(0)
+        found[line] = next(iter(_words(cells)), "unnamed")
+    table = _columns(rest)
     usual_words = min(len(_words(cells)) for _, cells in rest[: min(50, max(2, len(rest) - _MOST_FOOTER_ROWS))])
     for start in range(max(4, len(rest) - _MOST_FOOTER_ROWS), len(rest)):
         line, cells = rest[start]
-        columns = [[value for value in column[:start] if math.isfinite(value)] for column in table]
+        columns = _finite([column[:start] for column in table])
         if _sums_up(cells, columns):
             footer = [row for row in rest[start:] if _sums_up(row[1], columns) or len(_words(row[1])) < usual_words]
             return found | {line: next(iter(_words(cells)), "unnamed") for line, cells in footer}

@@ -18,8 +18,10 @@ from benchkit.wording import counted, few, printable
 
 # The features that a model is made from. They are listed, and compared only when they are named.
 FEATURE = re.compile(
-    r"integer_.*|(float_)?(adm|aim|vif|motion|speed)(\d.*|_.*)?|cambi_.*|vmaf_(bagging|stddev|ci|\d).*"
+    r"integer_.*|(float_)?(adm|aim|vif|motion|speed)(\d.*|_.*)?|cambi_.*|vmaf_(bagging|stddev|ci|\d{4}).*|VMAF_\w*feature.*"
 )
+
+_ENDING = re.compile(r"[-_./](?:(?:lib)?vmaf|log|scores|metrics)$", re.I)  # As in park_vmaf.json or park/vmaf.json
 
 
 def _means(frames: list[dict[str, Any]]) -> dict[str, Any]:
@@ -32,7 +34,8 @@ def _from_json(text: str) -> dict[str, Any] | None:
     if not isinstance(log, dict) or not {"frames", "pooled_metrics"} & log.keys():
         return None
     pooled = {name: values["mean"] for name, values in log.get("pooled_metrics", {}).items()}
-    return pooled or _means([frame["metrics"] for frame in log["frames"]])
+    scores = pooled or _means([frame.get("metrics", frame) for frame in log["frames"]])
+    return {"vmaf" if name == "VMAF_score" else name: value for name, value in scores.items()}  # run_vmaf's name
 
 
 def _from_xml(text: str) -> dict[str, Any] | None:
@@ -46,16 +49,21 @@ def _from_xml(text: str) -> dict[str, Any] | None:
 def _from_csv(text: str) -> dict[str, Any] | None:
     if not text.startswith("Frame,"):
         return None
+    lines = text.splitlines()
+    if lines[0].endswith(",") and not lines[-1].endswith(","):
+        raise ValueError("its last line is cut off")
     return _means(list(csv.DictReader(io.StringIO(text))))
 
 
 def _read_log(path: Path) -> dict[str, float] | None:
     """None if it is no log of libvmaf's. ffmpeg writes XML whatever the name, so the content decides."""
+    if path.stat().st_size > cells.MAX_BYTES:
+        raise InputError(f"{path} is over {cells.MAX_BYTES >> 20} MB. Put its pooled scores in a table instead.")
     text = cells.decode(path, cells.read_bytes(path)).lstrip()
     cells.check_json_size(path, text)
     reader = {"{": _from_json, "<": _from_xml}.get(text[:1], _from_csv)
     try:
-        if not text:
+        if not text and path.suffix != ".log":
             raise ValueError("it is empty")
         scores = reader(text)
         if scores == {}:
@@ -74,7 +82,7 @@ def read_logs(folder: Path) -> Table:
         name = path.relative_to(folder)
         if not path.is_file() or any(part.startswith(".") for part in name.parts):
             continue
-        scores = _read_log(path) if path.suffix.lower() in (".json", ".xml", ".csv") else None
+        scores = _read_log(path) if path.suffix.lower() in (".json", ".xml", ".csv", ".log") else None
         if scores is None:
             others.append(printable(name))
         else:
@@ -82,6 +90,8 @@ def read_logs(folder: Path) -> Table:
     if not rows:
         raise InputError(f"{folder} holds no run (it has no run.json), and no libvmaf log in JSON, XML or CSV.")
     table = Table(folder, pd.DataFrame(rows, index=range(1, len(rows) + 1)))
+    if table.frame["clip"].str.contains(_ENDING).all():
+        table.frame["clip"] = table.frame["clip"].str.replace(_ENDING, "", regex=True)
     table.notes.append(f"{folder.name} was read as {counted(len(rows), 'libvmaf log')}, each pooled by its mean.")
     if others:
         table.notes.append(f"{folder.name}: these files are not libvmaf logs, and were passed over: {few(others)}.")

@@ -52,17 +52,24 @@ NAME_HEADERS = {name for key in ("clip", "dis") for name in (key, *ALIASES[key].
 # Numbers that describe a clip or its votes, and are neither a metric nor a rater.
 CONDITION = re.compile(
     r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session)"
+    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|res|time|seconds|[km]b(it|/s|it/s))"
+    r"|no\.?|nr\.?|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)"
 )
+# Other ways to head opinion scores, as slugs.
+_OF_VIEWERS = r"(mean|avg|subjective|raw|acr|dcr|dsis)"
+OPINION_HEADER = re.compile(rf"{_OF_VIEWERS}_d?mos|d?mos(_{_OF_VIEWERS}|_?\({_OF_VIEWERS}.*\)|/\d+)")
 RATE_UNITS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}  # In kb/s.
 _UNIT_IN_HEADER = re.compile(
-    r"(.+?)\s*[(\[]\s*(?:in )?(db|%|jod|px|fps|hz|m?s|[km]?b(?:ps|it/s|/s)|-?[\d.]+ ?(?:-|–|\.\.|to) ?[\d.]+)\s*[)\]]",
+    r"(.+?)\s*[(\[]\s*(?:in )?"
+    r"(db|%|jod|px|fps|hz|m?s|[kmg]b|[km]?b(?:ps|it/s|/s)|-?[\d.]+ ?(?:-|–|\.\.|to) ?[\d.]+)\s*[)\]]",
     re.I,
 )
 
 
 def rate_unit(text: str) -> str | None:
-    """`kbps` for `kbit/s`, and so on."""
+    """`kbps` for `kbit/s`, and so on. `kB/s` is bytes to some and bits to others, so it is none."""
+    if re.search("B(ps|/s)", text):
+        return None
     found = re.fullmatch(r"([km]?)b(?:ps|it/s|/s)", text.lower())
     return f"{found[1]}bps" if found else None
 
@@ -84,6 +91,8 @@ def find_name(name: str, among: Iterable[str]) -> str | None:
     """The column that a user means, whatever its case or alias."""
     among = list(among)
     ours = [key for key, aliases in ALIASES.items() if slug(name) in aliases.split()]
+    if OPINION_HEADER.fullmatch(slug(name)):
+        ours.append("dmos" if "dmos" in slug(name) else "mos")
     matches = [name, *(column for column in among if slug(column) == slug(name)), *ours]
     return next((match for match in matches if match in among), None)
 

@@ -24,7 +24,7 @@ def _plain(cell: Cell) -> str:
 def split_unit(cell: Cell) -> tuple[Cell, str]:
     """`38.6 dB` is `38.6` and `db`."""
     found = _WITH_UNIT.fullmatch(cell) if isinstance(cell, str) and not cell[-1:].isdigit() else None
-    return (found[1], found[2].lower()) if found else (cell, "")
+    return (found[1], found[2] if re.search("B(ps|/s)", found[2]) else found[2].lower()) if found else (cell, "")
 
 
 def is_missing(cell: Cell) -> bool:

@@ -6,6 +6,8 @@ import pandas as pd
 from benchkit.schema import VoteMethod
 from benchkit.stats.votes import bt500_rejected, p910_recovery
 
+MOST_VOTE_CELLS = 20_000_000  # Clips by raters, however few of the cells hold a vote
+
 
 def opinion_scores(votes: pd.DataFrame, method: VoteMethod) -> tuple[pd.DataFrame, str]:
     """`mos`, `mos_std` and `n_ratings` for each row of `votes`, and a sentence on how."""

@@ -7,7 +7,9 @@ import pandas as pd
 
 from benchkit.tabular.names import RATE_UNITS, slug
 
-_NAME = re.compile(r"(?:(?:video|actual|measured|avg|average)_)?(?:bit_?rate|rate)?_?(?P<unit>[km]?bps)?")
+_NAME = re.compile(
+    r"(?:(?:video|actual|real|measured|avg|average|mean)_)?(?:bit_?rate|rate|br)?_?(?:(?P<unit>[km]?)b(?:ps|/s|it(?:/s)?))?"
+)
 
 
 def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
@@ -16,7 +18,10 @@ def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
         (column for column in clips if clips[column].dtype.kind in "fi"), key=lambda c: (c != "kbps", len(c))
     )
     found = {column: _NAME.fullmatch(slug(column)) for column in names}
-    return {c: match["unit"] for c, match in found.items() if match and (match["unit"] or "bit" in c.lower())}
+    units = {column: match["unit"] for column, match in found.items() if match}
+    return {
+        c: None if unit is None else f"{unit}bps" for c, unit in units.items() if unit is not None or "bit" in c.lower()
+    }
 
 
 def stated_kbps(clips: pd.DataFrame) -> pd.Series:

@@ -182,6 +182,11 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
 
 def _apply_aliases(header: list[str], table: Table) -> list[str]:
     slugs = [slug(name) for name in header]
+    opinions = [number for number, name in enumerate(slugs) if names.OPINION_HEADER.fullmatch(name)]
+    if len(opinions) == 1 and not {"mos", "dmos"} & set(slugs):
+        (at,) = opinions
+        slugs[at] = "dmos" if "dmos" in slugs[at] else "mos"
+        table.notes.append(f"{table.path.name}: {header[at]!r} was taken as the {slugs[at]!r} column.")
     for ours, aliases in ALIASES.items():
         found = [slugs.index(name) for name in (ours, *aliases.split()) if name in slugs]
         if len(found) > 1 and ours not in slugs:
@@ -194,25 +199,35 @@ def _apply_aliases(header: list[str], table: Table) -> list[str]:
     return header
 
 
-def _unify_spellings(table: Table, column: str) -> None:
+def _folded(name: str) -> str:
+    name = " ".join(names.same_text(name).casefold().split())
+    return name[: name.rindex(".")] if name.endswith(names.MEDIA_SUFFIXES) else name
+
+
+def unify_spellings(table: Table, column: str) -> None:
     """One source in two spellings would count as two, and narrow every interval."""
     written = table.frame[column]
-    folded = written.map(lambda name: " ".join(names.same_text(name).casefold().split()), na_action="ignore")
+    folded = written.map(_folded, na_action="ignore")
     if folded.nunique() == written.nunique():
         return
     spellings = written.groupby(folded).unique()
     table.frame[column] = folded.map(written.groupby(folded).agg(lambda names: names.mode()[0])).astype("str")
     alike = [" = ".join(each) for each in spellings if len(each) > 1]
-    table.notes.append(f"{table.path.name}: in {column!r}, spellings that differ only in case are one: {few(alike)}.")
+    table.notes.append(
+        f"{table.path.name}: in {column!r}, spellings that differ only in case or extension are one: {few(alike)}."
+    )
 
 
 def _refuse_exported_merges(table: Table, column: str) -> None:
     """A spreadsheet saves merged cells as one value and blanks below it."""
     values = table.frame[column]
-    blank = values.isna()
-    if not blank.iloc[0] and blank.mean() >= 0.4 and values.dropna().is_unique and values.count() > 1:
+    named, blank = values.notna(), values.isna()
+    blanks_below = blank.groupby(named.cumsum()).transform("sum")
+    tops = blanks_below[named & (values != values.shift()) & (blanks_below > 0)]
+    is_throughout = len(tops) == named.sum() > 1
+    if is_throughout or (tops > 1).sum() > 1 or (column == "source" and (tops > 2).any()):
         raise InputError(
-            f"{table.path}: each {column} is named once and then left empty, from line {blank.idxmax()}, as when "
+            f"{table.path}: a {column} is named once and then left empty, as after line {tops.index[0]} and as when "
             f"merged cells are saved. Fill in the {column} of every row, or give the xlsx file with its merged cells."
         )
 
@@ -261,10 +276,11 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
         columns[name] = cells
         table.headers[name] = as_headed[index] or name
     _type_columns(table, columns, [line for line, _ in body], delimiter)
-    for column in ("source", "dataset", "codec"):
+    for column in ("source", "dataset", "codec", "ref"):
         if column in table.frame and table.frame[column].dtype.kind not in "fi" and len(table.frame):
             _refuse_exported_merges(table, column)
-            _unify_spellings(table, column)
+            if column != "ref":  # Paths must stay as they are.
+                unify_spellings(table, column)
     return table
 
 

@@ -29,7 +29,7 @@ _CUT_AWAY = re.compile(
     "mmco: unref short failure|non-existing PPS|no frame!|decode_slice_header error|co located POCs unavailable|"
     "[Mm]issing reference picture|reference picture missing|number of reference frames|illegal short term buffer|"
     "Could not find ref with POC|Error constructing the frame RPS|PPS id out of range|Invalid frame dimensions 0x0|"
-    "Error submitting packet to decoder"
+    "Error submitting packet to decoder|Not all references are available|dec:vp[89] .*Decoding error"
 )
 _OLDEST = (6, 1)  # For -enc_time_base filter.
 _FROM_ELSEWHERE = re.compile(r"\[(Parsed_|fc#|vf#|out#|vost#|enc:|AVFilterGraph|auto_|swscaler|lib(x26|svt|vpx))")
