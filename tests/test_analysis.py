@@ -162,7 +162,7 @@ DEGENERATE = {
     "constant target": (lambda f: f.assign(mos=3), None, "There is no verdict", 4),
     "no scores": (lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf), None, "There is no verdict", 4),
     "no labels": (lambda f: f.assign(mos=f["mos"].head(1), good=f["good"][1:]), None, "There is no verdict", 4),
-    "perfect": (lambda f: f.assign(good=f["mos"], twin=f["mos"]), 1, "No winner yet", 0),
+    "perfect": (lambda f: f.assign(good=f["mos"], twin=f["mos"]), 1, "No winner: good and twin give the same", 0),
     "two values": (
         lambda f: f.assign(mos=f["mos"] // 3, good=f["mos"] // 3, twin=(f["source"] == "s0") * 1),
         1,

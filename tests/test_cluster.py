@@ -57,11 +57,15 @@ def test_a_cluster_gives_the_local_scores_although_a_worker_is_killed(footage):
         "answer $(checksum)",
     )
     options = {"crfs": [20, 30, 40], "target": "vmaf"}
+
+    def mae(ref, dis):
+        return -abs(ref - dis).mean()
+
     with cluster({"WORKER": "a"}, {"WORKER": "b"}) as address, ThreadPoolExecutor() as thread:
-        running = thread.submit(compare, footage / "refs", "mine", "ssim", scheduler=address, **options)
+        running = thread.submit(compare, footage / "refs", "mine", "ssim", mae, scheduler=address, **options)
         os.kill(int(wait_for(lambda: Path("pid").exists() and Path("pid").read_text())), signal.SIGKILL)
         remote = running.result(120)
-    local = compare(footage / "refs", "mine", "ssim", cache_dir="local", **options)
+    local = compare(footage / "refs", "mine", "ssim", mae, cache_dir="local", **options)
     assert remote.exit_code == 0
     assert list(remote.scores["score"]) == list(local.scores["score"])
     assert remote.scores["machine"].str.endswith(f"({socket.gethostname()})").all()

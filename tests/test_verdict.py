@@ -226,3 +226,22 @@ def test_options_about_a_metric_reach_its_added_namesake():
 def test_a_weak_metric_does_not_lead_overall_just_because_every_set_has_it():
     sets = {"a": table(), "b": table().drop(columns=["good", "twin"])}
     assert benchkit.analyze(sets).verdict.leader in ("good", "twin")
+
+
+def test_a_check_opens_with_its_outcome_and_the_worst_comes_first():
+    frame = stand_ins()
+    options = {"same_scale": ["close", "far", "high"]}
+    headline = benchkit.analyze(frame, tolerance=2, **options).verdict.headline
+    assert headline.startswith("far and high fail: their raw RMSE is shown to be above 2. close passes: its raw")
+    headline = benchkit.analyze(frame, baseline="far", margin=0.5, **options).verdict.headline
+    assert headline.startswith("high fails: it is shown to be worse than far, beyond a margin of 0.5 in raw RMSE.")
+    headline = benchkit.analyze(frame, metrics=["close"], same_scale=["close"], tolerance=0.5).verdict.headline
+    assert headline.startswith("close is undecided: the data cannot tell whether its raw RMSE is at most 0.5.")
+
+
+def test_an_unchanged_model_is_said_to_give_the_same_scores():
+    frame = stand_ins().assign(again=lambda frame: frame["close"])
+    analysis = benchkit.analyze(frame, metrics=["close", "again"], baseline="again")
+    assert analysis.verdict.headline.endswith("give the same scores on these clips.")
+    assert (analysis.exit_code, analysis.verdict.winner) == (0, None)
+    assert analysis.disagreements().empty

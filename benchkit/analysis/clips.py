@@ -10,6 +10,7 @@ from benchkit.stats import agreement
 from benchkit.tabular.names import need_names
 
 TRACKING = 0.5  # A predictor with a lower SROCC is mapped to about the mean, and so disagrees on every extreme clip.
+_NEGLIGIBLE = 1e-4  # Of the target's spread. Fits of the same scores can differ by so much.
 _MOST_VALUES = 8
 _MOST_COLUMNS = 4
 _MOST_CLIPS_TO_PAIR = 2000
@@ -100,6 +101,7 @@ def disagreements(comparison: Comparison, n: int) -> pd.DataFrame:
         index=mapped.index,
     )
     found["gap"] = found["high"] - found["low"]
+    found = found[found["gap"] > _NEGLIGIBLE * comparison.sample.truth.std()]
     place_in_source = found["gap"].groupby(comparison.sample.sources).rank(ascending=False, method="first")
     spread_out = found.assign(place=place_in_source).sort_values(["place", "gap"], ascending=[True, False])
     return spread_out.head(n).drop(columns="place").sort_values("gap", ascending=False)

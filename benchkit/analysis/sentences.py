@@ -19,6 +19,15 @@ from benchkit.wording import STATISTICS, amount, confidence, counted, duration, 
 # Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
 CHEAPER_BY = 1.5
 _MOST_RIVALS_DETAILED = 4
+_VERBS = {"fail": ("fails", "fail"), "undecided": ("is undecided", "are undecided"), "pass": ("passes", "pass")}
+_FINDINGS = {
+    ("tolerance", "fail"): "{its} raw RMSE is shown to be above {tolerance:g}",
+    ("baseline", "fail"): "{it_is} shown to be worse than {baseline}{beyond}",
+    ("tolerance", "undecided"): "the data cannot tell whether {its} raw RMSE is at most {tolerance:g}",
+    ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
+    ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
+    ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
+}
 
 
 def decimals(statistic: str, comparison: Comparison) -> int:
@@ -70,6 +79,13 @@ class Standing:
     def _has_too_few(self) -> bool:
         return self.comparison.n_sources() < fewest_sources(self.comparison.alpha)
 
+    @property
+    def _is_twins(self) -> bool:
+        """Whether every open rival has the leader's very scores, as an unchanged model has."""
+        scores = self.comparison.sample.scores
+        same = [key for key in self.undecided if key in scores and scores[key].equals(scores[self._leader])]
+        return bool(same) and same == self.undecided
+
     def _number(self, value: float, statistic: str | None = None, *, signed: bool = False) -> str:
         return amount(value, decimals(statistic or self.comparison.statistic, self.comparison), signed=signed)
 
@@ -113,6 +129,8 @@ class Standing:
             return (
                 f"No winner{overall}: {leader} leads, but {listing(better)} did better on the clips that both scored."
             )
+        if self._is_twins:
+            return f"No winner{overall}: {listing([leader, *self.undecided])} give the same scores on these clips."
         if self._has_too_few:
             sources = counted(comparison.n_sources(), self._unit)
             return f"No winner yet: {leader} leads by {name}, but with {sources} there is too little data to be sure."
@@ -146,22 +164,24 @@ class Standing:
             yield f"Of the stand-ins for {self._target}, {best} leads, though that is not settled: {figures}."
 
     def _on_checks(self) -> Iterator[str]:
+        """The outcome comes first, and the worst first, so that a glance cannot take a failure for a pass."""
         options = self.comparison.options
-        asked = {"tolerance": f"Raw RMSE of at most {options.tolerance or 0:g}"}
-        by = f" by more than {options.margin:g}" if options.margin else ""
-        asked["baseline"] = f"No worse than {checks.baseline_of(self.comparison)}{by}"
-        verbs = {"pass": ("passes", "pass"), "fail": ("fails", "fail"), "undecided": ("is undecided", "are undecided")}
-        for kind, question in asked.items():
-            parts = []
-            for outcome, (one, several) in verbs.items():
-                keys = [
-                    check["competitor"]
-                    for check in self.checks
-                    if (check["check"], check["outcome"]) == (kind, outcome)
-                ]
-                parts += [f"{listing(keys, 4)} {one if len(keys) == 1 else several}"] if keys else []
-            if parts:
-                yield f"{question}{' in every data set' * self._is_overall}: {'; '.join(parts)}."
+        margin = f"a margin of {options.margin or 0:g} in {STATISTICS[self.comparison.statistic]}"
+        for (kind, outcome), finding in _FINDINGS.items():
+            keys = [check.competitor for check in self.checks if (check.check, check.outcome) == (kind, outcome)]
+            if not keys:
+                continue
+            is_one = len(keys) == 1
+            words = finding.format(
+                its="its" if is_one else "their",
+                it_is="it is" if is_one else "they are",
+                tolerance=options.tolerance,
+                baseline=checks.baseline_of(self.comparison),
+                within=f", within {margin}" if options.margin else "",
+                beyond=f", beyond {margin}" if options.margin else "",
+            )
+            where = (" in every data set" if outcome == "pass" else " in a data set") if self._is_overall else ""
+            yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}."
 
     def details(self) -> Iterator[str]:
         comparison, sample = self.comparison, self.comparison.sample
@@ -208,7 +228,7 @@ class Standing:
         each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
         if len(self.undecided) > len(each):
             each.append(f"{len(self.undecided) - len(each)} more are further behind")
-        if each:
+        if each and not self._is_twins:
             yield f"Still open, since the lead may not hold on other {self._unit}s: {'; '.join(each)}."
 
     def _on_bias(self) -> Iterator[str]:
@@ -266,7 +286,8 @@ class Standing:
         comparison, unit = self.comparison, self._unit
         if not comparison.order:
             return "There must be three clips or more with both a score and a target."
-        is_open = bool(self.undecided) or any(check["outcome"] == "undecided" for check in self.checks)
+        has_open_rival = bool(self.undecided) and not self._is_twins
+        is_open = has_open_rival or any(check["outcome"] == "undecided" for check in self.checks)
         have = comparison.n_sources()
         if not is_open:
             return f"Other kinds of content or distortion could give another answer than these {have} {unit}s do."
