@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from benchkit import __version__, api
 from benchkit.errors import BenchkitError, InputError, explain
-from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
+from benchkit.options import ANALYSIS_OPTIONS, CHECK_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
 from benchkit.reporting import terminal
 from benchkit.schema import BACKENDS
 from benchkit.system import files, progress
@@ -48,7 +48,12 @@ def _say(*lines: object) -> None:
 
 
 def _options(args: Args) -> dict[str, Any]:
-    return {name: value for name, value in vars(args).items() if name in Options.model_fields and value is not None}
+    """Those that were given. An empty one asks for the default, in place of what would be inherited."""
+    given = {name: value for name, value in vars(args).items() if name in Options.model_fields and value is not None}
+    for name in CHECK_OPTIONS:
+        if given.get(name) == "":  # Most likely a shell variable that is not set.
+            raise InputError(f"{flag(name)} is empty, so nothing would be checked.")
+    return {name: "" if value == [""] else value for name, value in given.items()}
 
 
 def _check_outputs(args: Args, *outputs: Path | None) -> None:
@@ -200,7 +205,7 @@ def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         if field.annotation is bool:
             how["action"] = "store_true"
         elif choices := _choices(field.annotation):
-            how["choices"] = choices
+            how |= {"choices": [*choices, ""], "metavar": "{" + ",".join(choices) + "}"}
         else:
             how["metavar"] = next((word for word, users in _METAVARS.items() if name in users.split()), "N")
         if get_origin(field.annotation) is tuple or name == "scores":

@@ -227,10 +227,11 @@ CORPUS_OPTIONS = (*CORPUS_SOURCES, "limit", *ALIGNMENT_OPTIONS, *LADDER_OPTIONS)
 RESOURCE_OPTIONS = ("cache_dir", "jobs", "timeout", "disk_budget")
 RUN_OPTIONS = ("competitors", "wrappers_dir", "backend", "scheduler", "rescore", "until_decided", *RESOURCE_OPTIONS)
 LABEL_OPTIONS = ("labels", "votes", "clip_column")
+CHECK_OPTIONS = ("tolerance", "baseline")
 ANALYSIS_OPTIONS = (
     *("target", *LABEL_OPTIONS, "dmos", "add_scores", "lower_is_better", "same_scale"),
     *("mapping", "group", "min_group", "by", "seed"),
-    *("rank_by", "tolerance", "baseline", "margin", "anchor", "goals"),
+    *("rank_by", *CHECK_OPTIONS, "margin", "anchor", "goals"),
 )
 
 _NEVER_INHERITED = ("out", "notebooks", "rescore")

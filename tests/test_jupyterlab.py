@@ -50,7 +50,10 @@ def explorer(address):
         page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
         view = page.locator(".widget-vbox").first
         yield view
-        assert page.locator("[data-mime-type='application/vnd.jupyter.error']").count() == 0
+        cells = page.evaluate("window.jupyterapp.shell.currentWidget.content.model.toJSON()")["cells"]
+        outputs = [output for cell in cells for output in cell.get("outputs", [])]
+        assert outputs
+        assert [output["evalue"] for output in outputs if output["output_type"] == "error"] == []
 
 
 def test_exploring_in_jupyterlab(manifest, lab):

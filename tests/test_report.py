@@ -1,6 +1,7 @@
 """The report command, and the page that it makes."""
 
 import re
+import shlex
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -11,6 +12,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from PIL import Image
 
 import benchkit
+from benchkit.analysis import reproduce
 from benchkit.reporting.markup import markdown
 from benchkit.reporting.page import render
 from tests import support
@@ -111,6 +113,15 @@ def test_the_reproduce_block_gives_the_same_summary_in_a_clean_shell(footage, mo
         ["bash", "-c", script], cwd="/", env={"PATH": "/usr/bin:/bin", "HOME": str(Path.cwd())}, capture_output=True
     )
     assert (done.returncode, Path("r/summary.json").read_text()) == (6, before)
+
+
+def test_the_reproduce_command_can_ask_for_a_default_that_a_run_overruled():
+    benchkit.analyze(table(), mapping="linear", by=["codec"], seed=3, rank_by="plcc", out="r")
+    defaults = dict.fromkeys(["corpus", "trim", "mapping", "by", "seed", "rank_by"])
+    words = shlex.split(reproduce.command(defaults | {"scores": "r"}))
+    assert main("analyze", "r", *words[2:-2], "--out-json", "s.json").code == 0
+    assert strict_json(Path("s.json").read_text()) == benchkit.analyze(table()).rows()
+    assert reproduce.command({"corpus": None, "demo": True}) == "benchkit report --demo"
 
 
 def test_a_function_goes_through_a_report(manifest):

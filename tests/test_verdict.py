@@ -245,3 +245,9 @@ def test_an_unchanged_model_is_said_to_give_the_same_scores():
     assert analysis.verdict.headline.endswith("give the same scores on these clips.")
     assert (analysis.exit_code, analysis.verdict.winner) == (0, None)
     assert analysis.disagreements().empty
+
+
+@pytest.mark.parametrize("gate", ["--tolerance", "--baseline"])
+def test_a_gate_with_an_empty_value_does_not_pass(gate):
+    stand_ins().to_csv("t.csv", index=False)
+    assert main("analyze", "t.csv", gate, "").code == 2

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchkit.data.run import Run
-from benchkit.options import CORPUS_SOURCES, Options, flag
+from benchkit.options import CHECK_OPTIONS, CORPUS_SOURCES, Options, flag
 from benchkit.system.cache import default_folder
 from benchkit.wording import original, printable
 
@@ -49,7 +49,8 @@ def command(options: Mapping[str, Any], folder: Path | None = None) -> str:
     words = ["benchkit", "report"]
     for name in sorted(options, key=list(Options.model_fields).index):
         value = options[name]
-        if value is False or value == []:
+        cannot_be_empty = name in (*CORPUS_SOURCES, *CHECK_OPTIONS) or Options.model_fields[name].annotation is bool
+        if value is False or value == [] or (value is None and cannot_be_empty):
             continue
         values = (
             []
