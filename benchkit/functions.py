@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -19,14 +19,14 @@ class FunctionMetric:
 
     function: Callable[..., Any]
     name: str
-    direction: Direction
-    scale: str | None
-    planes: Planes
-    reference: bool
-    per: Per
     description: str
-    version: str | None
-    files: tuple[Path, ...]
+    direction: Direction = "higher"
+    scale: str | None = None
+    planes: Planes = "luma"
+    reference: bool = True
+    per: Per = "frame"
+    version: str | None = None
+    files: tuple[Path, ...] = ()
 
     def __call__(self, *frames: Any) -> Any:
         return self.function(*frames)
@@ -49,16 +49,18 @@ def metric(
     function: Callable[..., Any] | None = None,
     *,
     name: str | None = None,
-    direction: Direction = "higher",
+    direction: Direction | None = None,
     scale: str | None = None,
-    planes: Planes = "luma",
-    reference: bool = True,
-    per: Per = "frame",
+    planes: Planes | None = None,
+    reference: bool | None = None,
+    per: Per | None = None,
     description: str | None = None,
     version: str | None = None,
     files: Iterable[str | Path] = (),
 ) -> Any:
     """Describe a function, to put it in `competitors`. It also works as a decorator.
+
+    A function that has been described keeps whatever is not given anew.
 
     Parameters
     ----------
@@ -67,12 +69,12 @@ def metric(
     name
         Its key; by default the function's name.
     direction
-        Whether a "higher" or a "lower" score is better.
+        Whether a "higher" score is better, which is the default, or a "lower" one.
     scale
         "vmaf" or "mos 1-5" makes it a stand-in for such a target, which is judged by its raw error.
     planes
-        "luma" gives a 2-D array of stored code values, and "yuv" a tuple of three. "rgb" gives an array of
-        height by width by 3, from 0 to 1.
+        "luma", the default, gives a 2-D array of stored code values, and "yuv" a tuple of three. "rgb" gives an
+        array of height by width by 3, from 0 to 1.
     reference
         False for a no-reference metric, `f(dis)`.
     per
@@ -90,9 +92,20 @@ def metric(
     >>> benchkit.compare(demo=True, competitors=["psnr", mae])
     """
     for what, given, kind in (("direction", direction, Direction), ("planes", planes, Planes), ("per", per, Per)):
-        if given not in get_args(kind):
+        if given is not None and given not in get_args(kind):
             raise unknown(what, str(given), get_args(kind))
     paths = tuple(Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | Path) else files))
+    settings = {
+        "direction": direction,
+        "scale": scale,
+        "planes": planes,
+        "reference": reference,
+        "per": per,
+        "description": description,
+        "version": version,
+        "files": paths or None,
+    }
+    stated: dict[str, Any] = {setting: value for setting, value in settings.items() if value is not None}
 
     def describe(function: Callable[..., Any]) -> FunctionMetric:
         if not callable(function):
@@ -100,9 +113,10 @@ def metric(
         key = name or _name_of(function)
         if re.search(r"[\x00-\x1f]|^\s|\s$", key):
             raise InputError(f"The name {key!r} has control characters, or spaces at an end.")
+        if isinstance(function, FunctionMetric):
+            return replace(function, name=key, **stated)
         docstring = (function.__doc__ or "") if hasattr(function, "__name__") else ""
-        about = description or docstring.strip().split("\n")[0] or "A Python function"
-        inner = function.function if isinstance(function, FunctionMetric) else function
-        return FunctionMetric(inner, key, direction, scale, planes, reference, per, about, version, paths)
+        about = docstring.strip().split("\n")[0] or "A Python function"
+        return replace(FunctionMetric(function, key, about), **stated)
 
     return describe if function is None else describe(function)

@@ -15,14 +15,14 @@ from benchkit import api, plots
 from benchkit.analysis.study import Analysis
 from benchkit.data import folder as folders
 from benchkit.data.corpus import SUPERSEDED, Corpus
-from benchkit.data.run import RUN_FILES, UNFINISHED, Run
+from benchkit.data.run import RUN_FILES, UNFINISHED, Run, RunInfo
 from benchkit.errors import InputError
 from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options
 from benchkit.reporting import handoff, markup
 from benchkit.reporting import parameters as cell
 from benchkit.reporting.background import source_table as sources
 from benchkit.system import files, progress
-from benchkit.wording import original
+from benchkit.wording import listing, original
 
 __all__ = ["analysis_for", "explorer", "or_demo", "parameters", "run_for", "set_look", "sources"]
 
@@ -112,6 +112,10 @@ def _defaults(given: Given) -> Given:
 
 def run_for(given: Given) -> Run:
     """Score the corpus that 01_corpus left in `out`, as the parameters amend it, and save the run there."""
+    return _run_into_out(given)
+
+
+def _run_into_out(given: Given, options_before: Given | None = None) -> Run:
     out = Path(given["out"])
     given = {name: value for name, value in given.items() if name not in ("out", "metrics")}
     with folders.held(out):
@@ -120,6 +124,7 @@ def run_for(given: Given) -> Run:
         with folders.writing(out, [UNFINISHED]):
             files.write_text(out / UNFINISHED, "02_run began to score into this folder, and has not finished.\n")
         run = _score(given, saved)
+        run = replace(run, info=run.info.model_copy(update={"options_before": options_before}))
         if saved and not saved.info.own_options:
             run.save(out, keep_manifest=True)
             return run
@@ -152,6 +157,20 @@ def _of_scores(given: Given) -> Analysis:
     return analysis
 
 
+def _score_again(given: Given, info: RunInfo | None) -> None:
+    """For 03_analysis, with all that 02_run set for the run that `info` describes."""
+    before: Given = {}
+    if info and "scores" not in info.options:
+        before = info.options if info.options_before is None else info.options_before
+    functions = [key for key, about in info.competitors.items() if about.is_function] if info and before else []
+    if functions:
+        raise InputError(
+            f"Notebooks share only files, so this one cannot score the function {functions[0]} again. "
+            f"Set {listing(name for name in given if name in CORPUS_OPTIONS)} in 02_run instead."
+        )
+    _run_into_out(Options.of(**given).inheriting(before).chosen() | given, before)
+
+
 def analysis_for(given: Given) -> Analysis:
     """Of `scores`, or of the run that 02_run left in `out`. A corpus that has not been scored yet is scored first."""
     out = Path(given["out"])
@@ -165,8 +184,11 @@ def analysis_for(given: Given) -> Analysis:
     asks_to_score = any(name in given for name in CORPUS_OPTIONS if name != "limit" or not (out / "run.json").exists())
     if not asks_to_score and not (out / "corpus.json").exists() and out != Options.of().out:
         raise InputError(f"{out} holds no run. Check `out`, run 02_run first, or set `scores`.")
-    if asks_to_score or not _is_current(out):
-        run_for(given)
+    info = RunInfo.read(out / "run.json") if _is_current(out) else None
+    if asks_to_score or info is None:
+        _score_again(given, info)
+    elif info.options_before:  # The options that made this notebook score are gone, so 02_run's run comes back.
+        _run_into_out(info.options_before | {"out": out})
     return _with_out(api.analyze(out, **{name: value for name, value in given.items() if name != "out"}), out)
 
 

@@ -1,6 +1,7 @@
 """Metrics that are Python functions."""
 
 import importlib
+import sys
 import threading
 import time
 from pathlib import Path
@@ -106,10 +107,17 @@ def test_frames_with_no_score_are_counted(manifest):
         "def make(value):\n  def mine(ref, dis): return value\n  return mine\nmine = make({})",
         "class Model:\n  def go(self): return {}\nmodel = Model()\ndef mine(ref, dis): return model.go()",
         "import functools\n@functools.cache\ndef helper(): return {}\ndef mine(ref, dis): return helper()",
+        "from functools import partial, update_wrapper\ndef f(ref, dis, k): return k\n"
+        "mine = update_wrapper(partial(f, k={}), f)",
+        "import functools\nclass Times:\n  def __init__(self, f, k): functools.update_wrapper(self, f); self.k = k\n"
+        "  def __call__(self, ref, dis): return self.k\nmine = Times(max, {})",
+        "import os\nos.environ['GAIN'] = '{}'\ndef setting(name): return float(os.getenv(name))\n"
+        "def mine(ref, dis): return setting('GAIN')",
         "open('w.txt', 'w').write('{}')\ndef mine(ref, dis): return float(open('w.txt').read())",
     ],
 )
-def test_an_edit_never_returns_the_old_scores(manifest, source):
+def test_an_edit_never_returns_the_old_scores(manifest, source, monkeypatch):
+    monkeypatch.setenv("GAIN", "")  # So that it is put back.
     namespace = {"__name__": "__main__"}
     scores = [score_of(manifest, defined(source.format(value), namespace)) for value in (1, 1, 2)]
     assert scores == [(1, False), (1, True), (2, False)]
@@ -124,6 +132,46 @@ def test_an_edited_module_of_ones_own_counts(manifest, monkeypatch):
         importlib.invalidate_caches()
         importlib.reload(importlib.import_module("own_helpers"))
         assert score_of(manifest, mine) == (value, False)
+
+
+def test_a_submodule_that_is_imported_on_use_counts(manifest, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    Path("own_package").mkdir()
+    Path("own_package/__init__.py").touch()
+    mine = defined("def mine(ref, dis):\n  from own_package import sub\n  return sub.K", {"__name__": "__main__"})
+    for value in (1, 22):
+        Path("own_package/sub.py").write_text(f"K = {value}")
+        importlib.invalidate_caches()
+        assert score_of(manifest, mine) == (value, False)
+        del sys.modules["own_package"], sys.modules["own_package.sub"]
+
+
+def test_a_file_that_appears_counts(manifest):
+    def mine(ref, dis):
+        return 2 if Path("optional.txt").exists() else 1
+
+    assert score_of(manifest, mine) == (1, False)
+    Path("optional.txt").touch()
+    assert [score_of(manifest, mine) for _ in "ab"] == [(2, False), (2, True)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "K = {}\ndef mine(ref, dis): return globals()['K']",
+        "import numpy\nf = numpy.frompyfunc(lambda x: {}, 1, 1)\ndef mine(ref, dis): return f(0)",
+    ],
+)
+def test_a_value_that_is_out_of_sight_is_never_cached(manifest, source):
+    scores = [score_of(manifest, defined(source.format(value), {"__name__": "__main__"})) for value in (1, 2)]
+    assert scores == [(1, False), (2, False)]
+
+
+def test_renaming_a_metric_keeps_its_description():
+    renamed = benchkit.metric(benchkit.metric(own_psnr, direction="lower", planes="rgb"), name="other")
+    assert (renamed.name, renamed.direction, renamed.planes) == ("other", "lower", "rgb")
+    assert benchkit.metric(renamed, direction="higher").direction == "higher"
 
 
 def test_what_cannot_be_read_is_scored_afresh_unless_it_has_a_version(manifest):

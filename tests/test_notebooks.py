@@ -112,6 +112,20 @@ def test_03_never_overwrites_or_answers_from_the_wrong_run(manifest):
         notebook.analysis_for({"out": "TYPO"})
 
 
+def test_03_scores_with_what_02_set_and_only_while_it_is_asked_to(manifest):
+    benchkit.build_corpus(manifest, out="r")
+    notebook.run_for({"out": "r", "competitors": ["ssim"], "target": "psnr", "mapping": "linear"})
+    for given, frames, mapping in (({"frames": 2, "mapping": "none"}, {2}, "none"), ({"frames": 3}, {3}, "linear")):
+        analysis = notebook.analysis_for({"out": "r", **given})
+        assert [(row["competitor"], row["mapping"]) for row in analysis.rows()] == [("ssim", mapping)]
+        assert set(analysis.scores["n_frames"]) == frames
+    assert notebook.analysis_for({"out": "r"}).rows() == support.compare(manifest, "ssim", mapping="linear").rows()
+
+    notebook.run_for({"out": "r", "competitors": [benchkit.metric(lambda ref, dis: 1, name="one")], "target": "psnr"})
+    with pytest.raises(benchkit.InputError, match="Set frames in 02_run"):
+        notebook.analysis_for({"out": "r", "frames": 2})
+
+
 def test_a_changed_corpus_is_scored_before_it_is_analysed(manifest):
     for limit in (2, 3):
         benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", limit=limit, out="r")

@@ -7,17 +7,25 @@ import numpy as np
 
 from benchkit.analysis.comparison import COVERAGE, Comparison
 from benchkit.errors import InputError
+from benchkit.schema import Statistic
 from benchkit.stats.differences import sources_needed
 from benchkit.stats.mappings import Masks
 from benchkit.tabular.names import need_name
+from benchkit.wording import few
 
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
+_VAST_MARGIN = 0.5  # In SROCC
 
 
 class Check(dict[str, Any]):
-    """An entry of `checks` in verdict.json, whose keys are attributes too. `needed` sources would settle it."""
+    """An entry of `checks` in verdict.json, whose keys are attributes too.
 
-    needed: int | None = None
+    Its figures are of `statistic`. `needed` sources would settle it, unless it `lacks_scores` for too many clips.
+    """
+
+    statistic: Statistic
+    needed: int | None
+    lacks_scores: bool
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -26,24 +34,32 @@ class Check(dict[str, Any]):
             raise AttributeError(name) from None
 
 
-def _check(key: str, kind: str, figures: Sequence[float], *, passes: bool, fails: bool, needed: int | None) -> Check:
+def _check(
+    key: str,
+    kind: str,
+    statistic: Statistic,
+    figures: Sequence[float] = (np.nan,) * 3,
+    *,
+    covers: bool = False,
+    passes: bool = False,
+    fails: bool = False,
+    needed: int | None = None,
+) -> Check:
     value, low, high = (float(figure) if np.isfinite(figure) else None for figure in figures)
-    outcome = "pass" if passes else "fail" if fails else "undecided"
+    outcome = "fail" if fails else "pass" if passes and covers else "undecided"
     check = Check(competitor=key, check=kind, outcome=outcome, value=value, low=low, high=high)
-    check.needed = needed
+    check.statistic = statistic
+    check.needed = needed if covers else None
+    check.lacks_scores = outcome == "undecided" and not covers
     return check
 
 
 def _unscored(comparison: Comparison) -> list[str]:
-    """Competitors with no score that a gate must not pass over: those that failed, or were asked for by name."""
+    """Competitors with no score that a gate must not pass over. One that is not installed counts only if named."""
     is_named = bool(comparison.options.competitors or comparison.options.metrics)
-    absent = ("failed", "ok", *(("unavailable", "not_applicable") if is_named else ()))
+    excused = () if is_named else ("unavailable", "not_applicable")
     statuses = comparison.sample.statuses
-    return [key for key in statuses if key not in comparison.compared and statuses[key] in absent]
-
-
-def _undecided(key: str, kind: str) -> Check:
-    return _check(key, kind, [np.nan] * 3, passes=False, fails=False, needed=None)
+    return [key for key in statuses if key not in comparison.compared and statuses[key] not in excused]
 
 
 def _covers(comparison: Comparison, key: str, among: Masks) -> bool:
@@ -57,14 +73,18 @@ def _covers(comparison: Comparison, key: str, among: Masks) -> bool:
 def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
     for key in comparison.stand_ins:
         found = comparison.estimate(key, "rmse_raw")
-        needed = sources_needed(found.value - most, found.standard_error, comparison.n_sources(key))
-        figures = (found.value, found.low, found.high)
-        covers = _covers(comparison, key, np.ones(len(comparison.sample.clips), bool))
-        passes = covers and found.high <= most
         yield _check(
-            key, "tolerance", figures, passes=passes, fails=found.low > most, needed=needed if covers else None
+            key,
+            "tolerance",
+            "rmse_raw",
+            (found.value, found.low, found.high),
+            covers=_covers(comparison, key, np.ones(len(comparison.sample.clips), bool)),
+            passes=found.high <= most,
+            fails=found.low > most,
+            needed=sources_needed(found.value - most, found.standard_error, comparison.n_sources(key)),
         )
-    yield from (_undecided(key, "tolerance") for key in _unscored(comparison) if comparison.on_target_scale(key))
+    for key in filter(comparison.on_target_scale, _unscored(comparison)):
+        yield _check(key, "tolerance", "rmse_raw")
 
 
 def _baseline(comparison: Comparison, baseline: str, margin: float) -> Iterator[Check]:
@@ -73,14 +93,22 @@ def _baseline(comparison: Comparison, baseline: str, margin: float) -> Iterator[
         if key == baseline:
             continue
         if key not in comparison.compared or baseline not in comparison.compared:
-            yield _undecided(key, "baseline")
+            yield _check(key, "baseline", comparison.statistic)
             continue
         lead, found = comparison.lead(key, baseline), comparison.difference(key, baseline)
-        needed = sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline))
-        figures = (found.difference, found.low, found.high)
-        covers = _covers(comparison, key, comparison.scored(baseline))
-        passes, fails = covers and lead.low >= -margin, lead.high < -margin
-        yield _check(key, "baseline", figures, passes=passes, fails=fails, needed=needed if covers else None)
+        # A mapping turns a reversed predictor round, so PLCC and RMSE would not show it.
+        own, theirs = (comparison.estimate(each, "srocc") for each in (key, baseline))
+        is_reversed = comparison.statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
+        yield _check(
+            key,
+            "baseline",
+            comparison.statistic,
+            (found.difference, found.low, found.high),
+            covers=_covers(comparison, key, comparison.scored(baseline)),
+            passes=lead.low >= -margin and not is_reversed,
+            fails=lead.high < -margin or (is_reversed and own.high < 0),
+            needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),
+        )
 
 
 def baseline_of(comparison: Comparison) -> str | None:
@@ -93,9 +121,26 @@ def of(comparison: Comparison) -> list[Check]:
     if options.tolerance is not None:
         found += _tolerance(comparison, options.tolerance)
     baseline = baseline_of(comparison)
-    if baseline and comparison.sample.statuses.get(baseline) != "not_measured":
+    if baseline:
         found += _baseline(comparison, baseline, options.margin or 0)
     return found
+
+
+def _refuse_unclear_margin(comparisons: Sequence[Comparison], baseline: str, margin: float) -> None:
+    """The line-up decides the ranking statistic, and so the margin's unit."""
+    checked = [comparison for comparison in comparisons if baseline in comparison.compared]
+    if len({comparison.statistic for comparison in checked}) > 1:
+        raise InputError(
+            "--margin would be in raw RMSE for some of the data sets, and in SROCC for others. Give --rank-by."
+        )
+    for comparison in checked:
+        if comparison.statistic == "srocc" and baseline in comparison.stand_ins and margin >= _VAST_MARGIN:
+            others = few(key for key in comparison.compared if key not in comparison.stand_ins)
+            raise InputError(
+                f"--margin {margin:g} would be in SROCC, where it passes nearly anything, because the line-up has "
+                f"{others}. For a margin in {comparison.sample.target} points, compare only the stand-ins. "
+                "If SROCC is meant, give --rank-by srocc."
+            )
 
 
 def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
@@ -108,6 +153,10 @@ def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
         raise InputError(
             f"{baseline} is the target, so it cannot be the baseline. To bound the error, use --tolerance."
         )
+    if baseline and all(comparison.sample.statuses.get(baseline) == "not_measured" for comparison in comparisons):
+        raise InputError(f"--baseline is {baseline}, which has no scores.")
+    if baseline and options.margin and not options.rank_by:
+        _refuse_unclear_margin(comparisons, baseline, options.margin)
     kinds = {check["check"] for comparison in comparisons for check in of(comparison)}
     if options.tolerance is not None and "tolerance" not in kinds:
         raise InputError(

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis.sample import OVERALL, Sample, with_namesakes
+from benchkit.analysis.sample import OVERALL, Sample
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
 from benchkit.errors import InputError
@@ -48,7 +48,6 @@ class Comparison:
         self.run, self.options, self.sample = run, options, sample
         self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
         self._rank_by = rank_by or options.rank_by
-        self._declared_same = with_namesakes(options.same_scale, run)
         self._unit = replicates.units(sample.sources.to_numpy(), options.seed)
         self._x = {key: sample.signs[key] * own.to_numpy() for key, own in sample.scores.items()}
         self._y = sample.target_sign * sample.truth.to_numpy()
@@ -70,16 +69,7 @@ class Comparison:
         return self._once(("groups", among.tobytes()), lambda: self.sample.groups(among))
 
     def on_target_scale(self, key: str) -> bool:
-        """Sharing a unit is not enough: PSNR does not predict XPSNR, though both are in dB."""
-        about, target = self.run.info.competitors, self.sample.target
-        if self.sample.dataset == OVERALL:
-            return False
-        scale = (about[key].scale or "").lower()
-        if scale == "mos 1-5":
-            scale = "mos" if self.sample.truth.between(1, 5).all() else ""
-        target_scale = about[target].scale if target in about else target
-        on_vmaf = scale == "vmaf" and (target_scale or "").lower() == "vmaf"
-        return key in self._declared_same or scale == target.lower() or on_vmaf
+        return key in self.sample.on_scale
 
     @cached_property
     def stand_ins(self) -> list[str]:

@@ -18,7 +18,7 @@ from benchkit.wording import few, listing
 
 _CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
 _FORMAT = re.compile(r"(.*_)?(height|width|res|resolution|fps|frame_?rate)")
-_USUAL_ANCHORS = ("x264", "h264", "h.264", "avc", "libx264")
+_USUAL_ANCHOR = re.compile(r"[xh][._ ]?264|\bavc", re.I)
 _FEWEST_SHOWING = 3  # Sources in which an amount is above 0
 _GOAL_QUANTILES = (0.4, 0.6, 0.8)
 _CHOICE_COLUMNS = (
@@ -94,7 +94,7 @@ class Encodes:
             return None
         if stated := self.comparison.options.anchor:
             return find_name(stated, self.codecs)
-        return next((codec for codec in self.codecs if codec.lower() in _USUAL_ANCHORS), self.codecs[0])
+        return next((codec for codec in self.codecs if _USUAL_ANCHOR.search(codec)), self.codecs[0])
 
     def _said(self, key: str) -> Floats:
         """Its opinion of each point on the target's oriented scale. A mapping never sees the source that it maps."""
@@ -251,6 +251,8 @@ class Encodes:
         if self.goals and not options.goals:
             goals = listing(f"{goal:g}" for goal in self.goals)
             yield f"No --goals were given, so encodes are chosen for {self.sample.target} {goals}, within its range."
+        if options.anchor and not self.anchor and len(self.codecs) > 1:
+            yield f"There are no BD-rates, since no encode here is by the anchor, {options.anchor}."
         if self.anchor and not options.anchor:
             yield f"No --anchor was given, so BD-rates are against {self.anchor}."
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
+from benchkit.analysis import checks
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sentences import machine_kinds
 from benchkit.data.corpus import keys
@@ -15,7 +16,7 @@ from benchkit.stats import krasula
 from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
-from benchkit.wording import confidence, counted, few, listing
+from benchkit.wording import STATISTICS, confidence, counted, few, listing
 
 # Those on the "verdict" stand beside it. The rest close the report.
 Topic = Literal["verdict", "inputs", "left out", "pairs", "predictors", "conversions", "cost"]
@@ -146,9 +147,23 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
         yield f"Krasula's AUCs use a seeded sample of {krasula.MOST_CLIPS} clips."
 
 
+def _unseen_bias(comparison: Comparison) -> Iterator[str]:
+    """A baseline check in any other statistic than raw RMSE forgives a stand-in its bias."""
+    baseline = checks.baseline_of(comparison)
+    if baseline not in comparison.stand_ins or comparison.statistic == "rmse_raw":
+        return
+    for key in comparison.stand_ins:
+        if key != baseline and (lead := comparison.lead(baseline, key, "rmse_raw")).low > 0:
+            yield (
+                f"As a stand-in, {key} is shown to be worse than {baseline}: its raw RMSE is {lead.difference:.3g} "
+                f"higher. The baseline check is in {STATISTICS[comparison.statistic]}, which does not see a bias. "
+                "To check raw RMSE, compare only the stand-ins."
+            )
+
+
 def on_verdict(comparison: Comparison) -> list[Note]:
     texts = [*comparison.sample.notes, *_directions(comparison), *_about_sample(comparison), *_gaps(comparison)]
-    texts += _about_kinds(comparison)
+    texts += [*_unseen_bias(comparison), *_about_kinds(comparison)]
     kinds = pd.Series(machine_kinds(comparison)).value_counts()
     if len(kinds) > 1:
         shares = "; ".join(f"{count} jobs on {kind}" for kind, count in kinds.items())

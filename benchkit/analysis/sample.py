@@ -14,6 +14,7 @@ from benchkit.options import Options
 from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
 from benchkit.stats.mappings import Floats
+from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import find_name, need_name, need_names
 from benchkit.wording import counted, few
@@ -26,7 +27,8 @@ class Sample:
     """`clips`, `scores` and `truth` share an index and hold the clips that have a target.
 
     A competitor's gaps are NaN in `scores`, and touch nobody else. `signs` make higher better. `outcomes` are the data
-    set's rows of `Run.scores`, each with its clip's index in `row`. `notes` say what was left out.
+    set's rows of `Run.scores`, each with its clip's index in `row`. `on_scale` are the competitors on the target's own
+    scale. `notes` say what was left out.
     """
 
     dataset: str | None
@@ -39,6 +41,7 @@ class Sample:
     statuses: dict[str, Status]
     signs: dict[str, int]
     group: str | None
+    on_scale: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -107,19 +110,46 @@ def _target(run: Run, clips: pd.DataFrame, options: Options) -> str:
     return need_name("target", options.target, targets(run))
 
 
-def _dmos_sign(truth: pd.Series, oriented: pd.DataFrame, options: Options, notes: list[str]) -> int:
-    """DMOS is published in both directions, and the wrong one would reverse the ranking."""
-    if options.dmos:
-        return 1 if options.dmos == "higher" else -1
+def _on_scale(run: Run, target: str, truth: pd.Series, options: Options) -> frozenset[str]:
+    """Sharing a unit is not enough: PSNR does not predict XPSNR, though both are in dB."""
+    about = run.info.competitors
+    scales = {target.lower()}
+    if target.lower() == "mos" and truth.dropna().between(1, 5).all():
+        scales.add("mos 1-5")
+    if target in about and (about[target].scale or "").lower() == "vmaf":
+        scales.add("vmaf")
+    stated = {key for key in about if (about[key].scale or "").lower() in scales}
+    return frozenset(stated | with_namesakes(options.same_scale, run))
+
+
+def _clear_signs(truth: pd.Series, oriented: pd.DataFrame) -> set[int]:
     both = [pd.concat([oriented[name], truth], axis=1).dropna().to_numpy().T for name in oriented]
-    clear = [np.sign(r) for x, y in both if abs(r := spearman(x, y)[0]) > 0.3]
-    if len(set(clear)) != 1:
+    return {int(np.sign(r)) for x, y in both if abs(r := spearman(x, y)[0]) > 0.3}
+
+
+def _dmos_sign(
+    truth: pd.Series, oriented: pd.DataFrame, following: list[str], clips: pd.DataFrame, notes: list[str]
+) -> int:
+    """DMOS is published in both directions, and the wrong one would reverse the ranking.
+
+    Those `following` it rise with it in either direction, so they are asked last.
+    """
+    witness, signs = "predictors", _clear_signs(truth, oriented.drop(columns=following))
+    if following and not signs:
+        unitless = rates.unitless_column(clips)
+        rate = clips[unitless] if unitless else rates.stated_kbps(clips)
+        place_in_ladder = rate.groupby(sources_of(clips)).rank(pct=True)
+        witness, signs = "bitrates", _clear_signs(truth, place_in_ladder.to_frame())
+    if following and not signs:
+        witness, signs = "stand-ins", _clear_signs(truth, oriented)
+    if len(signs) != 1:
         raise InputError(
             "Is a higher or a lower dmos better? The data do not tell. Give --dmos higher or --dmos lower."
         )
-    word = "higher" if clear[0] > 0 else "lower"
-    notes.append(f"A {word} dmos was taken as better, since the predictors run that way. State it with --dmos.")
-    return int(clear[0])
+    (sign,) = signs
+    why = "since the data do not tell" if witness == "stand-ins" else f"since the {witness} run that way"
+    notes.append(f"A {'higher' if sign > 0 else 'lower'} dmos was taken as better, {why}. State it with --dmos.")
+    return sign
 
 
 def _status(outcomes: pd.Series) -> Status:
@@ -163,8 +193,14 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
 
     notes: list[str] = []
     target_sign = -1 if target in lower else 1
-    if target == "dmos" and target not in lower and truth.notna().any() and len(scores.columns):
-        target_sign = _dmos_sign(truth, scores * [signs[key] for key in scores], options, notes)
+    on_scale = _on_scale(run, target, truth, options)
+    following = [key for key in scores if key in on_scale and key not in lower]
+    if target == "dmos" and target not in lower:
+        if options.dmos:
+            target_sign = 1 if options.dmos == "higher" else -1
+        elif truth.notna().any() and len(scores.columns):
+            target_sign = _dmos_sign(truth, scores * [signs[key] for key in scores], following, clips, notes)
+    signs |= dict.fromkeys(following, target_sign)  # A stand-in has its target's direction.
     if len(bare := clips.loc[truth.isna(), "clip"]):
         notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
     kept = truth.index[truth.notna()]
@@ -189,6 +225,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         statuses=statuses,
         signs=signs,
         group=group,
+        on_scale=on_scale,
         notes=notes,
     )
 
@@ -200,7 +237,7 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         within = sample.clips[sample.group].astype(str) if sample.group else ""
         names = sample.clips[["clip"]].assign(dataset=sample.dataset)
         parts.append(names.assign(source=sample.sources.str.casefold(), part=f"{number}/" + within))
-    scores = pd.concat(sample.scores for sample in samples)
+    scores = pd.concat(sample.scores * [sample.signs[key] for key in sample.scores] for sample in samples)
     statuses = pd.DataFrame([sample.statuses for sample in samples])
     targets = list(dict.fromkeys(sample.target for sample in samples))
     return Sample(
@@ -212,6 +249,6 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         truth=pd.concat(sample.target_sign * sample.truth for sample in samples),
         outcomes=pd.concat(sample.outcomes for sample in samples),
         statuses={key: _status(statuses[key]) for key in statuses},
-        signs={key: sign for sample in samples for key, sign in sample.signs.items()},
+        signs=dict.fromkeys(statuses, 1),
         group="part",
     )

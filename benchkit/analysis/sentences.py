@@ -25,6 +25,8 @@ _FINDINGS = {
     ("baseline", "fail"): "{it_is} shown to be worse than {baseline}{beyond}",
     ("tolerance", "undecided"): "the data cannot tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
+    ("tolerance", "unscored"): "too many clips lack a score to tell whether {its} raw RMSE is at most {tolerance:g}",
+    ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
     ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
     ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
 }
@@ -122,7 +124,7 @@ class Standing:
         if self.has_winner:
             others = rivals[0] if len(rivals) == 1 else f"each of the other {len(rivals)}"
             if comparison.statistic == "rmse_raw":
-                figures = f"{self._value(leader)} against {self._value(rivals[0])}{' for the next' * (len(rivals) > 1)}"
+                figures = self._raw_rmses(rivals[0], " for the next" if len(rivals) > 1 else "")
                 return f"{leader} wins: it is closer to {target} than {others}, with a raw RMSE of {figures}."
             return f"{leader} wins{overall}: it agrees with {target} better than {others}."
         if better := [key for key in self.undecided if comparison.lead(leader, key).high < 0]:
@@ -143,6 +145,15 @@ class Standing:
             f"No winner{overall} yet: {leader} leads by {name}, but {len(self.undecided)} of its {len(rivals)} rivals "
             f"are still open{span if np.nanmin([*gaps, 0]) >= 0 and np.isfinite(gaps).any() else ''}."
         )
+
+    def _raw_rmses(self, rival: str, whose: str) -> str:
+        """The leader's against the rival's, on the clips that both scored."""
+        comparison, pair = self.comparison, (self._leader, rival)
+        shared = comparison.scored(self._leader) & comparison.scored(rival)
+        own, theirs = (self._number(np.sqrt(np.mean(comparison.raw_errors(key)[shared] ** 2))) for key in pair)
+        are_all = all(comparison.scored(key).sum() == shared.sum() for key in pair)
+        where = "" if are_all else f", on the {counted(int(shared.sum()), 'clip')} that both scored"
+        return f"{own} against {theirs}{whose}{where}"
 
     def _on_closest(self) -> Iterator[str]:
         """A correlation does not see a stand-in's bias, so where it ranks, the raw error is named too."""
@@ -166,11 +177,12 @@ class Standing:
     def _on_checks(self) -> Iterator[str]:
         """The outcome comes first, and the worst first, so that a glance cannot take a failure for a pass."""
         options = self.comparison.options
-        margin = f"a margin of {options.margin or 0:g} in {STATISTICS[self.comparison.statistic]}"
-        for (kind, outcome), finding in _FINDINGS.items():
-            keys = [check.competitor for check in self.checks if (check.check, check.outcome) == (kind, outcome)]
-            if not keys:
+        for case, finding in _FINDINGS.items():
+            alike = [c for c in self.checks if (c.check, "unscored" if c.lacks_scores else c.outcome) == case]
+            if not alike:
                 continue
+            keys, outcome = [check.competitor for check in alike], alike[0].outcome
+            margin = f"a margin of {options.margin or 0:g} in {STATISTICS[alike[0].statistic]}"
             is_one = len(keys) == 1
             words = finding.format(
                 its="its" if is_one else "their",
@@ -180,7 +192,11 @@ class Standing:
                 within=f", within {margin}" if options.margin else "",
                 beyond=f", beyond {margin}" if options.margin else "",
             )
-            where = (" in every data set" if outcome == "pass" else " in a data set") if self._is_overall else ""
+            where = (
+                (" in each data set where it applies" if outcome == "pass" else " in a data set")
+                if self._is_overall
+                else ""
+            )
             yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}."
 
     def details(self) -> Iterator[str]:
@@ -291,6 +307,8 @@ class Standing:
         have = comparison.n_sources()
         if not is_open:
             return f"Other kinds of content or distortion could give another answer than these {have} {unit}s do."
+        if lacking := dict.fromkeys(check.competitor for check in self.checks if check.lacks_scores):
+            return f"The missing scores, without which {listing(lacking, 4)} cannot pass."
         if self._has_too_few:
             least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)
             about = (

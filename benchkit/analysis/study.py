@@ -167,7 +167,8 @@ class Analysis(Brief):
     @property
     def scores(self) -> pd.DataFrame:
         """A row for each clip and competitor, with the clip's conditions and labels beside its score."""
-        scores = self.run.scores_with_conditions()
+        scores = self.run.long_table()
+        scores.loc[scores["competitor"].isin(falling(self.run, self.options)), "direction"] = "lower"
         return scores if "dataset" in scores else scores.assign(dataset=None)
 
     @property
@@ -185,10 +186,11 @@ class Analysis(Brief):
         """Competitors by data sets, with an `overall` column. `.to_latex()` gives a paper's table."""
         return overall.leaderboard(self.comparisons, self.overall, Path(self.run.corpus.name).stem)
 
-    @cached_property
+    @property
     def table(self) -> pd.DataFrame:
         """A row for each competitor, with the columns of summary.json."""
-        return pd.DataFrame(self.rows())
+        table = pd.DataFrame(self.rows())
+        return table if "dataset" in table else table.assign(dataset=None)
 
     def rows(self) -> list[dict[str, Any]]:
         """The contents of summary.json."""
@@ -268,7 +270,8 @@ class Analysis(Brief):
                 index="row", columns="competitor", values="score"
             )
             own = run.corpus.clips.assign(source=sources_of(run.corpus.clips))
-            signs = [-1 if key in lower else 1 for key in pair]
+            known = comparison.sample.signs | {comparison.sample.target: comparison.sample.target_sign}
+            signs = [known.get(key, -1 if key in lower else 1) for key in pair]
             return clips.to_rate(own, scores.reindex(columns=pair).astype(float), signs, n)
 
         return self._each(of)

@@ -17,6 +17,9 @@ _VOUCHES = {
     "corpus.json": ("corpus.json", "manifest.csv"),
     "run.json": ("run.json", "scores.csv", "frames.csv", "summary.json", "summary.md", "report.html"),
 }
+RESULT_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary", "to_rate", "leaderboard")
+RESULT_FILES = ("summary.json", "verdict.json", "summary.md", *(f"{name}.csv" for name in RESULT_TABLES))
+REPORT, EARLIER_REPORT = "report.html", "earlier-report.html"
 _held = threading.local()
 
 
@@ -85,3 +88,16 @@ def writing(folder: Path, names: Iterable[str]) -> Iterator[None]:
         finally:
             ledger |= {name: _sha256(folder / name) for name in names if (folder / name).is_file()}
             files.write_json(folder / LEDGER, ledger)
+
+
+def outdate(folder: Path, names: Iterable[str]) -> None:
+    """Remove these results of other data, and rename their report, so that neither passes for today's."""
+    ledger = written(folder)
+    stale = [name for name in names if is_ours(folder / name, ledger)]
+    earlier = folder / EARLIER_REPORT
+    moves = is_ours(folder / REPORT, ledger) and (not earlier.exists() or is_ours(earlier, ledger))
+    with writing(folder, [*stale, *([REPORT, EARLIER_REPORT] if moves else [])]):
+        for name in stale:
+            (folder / name).unlink()
+        if moves:
+            (folder / REPORT).replace(earlier)

@@ -23,7 +23,7 @@ from benchkit.wording import few, printable
 Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, scores and competitors
 
 
-def _present(names: tuple[str, ...], among: list[str]) -> list[str]:
+def named_among(names: tuple[str, ...], among: list[str]) -> list[str]:
     """Those of the names that this table has. The analysis reports any that no table has."""
     spellings = [
         word for name in names for word in ([name] if find_name(name, among) else (*name.split(","), *words(name)))
@@ -37,13 +37,16 @@ def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) ->
     frame, name = table.frame, table.path.name
     others = [c for c in frame if c not in ("clip", "source", "dataset", *LABEL_COLUMNS, *PAIR_COLUMNS)]
     numeric = [c for c in table.numeric() if c in others]
-    roles = _present((options.group or "", *options.by), others)
+    roles = named_among((options.group or "", *options.by), others)
     from_logs = table.path.is_dir()
     not_metric = logs.FEATURE if from_logs else CONDITION
-    usual = [c for c in numeric if c not in roles and not not_metric.fullmatch(c) and frame[c].notna().any()]
+    usual = [c for c in numeric if c not in roles and not not_metric.fullmatch(c)]
+    # A check must not pass over a competitor because its column is empty.
+    checked = usual if options.baseline else named_among(options.same_scale, usual)
+    usual = [c for c in usual if frame[c].notna().any() or c in checked]
     asked = options.metrics or options.competitors
-    chosen = _present(asked, list(frame)) if asked else usual
-    needed = _present((options.target or "vmaf", options.baseline or ""), numeric)
+    chosen = named_among(asked, list(frame)) if asked else usual
+    needed = named_among((options.target or "vmaf", options.baseline or ""), numeric)
     metrics = list(dict.fromkeys([*chosen, *needed]))
     table.need_numbers(metrics)
 

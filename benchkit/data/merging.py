@@ -8,8 +8,10 @@ import pandas as pd
 
 from benchkit.data import joining
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
+from benchkit.data.imported import named_among
 from benchkit.data.run import Competitor, Run
 from benchkit.errors import InputError
+from benchkit.options import Options
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import LABEL_COLUMNS, find_name
 from benchkit.wording import counted, printable
@@ -32,13 +34,16 @@ def _named(rows: pd.DataFrame, name: str, *, has_several: bool) -> pd.DataFrame:
 def _same_competitors(runs: dict[str, Run]) -> tuple[dict[str, Competitor], dict[str, dict[str, str]]]:
     """The competitors of all the runs; and for each run, its keys that another spells otherwise."""
     competitors: dict[str, Competitor] = {}
+    directions: dict[str, str] = {}
     spellings: dict[str, dict[str, str]] = {name: {} for name in runs}
     for name, run in runs.items():
         earlier = [key for key in competitors if key not in run.info.competitors]
         for key, about in run.info.competitors.items():
             same = spellings[name][key] = find_name(key, earlier) or key
             known = competitors.setdefault(same, about)
-            if about.direction == "lower" and not run.is_imported:  # A table does not state it.
+            if not run.is_imported and directions.setdefault(same, about.direction) != about.direction:
+                raise InputError(f"The runs disagree on whether a higher or a lower {key} is better. Rename one.")
+            if about.direction == "lower":  # A wide table does not state it.
                 known = about
             competitors[same] = known.model_copy(update={"ranked": known.ranked or about.ranked})
     return competitors, spellings
@@ -107,6 +112,16 @@ def _target_note(run: Run, theirs: pd.DataFrame, target: str, name: str) -> list
     ]
 
 
+def _as_declared(key: str, about: Competitor, run: Run) -> Competitor:
+    """With what its run's options said of it, since those stay behind."""
+    options = Options.of(**run.info.options)
+    if named_among(options.lower_is_better, [key]):
+        about = about.model_copy(update={"direction": "lower"})
+    if named_among(options.same_scale, [key]):
+        about = about.model_copy(update={"scale": options.target or default_label(run.corpus.clips) or "vmaf"})
+    return about
+
+
 def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     """`run` with the competitors of `other`, which came from `path`. A key that is taken becomes KEY@STEM."""
     ours, stem = run.corpus.clips, printable(path.stem)
@@ -125,6 +140,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
             raise InputError(f"Two of the files in --add-scores are called {stem}, and both have {key}. Rename one.")
         if other.is_imported and key in competitors:  # A table does not say what its namesake's wrapper does.
             about = about.model_copy(update=competitors[key].model_dump(include={"kind", "scale", "direction"}))
+        about = _as_declared(key, about, other)
         renamed[key] = new
         competitors[new] = about.model_copy(update={"added_from": printable(path)})
     if not renamed:

@@ -66,6 +66,7 @@ class RunInfo(Stored):
     """run.json. `cached` counts the jobs that were not run again.
 
     `digests` has the SHA-256 of each video or table that was read. `variables` are those that decided who took part.
+    If 03_analysis made this run, `options_before` are those of the run that 02_run had left.
     """
 
     benchkit: str
@@ -79,6 +80,7 @@ class RunInfo(Stored):
     variables: dict[str, str] = {}
     added_notes: list[str] = []
     stopping: Stopping | None = None
+    options_before: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -151,28 +153,30 @@ class Run(Brief):
         by = keys(corpus.clips)
         return Run(corpus, renamed(self.scores, [*by, "source"]), renamed(self.frames, by), self.info)
 
-    def scores_with_conditions(self, reserved: tuple[str, ...] = ()) -> pd.DataFrame:
-        """`scores`, with each clip's labels and conditions. One whose name is taken gets the prefix `condition_`."""
+    def long_table(self) -> pd.DataFrame:
+        """`scores`, with all that `analyze` needs: what each competitor is, and each clip's labels and conditions.
+
+        A condition whose name is taken gets the prefix `condition_`.
+        """
         by = keys(self.scores)
         carried = self.corpus.clips.drop(columns=[*PAIR_COLUMNS, "source"], errors="ignore")
-        taken = {*SCORE_COLUMNS, *reserved} - set(by)
+        taken = {*SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
         carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
-        return self.scores.merge(carried, on=by, how="left")
+        competitors = self.info.competitors
+        about = pd.DataFrame(
+            [c.model_dump(include=set(ABOUT_COLUMNS)) for c in competitors.values()], list(competitors), ABOUT_COLUMNS
+        )
+        rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
+        if self.info.stopping:
+            rows[LOOKS_COLUMN] = "+".join(map(str, self.info.stopping.looks))
+        return rows
 
     def write_scores(self, path: str | Path) -> None:
-        """scores.csv, with all that `analyze` needs to repeat the statistics; or JSON Lines for a .jsonl path."""
+        """scores.csv, which is the `long_table`; or JSON Lines for a .jsonl path."""
         if Path(path).suffix.lower() == ".jsonl":
             self.write_jsonl(path)
             return
-        competitors = self.info.competitors
-        about = pd.DataFrame(
-            [c.model_dump(include=set(ABOUT_COLUMNS)) for c in competitors.values()], list(competitors)
-        )
-        rows = self.scores_with_conditions(ABOUT_COLUMNS).join(about, on="competitor")
-        first = [*self.scores, *ABOUT_COLUMNS]
-        rows = rows[[*first, *rows.columns.drop(first)]]
-        if self.info.stopping:
-            rows[LOOKS_COLUMN] = "+".join(map(str, self.info.stopping.looks))
+        rows = self.long_table()
         # Empty cells would make 24 into 24.0.
         counts = rows[["n_frames", "n_frames_unscored", "params"]].convert_dtypes()
         write_csv(rows.assign(**counts), Path(path))
@@ -188,6 +192,7 @@ class Run(Brief):
     def save(self, folder: str | Path, *, keep_manifest: bool = False) -> None:
         """Write the run folder. With `keep_manifest`, the corpus that was saved there stays as it is."""
         folder = Path(folder)
+        before = folders.written(folder).get("scores.csv")
         with folders.writing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))):
             # run.json vouches for the other files, so it goes first and comes back last.
             for name in ("run.json", SUPERSEDED, *SCORED_FILES):
@@ -200,6 +205,8 @@ class Run(Brief):
             write_csv(self.frames, folder / "frames.csv")
             files.write_json(folder / "run.json", self.info.model_dump(mode="json"))
             (folder / UNFINISHED).unlink(missing_ok=True)
+        if before != folders.written(folder)["scores.csv"]:
+            folders.outdate(folder, folders.RESULT_FILES)
 
     @classmethod
     def load(cls, folder: str | Path) -> "Run":

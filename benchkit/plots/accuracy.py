@@ -164,6 +164,9 @@ def significance(
 
 
 def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
+    if costs.empty:
+        ax.text(0.5, 0.5, "No runtimes are known.", ha="center", transform=ax.transAxes)
+        return
     is_error = costs["statistic"].isin(ERRORS).any()
     costs = costs.assign(merit=-costs["value"] if is_error else costs["value"])
     costs = costs.sort_values(["ms_per_clip", "merit"], ascending=[True, False])
@@ -176,15 +179,14 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     ax.scatter(target["ms_per_clip"], target["value"], c=INK, marker="*", s=110, zorder=4)
     ax.set(xscale="log", xlabel="Runtime per clip, alone (ms, log scale)", ylabel=_axis_name(costs))
     ax.margins(0.2, 0.12)
-    if len(costs):
-        ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
-        ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
-        left, right = ax.get_xlim()
-        widening = max(1, 10 * left / right) ** 0.5  # A narrower axis would make timing noise look like a gap.
-        ax.set_xlim(left / widening, right * widening)
-        style.plain_log(ax.xaxis, costs["ms_per_clip"])
-        names = costs["competitor"].where(~costs["is_target"], costs["competitor"] + " (the target)")
-        style.label_points(costs.set_index(names)[["ms_per_clip", "value"]], ax)
+    ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
+    ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
+    left, right = ax.get_xlim()
+    widening = max(1, 10 * left / right) ** 0.5  # A narrower axis would make timing noise look like a gap.
+    ax.set_xlim(left / widening, right * widening)
+    style.plain_log(ax.xaxis, costs["ms_per_clip"])
+    names = costs["competitor"].where(~costs["is_target"], costs["competitor"] + " (the target)")
+    style.label_points(costs.set_index(names)[["ms_per_clip", "value"]], ax)
 
 
 def frontier(data: Data, *, dataset: str | None = None, ax: Axes | None = None) -> Drawn:

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import importlib
 import importlib.metadata
+import itertools
 import logging
 import os
 import sys
@@ -26,6 +27,8 @@ import numpy as np
 _PLAIN = (type(None), bool, int, float, complex, bytes, range, type(...))
 # These cannot be read, and do not decide a score.
 _INERT = (logging.Logger, type(threading.Lock()), type(threading.RLock()))
+# With these, a function can reach values that its code does not name.
+_DYNAMIC = {"globals", "eval", "exec", "__import__"}
 _BOOKKEEPING = {
     *("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__annotations__"),
     *("__dataclass_fields__", "__dataclass_params__", "_abc_impl"),
@@ -63,18 +66,37 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _only_wraps(value: object) -> bool:
+    """Whether it is a library's faster form of a function, such as lru_cache's, with no values of its own."""
+    is_from_library = _library_of(type(value).__module__) is not None
+    return is_from_library and "__wrapped__" in dir(value) and not isinstance(value, np.vectorize | functools.partial)
+
+
+def _imports(code: CodeType) -> Iterator[str]:
+    """The modules that it may import when it runs, each before the package that holds it."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for before, step in itertools.pairwise(steps):
+        if step.opname == "IMPORT_NAME":
+            yield from (f"{step.argval}.{name}".lstrip(".") for name in before.argval or ())
+            yield from dict.fromkeys([step.argval, step.argval.partition(".")[0]])
+
+
 class Fingerprint:
     """`unreadable` names the types whose content could not be hashed. `files` are those that its values name."""
 
     def __init__(self, value: object) -> None:
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {}
+        self._texts: set[str] = set()
+        self._reads_environment = False
         self.unreadable: set[str] = set()
         self.files: set[Path] = set()
         try:
             self._add(value)
         except RecursionError:
             self.unreadable.add("a deeply nested value")
+        if self._reads_environment:  # Any of its strings may be a variable's name.
+            self._add(tuple((name, os.environ[name]) for name in sorted(self._texts & set(os.environ))))
         self.sha256 = self._hash.hexdigest()
 
     def _note(self, *parts: object) -> None:
@@ -85,6 +107,7 @@ class Fingerprint:
             self._note(value)
         elif type(value) is str or isinstance(value, Path):
             self._note(str(value))
+            self._texts.add(str(value))
             if len(str(value)) < 1000 and os.path.isfile(value):  # noqa: PTH113 (it may be no path at all)
                 self.files.add(Path(value).absolute())
         elif type(value) is tuple:
@@ -123,8 +146,10 @@ class Fingerprint:
         elif isinstance(value, _INERT) or (isinstance(value, IOBase) and value in (sys.stdout, sys.stderr)):
             self._note(type(value).__name__)
         elif value is os.environ:
-            self._note("environ")  # The variables that the code names are added with its function.
-        elif "__wrapped__" in dir(value) and not isinstance(value, np.vectorize):  # lru_cache, numba and their like
+            self._reads_environment = True
+        elif isinstance(value, np.ufunc) and value.__name__.endswith("(vectorized)"):
+            self.unreadable.add("np.frompyfunc")
+        elif _only_wraps(value):
             self._add((type(value).__name__, value.__wrapped__))
         else:
             self._add_state(value)
@@ -146,10 +171,14 @@ class Fingerprint:
             for step in dis.get_instructions(code):
                 if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__:
                     self._add((step.argval, function.__globals__[step.argval]))
-                elif step.opname == "IMPORT_NAME":
-                    self._add_import(step.argval, function.__globals__.get("__package__"))
+                elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in _DYNAMIC:
+                    self.unreadable.add(f"{step.argval}()")
+            for name in _imports(code):
+                self._add_import(name, function.__globals__.get("__package__"))
+            if "import_module" in code.co_names:
+                self.unreadable.add("import_module()")
             if {"environ", "getenv"} & set(code.co_names):
-                self._add(tuple(os.environ.get(name) for name in code.co_consts if isinstance(name, str)))
+                self._reads_environment = True
 
     def _add_import(self, name: str, package: str | None) -> None:
         """Of a module that the function imports when it runs."""

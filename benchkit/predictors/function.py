@@ -84,8 +84,9 @@ class Function(Predictor):
         return {str(path): cache.contents([path]) for path in self.named_files if path.is_file()}
 
     def accepts(self, stored: Result, context: Context) -> bool:
-        read = stored.metadata.get("files read", {})
-        return not read or read.items() <= self._digests(context.cache).items()
+        read, named = stored.metadata.get("files read", {}), stored.metadata.get("files named", [])
+        has_new_file = any(str(path) not in named for path in self.named_files)
+        return not has_new_file and (not read or read.items() <= self._digests(context.cache).items())
 
     def score(self, job: Job, checked: CheckedPair, context: Context) -> Outcome:
         sides: list[Side] = ["ref", "dis"] if self.described.reference else ["dis"]
@@ -107,7 +108,9 @@ class Function(Predictor):
             for pipe in pipes:
                 usage = usage.then(pipe.finish())
             read = dict(before.items() & self._digests(context.cache).items())
-        scores = scores.model_copy(update={"metadata": {"files read": read}})
+        scores = scores.model_copy(
+            update={"metadata": {"files read": read, "files named": list(map(str, self.named_files))}}
+        )
         return job.keep(scores, checked, context, usage, _METHOD, steps=steps)
 
     def _frames(self, pipe: export.Pipe, packing: export.Packing, checked: CheckedPair) -> Iterator[Any]:
@@ -164,7 +167,7 @@ class Function(Predictor):
 def _check_arguments(described: FunctionMetric) -> None:
     names = ["ref", "dis"] if described.reference else ["dis"]
     try:
-        inspect.signature(described.function).bind(*names)
+        inspect.signature(described.function, follow_wrapped=False).bind(*names)
     except ValueError:
         return  # Some built-in functions do not tell.
     except TypeError as error:

@@ -18,14 +18,10 @@ from benchkit.system import files, scratch, shipped
 from benchkit.wording import printable
 
 _CORPUS, _RUN, _ANALYSIS = _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
-# Named here as in `data.run` and `summary`, whose imports would hold up the kernel's start.
+# Named here as in `data.run`, whose imports would hold up the kernel's start.
 _RUN_FILES = (
     *("corpus.json", "manifest.csv", "scored.csv", "scored.json"),
     *("scores.csv", "frames.csv", "run.json", "unfinished.txt", "superseded.txt"),
-)
-_RESULT_FILES = (
-    *("choices.csv", "choice_summary.csv", "bd_rates.csv", "bd_summary.csv", "to_rate.csv", "leaderboard.csv"),
-    *("summary.json", "verdict.json", "summary.md", "report.html"),
 )
 _NEEDED_LAST = ("benchkit.analysis.study", "benchkit.reporting.page", "benchkit.reporting.tables")
 _NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
@@ -84,18 +80,15 @@ def _steps(options: Options, sources: dict[str, Path]) -> dict[str, dict[str, An
     for_analysis = {
         name: given[name] for name in (*ANALYSIS_OPTIONS, "competitors", "title", "cache_dir") if name in given
     }
-    return {
-        _CORPUS: given,
-        _RUN: given,
-        _ANALYSIS: for_analysis | dict.fromkeys(("scores", *CORPUS_OPTIONS) if names_corpus else ()),
-    }
+    overruled = [name for name in CORPUS_OPTIONS if name in given] + (["scores"] if names_corpus else [])
+    return {_CORPUS: given, _RUN: given, _ANALYSIS: for_analysis | dict.fromkeys(overruled)}
 
 
 def _check_out(options: Options, steps: list[str]) -> None:
     out = options.out
     names = [*steps, *_RUN_FILES, "summary.json", "verdict.json", "summary.md", "report.html"]
     inputs = [path.resolve() for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
-    for path in (out / name for name in (*names, *_RESULT_FILES)):
+    for path in (out / name for name in (*names, *folders.RESULT_FILES)):
         if path.resolve() in inputs:
             raise InputError(f"The report would overwrite its own input, {path}. Choose another --out.")
     if options.notebooks and options.notebooks.resolve() == out.resolve():

@@ -23,9 +23,6 @@ from benchkit.system import files
 from benchkit.tabular.own_csv import write_csv
 from benchkit.wording import STATISTICS, confidence, counted, listing, printable
 
-_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary", "to_rate", "leaderboard")
-FILES = ("summary.json", "verdict.json", *(f"{name}.csv" for name in _TABLES), "summary.md")
-
 _MEANINGS = {
     "srocc": "SROCC is 1 if a predictor puts the clips in the target's order, and 0 if its order is unrelated.",
     "plcc": "PLCC is 1 if a fitted curve turns a predictor's scores exactly into the target's.",
@@ -204,20 +201,19 @@ def _markdown(analysis: Analysis, out: Path) -> str:
 def write(analysis: Analysis, folder: str | Path) -> None:
     """summary.md, summary.json, verdict.json, and a CSV file of each further table that the data allow."""
     folder = Path(folder)
-    found = {name: getattr(analysis, name) for name in _TABLES[:4]} | {"to_rate": analysis.to_rate()}
+    found = {name: getattr(analysis, name) for name in folders.RESULT_TABLES[:4]} | {"to_rate": analysis.to_rate()}
     if len(analysis.comparisons) > 1:
         found["leaderboard"] = pd.DataFrame(analysis.leaderboard).reset_index()
     found = {f"{name}.csv": frame for name, frame in found.items() if len(frame)}
-    text, ledger = _markdown(analysis, folder), folders.written(folder)
-    stale = [
-        name for name in FILES if name.endswith(".csv") and name not in found and folders.is_ours(folder / name, ledger)
-    ]
-    with folders.writing(folder, ["summary.json", "verdict.json", "summary.md", *found, *stale]):
-        for name in stale:
-            (folder / name).unlink()
+    text, before = _markdown(analysis, folder), folders.written(folder)
+    with folders.writing(folder, ["summary.json", "verdict.json", "summary.md", *found]):
         for name, frame in found.items():
             write_csv(frame, folder / name)
         files.write_json(folder / "summary.json", analysis.rows())
         files.write_json(folder / "verdict.json", analysis.verdict_rows())
         files.write_text(folder / "summary.md", text)
+    after = folders.written(folder)
+    left_over = [name for name in folders.RESULT_FILES if name.endswith(".csv") and name not in found]
+    if "verdict.json" in before and any(before.get(name) != after[name] for name in ("summary.json", "verdict.json")):
+        folders.outdate(folder, left_over)
     handoff.answer(analysis)

@@ -102,7 +102,7 @@ def checks(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     rows = {}
     for check in verdict.checks:
         is_tolerance = check["check"] == "tolerance"
-        statistic = "rmse_raw" if is_tolerance else comparison.statistic
+        statistic = check.statistic
         how = f"{'' if is_tolerance else '+z'}.{decimals(statistic, comparison)}f"
         bounds = "" if check["low"] is None else f" ({number(check['low'], how)} to {number(check['high'], how)})"
         what = "raw RMSE" if is_tolerance else f"{STATISTICS[statistic]} minus the baseline's"

@@ -35,8 +35,10 @@ def _curve(rates: Floats, qualities: Floats, name: str, *, hull: bool) -> tuple[
     """Quality and log rate, both rising."""
     if (rates <= 0).any():
         raise UnusableCurveError(f"{name} has a bitrate of 0")
-    order = convex_hull(rates, qualities) if hull else np.argsort(rates)
-    rates, qualities = rates[order], qualities[order]
+    rates, qualities = np.unique([rates, qualities], axis=1)  # By rising rate, and a repeated point once.
+    if hull:
+        on_hull = convex_hull(rates, qualities)
+        rates, qualities = rates[on_hull], qualities[on_hull]
     if len(rates) < FEWEST_POINTS:
         raise UnusableCurveError(f"{name} has under {FEWEST_POINTS} points{' on its convex hull' if hull else ''}")
     if (np.diff(qualities) <= 0).any() or (np.diff(rates) <= 0).any():

@@ -1,0 +1,130 @@
+"""A gate passes only what it has checked, and a declared direction holds wherever the scores go."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import benchkit
+from benchkit.data import folder as folders
+from tests.support import compare
+
+BOTH = ["old", "new"]
+
+
+def ladders(seed=0, name="s", codecs=("h264", "hevc")):
+    """The stand-in `old` errs by 2, and `new` by 1. The second codec needs 0.6 of the first one's bitrate."""
+    random = np.random.default_rng(seed)
+    levels = [[f"{name}{n}" for n in range(10)], codecs, [300, 600, 1200, 2400, 4800]]
+    frame = pd.MultiIndex.from_product(levels, names=["source", "codec", "kbps"]).to_frame(index=False)
+    ease = np.repeat(random.normal(0, 0.4, 10), 10) - np.log(np.where(frame["codec"] == codecs[0], 1, 0.6))
+    vmaf = 100 / (1 + np.exp(-(np.log(frame["kbps"] / 900) + ease)))
+    noise = random.normal(size=(2, len(frame)))
+    clip = name + frame.index.astype(str)
+    return frame.assign(clip=clip, vmaf=vmaf, old=vmaf + 2 * noise[0], new=vmaf + noise[1])
+
+
+def outcomes(analysis):
+    return {check["competitor"]: check["outcome"] for check in analysis.verdict.checks}
+
+
+def sroccs(analysis):
+    return analysis.table.set_index("competitor")["srocc"]
+
+
+@pytest.mark.parametrize("gate", [{"tolerance": 4}, {"baseline": "old", "margin": 0.5}])
+def test_a_competitor_that_was_not_measured_is_undecided(gate):
+    first, second = ladders(), ladders(1, "t")
+    assert benchkit.analyze([first, second], same_scale=BOTH, **gate).exit_code == 0
+    for data in (first.assign(new=np.nan), [first, second.assign(new=np.nan)], [first, second.drop(columns="new")]):
+        analysis = benchkit.analyze(data, same_scale=BOTH, **gate)
+        assert (analysis.exit_code, outcomes(analysis)["new"]) == (6, "undecided")
+        assert "too many clips lack a score" in analysis.verdict.headline
+
+
+def test_a_margin_keeps_its_unit():
+    frame = ladders().assign(new=lambda f: f["new"] + 12, psnr=lambda f: f["old"] / 2)
+    gate = {"same_scale": BOTH, "baseline": "old"}
+    with pytest.raises(benchkit.InputError, match="would be in SROCC"):
+        benchkit.analyze(frame, margin=1, **gate)
+    with pytest.raises(benchkit.InputError, match="for some of the data sets"):
+        benchkit.analyze([frame, ladders(1, "t")], margin=0.01, **gate)
+    notes = benchkit.analyze(frame, margin=0.01, **gate).all_notes
+    assert [note.topic for note in notes if "new is shown to be worse than old" in note.text] == ["verdict"]
+    overall = benchkit.analyze([ladders(), ladders(1, "t")], margin=0.5, **gate).verdict
+    assert "a margin of 0.5 in raw RMSE" in overall.headline
+
+
+@pytest.mark.parametrize("rank_by", ["srocc", "plcc", "rmse"])
+def test_a_reversed_model_fails(rank_by):
+    frame = ladders().assign(new=lambda f: 100 - f["new"])
+    assert outcomes(benchkit.analyze(frame, baseline="old", margin=0.01, rank_by=rank_by)) == {"new": "fail"}
+
+
+def test_a_headline_quotes_errors_on_the_same_clips():
+    frame = ladders()
+    is_low = frame["vmaf"] <= 70
+    frame = frame.assign(old=frame["old"].mask(is_low), new=frame["new"] + 30 * is_low)
+    new, old = (np.sqrt(((frame[key] - frame["vmaf"])[~is_low] ** 2).mean()) for key in ("new", "old"))
+    headline = benchkit.analyze(frame, same_scale=BOTH).verdict.headline
+    assert f"{new:.2f} against {old:.2f}, on the {(~is_low).sum()} clips that both scored" in headline
+
+
+@pytest.mark.parametrize("stated", [{"dmos": "lower"}, {"lower_is_better": ["dmos"]}, {}])
+def test_a_stand_in_has_its_targets_direction(stated):
+    frame = ladders()
+    falling = frame.assign(dmos=100 - frame["vmaf"], old=100 - frame["old"], new=100 - frame["new"])
+    found = benchkit.analyze(falling.drop(columns="vmaf"), same_scale=BOTH, goals=[20], **stated)
+    expected = benchkit.analyze(frame, same_scale=BOTH, goals=[80])
+    assert list(sroccs(found)) == pytest.approx(list(sroccs(expected)))
+    assert found.choices["clip"].equals(expected.choices["clip"])
+    assert list(found.bd_rates["bd_rate"]) == pytest.approx(list(expected.bd_rates["bd_rate"]), nan_ok=True)
+    assert found.to_rate()["clip_a"].equals(expected.to_rate()["clip_a"])
+
+
+def test_what_was_declared_goes_with_the_scores():
+    frame = ladders()
+    theirs = frame.assign(loss=-frame["old"]).drop(columns="old")
+    before = benchkit.analyze(theirs, lower_is_better="loss", same_scale="new", out="theirs")
+    added = benchkit.analyze(frame.drop(columns="new"), add_scores="theirs")
+    assert sroccs(added)["loss"] == sroccs(benchkit.analyze(before.scores))["loss"] == sroccs(before)["loss"] > 0.9
+    assert added.overall.stand_ins == ["new"]
+
+
+def test_runs_that_disagree_on_a_direction_are_refused(manifest):
+    metrics = [benchkit.metric(lambda ref, dis: dis.std(), name="mine", direction=end) for end in ("higher", "lower")]
+    with pytest.raises(benchkit.InputError, match="disagree on whether a higher or a lower mine"):
+        benchkit.analyze([compare(manifest, each).run for each in metrics])
+
+
+@pytest.mark.parametrize("again", [{"scores": ladders(1)}, {"scores": "r", "mapping": "linear"}])
+def test_a_report_does_not_stay_beside_other_results(again):
+    benchkit.analyze(ladders(), out="r")
+    with folders.writing(Path("r"), ["report.html"]):
+        Path("r/report.html").write_text("the first")
+    benchkit.analyze("r", out="r")
+    assert Path("r/report.html").exists()
+    benchkit.analyze(**again, out="r")
+    assert (Path("r/report.html").exists(), Path("r/earlier-report.html").read_text()) == (False, "the first")
+
+
+def test_the_anchor_and_a_repeated_encode():
+    frame = ladders(codecs=("H.264/AVC", "HEVC"))[::-1]
+    found = benchkit.analyze(pd.concat([frame, frame.head(1).assign(clip="again")])).bd_rates
+    assert set(found["anchor"]) == {"H.264/AVC"}
+    assert list(found.query("competitor == 'vmaf'")["bd_rate"]) == pytest.approx([-40] * 10, abs=0.5)
+    analysis = benchkit.analyze([ladders(), ladders(1, "t", ("vp9", "av1"))], anchor="h264")
+    assert [note.dataset for note in analysis.all_notes if "no BD-rates" in note.text] == ["set 2"]
+
+
+def test_a_table_is_a_copy_and_a_cost_plot_needs_no_costs():
+    analysis = benchkit.analyze(ladders())
+    table = analysis.table
+    table["plcc"] = 0
+    assert (analysis.table["plcc"] > 0.9).all()
+    assert analysis.table["dataset"].isna().all()
+    ax = benchkit.plots.frontier(analysis, ax=plt.Figure().subplots())
+    ax.figure.savefig("cost.pdf")
+    assert [text.get_text() for text in ax.texts] == ["No runtimes are known."]
