@@ -113,6 +113,8 @@ def test_frames_with_no_score_are_counted(manifest):
         "  def __call__(self, ref, dis): return self.k\nmine = Times(max, {})",
         "import os\nos.environ['GAIN'] = '{}'\ndef setting(name): return float(os.getenv(name))\n"
         "def mine(ref, dis): return setting('GAIN')",
+        "import pathlib\nD = pathlib.Path('m'); D.mkdir(exist_ok=True); (D / 'w').write_text('{}')\n"
+        "def mine(ref, dis): return float((D / 'w').read_text())",
         "open('w.txt', 'w').write('{}')\ndef mine(ref, dis): return float(open('w.txt').read())",
     ],
 )

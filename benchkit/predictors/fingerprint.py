@@ -29,6 +29,7 @@ _PLAIN = (type(None), bool, int, float, complex, bytes, range, type(...))
 _INERT = (logging.Logger, type(threading.Lock()), type(threading.RLock()))
 # With these, a function can reach values that its code does not name.
 _DYNAMIC = {"globals", "eval", "exec", "__import__"}
+_MOST_FOLDERS = 20
 _BOOKKEEPING = {
     *("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__annotations__"),
     *("__dataclass_fields__", "__dataclass_params__", "_abc_impl"),
@@ -81,6 +82,14 @@ def _imports(code: CodeType) -> Iterator[str]:
             yield from dict.fromkeys([step.argval, step.argval.partition(".")[0]])
 
 
+def _files_named(texts: set[str]) -> set[Path]:
+    """By one text, or by a folder and a name. os.path is used because it accepts text that is no path at all."""
+    short = sorted(text for text in texts if len(text) < 1000)
+    folders = list(filter(os.path.isdir, short))[:_MOST_FOLDERS]
+    joined = (f"{folder}/{name}" for folder in folders for name in short)
+    return {Path(text).absolute() for text in filter(os.path.isfile, itertools.chain(short, joined))}
+
+
 class Fingerprint:
     """`unreadable` names the types whose content could not be hashed. `files` are those that its values name."""
 
@@ -90,7 +99,6 @@ class Fingerprint:
         self._texts: set[str] = set()
         self._reads_environment = False
         self.unreadable: set[str] = set()
-        self.files: set[Path] = set()
         try:
             self._add(value)
         except RecursionError:
@@ -98,6 +106,7 @@ class Fingerprint:
         if self._reads_environment:  # Any of its strings may be a variable's name.
             self._add(tuple((name, os.environ[name]) for name in sorted(self._texts & set(os.environ))))
         self.sha256 = self._hash.hexdigest()
+        self.files = _files_named(self._texts)
 
     def _note(self, *parts: object) -> None:
         self._hash.update(ascii(parts).encode())
@@ -108,8 +117,6 @@ class Fingerprint:
         elif type(value) is str or isinstance(value, Path):
             self._note(str(value))
             self._texts.add(str(value))
-            if len(str(value)) < 1000 and os.path.isfile(value):  # noqa: PTH113 (it may be no path at all)
-                self.files.add(Path(value).absolute())
         elif type(value) is tuple:
             self._note("tuple", len(value))
             for item in value:
