@@ -44,6 +44,14 @@ def test_a_competitor_that_was_not_measured_is_undecided(gate):
         assert "too many clips lack a score" in analysis.verdict.headline
 
 
+def test_a_set_that_lacks_the_leader_does_not_disagree():
+    details = benchkit.analyze([ladders(), ladders(1, "t").drop(columns="new")]).verdict.details
+    assert (
+        "The leaders differ, but so do the predictors that the data sets measured: new in set 1; old in set 2."
+        in details
+    )
+
+
 def test_a_margin_keeps_its_unit():
     frame = ladders().assign(new=lambda f: f["new"] + 12, psnr=lambda f: f["old"] / 2)
     gate = {"same_scale": BOTH, "baseline": "old"}

@@ -52,7 +52,11 @@ def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Ite
             leaders.setdefault(comparison.order[0], []).append(comparison.sample.dataset)
     if len(leaders) > 1:
         each = "; ".join(f"{key} in {listing(names)}" for key, names in leaders.items())
-        yield f"The data sets disagree on the leader: {each}."
+        pairs = itertools.combinations([comparison.order for comparison in comparisons if comparison.order], 2)
+        if any(one[0] != other[0] and one[0] in other and other[0] in one for one, other in pairs):
+            yield f"The data sets disagree on the leader: {each}."
+        else:
+            yield f"The leaders differ, but so do the predictors that the data sets measured: {each}."
     elif leaders:
         yield f"The data sets agree on the leader: {next(iter(leaders))} leads in each."
     yield from itertools.islice(_conflicts(comparisons, list(leaders)), _MOST_CONFLICTS)
