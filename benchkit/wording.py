@@ -32,7 +32,9 @@ def duration(milliseconds: float) -> str:
 
 def size(count: float) -> str:
     """Of a number of bytes."""
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+    if count >= 1e9:
+        return f"{count / 1e9:,.1f} GB"
+    return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"
 
 
 def printable(text: object) -> str:

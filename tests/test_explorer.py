@@ -57,3 +57,12 @@ def test_each_data_set_offers_its_own_values():
     explorer.dataset.value = 1
     explorer.condition.value = "codec"
     assert (explorer.values.options, explorer.competitors.options) == (("c",), ("good", "poor"))
+
+
+def test_another_target_has_no_stand_ins_and_close_values_stay_apart():
+    frame = table().assign(bitrate=np.resize([1000001.0, 1000002.0], 80))
+    explorer = Explorer(benchkit.analyze(frame, same_scale=["good"]))
+    explorer.target.value = "poor"
+    assert explorer.shown.stand_ins == []
+    explorer.condition.value = "bitrate"
+    assert explorer.values.options == ("1000001", "1000002")

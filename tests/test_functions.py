@@ -63,6 +63,17 @@ def test_rgb_follows_the_clips_own_tags(matrix, span):
     assert score_of("m.csv", error)[0] < 2.5
 
 
+@pytest.mark.parametrize(("span", "black", "white"), [("LIMITED", 64, 940), ("FULL", 0, 1023)])
+def test_deep_rgb_runs_from_0_to_1(span, black, white):
+    luma = np.resize([black, black + (white - black) // 3, white], 64 * 64)
+    samples = np.concatenate([luma, np.full(2 * 64 * 64, 512)]).astype("<u2")
+    header = f"YUV4MPEG2 W64 H64 F25:1 Ip A1:1 C444p10 XCOLORRANGE={span}\nFRAME\n"
+    Path("clip.y4m").write_bytes(header.encode() + samples.tobytes())
+    Path("m.csv").write_text("ref,dis\nclip.y4m,clip.y4m\n")
+    error = benchkit.metric(lambda ref, dis: abs(dis[0, :3, 1] - [0, 1 / 3, 1]).max(), name="error", planes="rgb")
+    assert score_of("m.csv", error)[0] < 1e-4
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

@@ -136,3 +136,20 @@ def test_a_table_is_a_copy_and_a_cost_plot_needs_no_costs():
     ax = benchkit.plots.frontier(analysis, ax=plt.Figure().subplots())
     ax.figure.savefig("cost.pdf")
     assert [text.get_text() for text in ax.texts] == ["No runtimes are known."]
+
+
+def test_sources_with_no_score_are_no_evidence():
+    frame = ladders()
+    frame.loc[frame["source"] > "s5", BOTH] = np.nan
+    assert benchkit.analyze(frame).verdict.n_sources == 6
+
+
+def test_a_check_says_how_many_clips_the_baseline_scored():
+    frame = ladders().assign(old=lambda f: f["old"].where(f["source"] < "s7"))
+    headline = benchkit.analyze(frame, baseline="old", margin=0.01).verdict.headline
+    assert "on the 70 of 100 clips that the baseline scored." in headline
+
+
+def test_a_set_in_which_two_are_level_has_no_leader():
+    details = benchkit.analyze([ladders(), ladders(1, "t").assign(old=lambda f: f["new"])]).verdict.details
+    assert "new leads in set 1, and none leads in set 2." in details

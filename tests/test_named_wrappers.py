@@ -102,6 +102,13 @@ def test_any_other_pyiqa_metric_is_three_lines(monkeypatch, manifest):
     assert "non-commercial" in about.licence
 
 
+def test_a_variant_with_another_metric_does_not_keep_its_parents_kind(monkeypatch, manifest):
+    support.fake_picture_metrics(monkeypatch)
+    variant("other", 'extends = "niqe"\nmin_side = 0\n[env]\nBENCHKIT_PYIQA_METRIC = "gmsd"\n')
+    analysis = compare(manifest, "other", limit=1)
+    assert (analysis.exit_code, analysis.run.info.competitors["other"].kind) == (0, "full-reference")
+
+
 @needs_data
 def test_real_cvvdp(monkeypatch):
     use_real(monkeypatch, "BENCHKIT_CVVDP")

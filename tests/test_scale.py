@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import benchkit
+from benchkit.running import early
 from tests import support
 from tests.support import calls, compare, main, pattern, rows_of, scores_of, wrapper
 
@@ -65,3 +68,34 @@ def test_what_streams_needs_no_room_and_scores_the_same(footage, monkeypatch):
     ]
     roomy = scores_of(footage / "refs", *competitors, crfs=[30])
     assert scores_of(footage / "refs", *competitors, crfs=[30], cache_dir="tight", disk_budget=PAIR_GB / 10) == roomy
+
+
+@pytest.fixture(scope="module")
+def rated(references):
+    """Each source against itself and two others, so that its three clips differ."""
+    rows = [
+        (f"c{n}-{k}", f"s{n:02}", references / f"{n}.y4m", references / f"{(n + k) % 12}.y4m", 5 - k)
+        for n in range(12)
+        for k in range(3)
+    ]
+    return pd.DataFrame(rows, columns=["clip", "source", "ref", "dis", "mos"])
+
+
+def first_sources(clips):
+    """Those of the first look, with the default seed."""
+    return set(clips.loc[early._stages(clips, 0)[1][0], "source"])
+
+
+def test_stopping_early_draws_on_every_data_set(rated):
+    clips = rated.assign(dataset=np.where(rated["source"].isin(first_sources(rated)), "A", "B"))
+    drawn = clips[clips["source"].isin(first_sources(clips))]
+    assert drawn.groupby("dataset")["source"].nunique().to_dict() == {"A": 5, "B": 3}
+
+
+def test_a_look_that_has_no_labels_or_added_scores_yet_settles_nothing(rated):
+    is_first = rated["source"].isin(first_sources(rated))
+    options = {"competitors": ["psnr"], "until_decided": True}
+    unlabelled = benchkit.compare(rated.assign(mos=rated["mos"].mask(is_first)), **options)
+    assert (unlabelled.overall.sample.target, unlabelled.verdict.n_sources) == ("mos", 4)
+    added = benchkit.compare(rated, add_scores=rated.loc[~is_first, ["clip"]].assign(theirs=range(12)), **options)
+    assert added.overall.compared == ["psnr", "theirs"]

@@ -192,8 +192,11 @@ class Comparison:
         return sorted(order, key=lambda key: key != leader)
 
     def n_sources(self, *keys: str) -> int:
-        """Of the clips that all of these scored."""
-        among = np.all([self.scored(key) for key in keys], axis=0) if keys else slice(None)
+        """Of the clips that all of these scored; with no keys, of those that any competitor scored."""
+        if keys:
+            among = np.all([self.scored(key) for key in keys], axis=0)
+        else:
+            among = self.sample.scores.notna().any(axis=1).to_numpy()
         return int(self.sample.sources[among].nunique())
 
     @cached_property

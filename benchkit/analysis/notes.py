@@ -180,11 +180,11 @@ def _stopping(run: Run) -> Iterator[str]:
     if stopping.used < stopping.looks[-1]:
         yield (
             f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
-            f"because the answer was settled. {allowance} Estimates at an early stop lean toward the winner, so its "
-            "lead is probably a little smaller than shown. A full run reuses all this work."
+            f"because what it was asked was settled. {allowance} Estimates at an early stop lean toward the winner, "
+            "so its lead is probably a little smaller than shown. A full run reuses all this work."
         )
     else:
-        yield f"No early look settled the answer, so all {stopping.used} sources were used. {allowance}"
+        yield f"No early look settled the answer, so the run went through all {stopping.used} sources. {allowance}"
 
 
 def _grouped(rows: pd.DataFrame, run: Run) -> Iterator[tuple[str, str | None, str]]:

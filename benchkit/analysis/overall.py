@@ -45,20 +45,29 @@ def leaderboard(comparisons: Sequence[Comparison], overall: Comparison, name: st
     return Leaderboard(pd.DataFrame(columns, index=pd.Index(overall.in_order, name="competitor"), dtype=float))
 
 
+def _has_leader(comparison: Comparison) -> bool:
+    """Not if the best two are level."""
+    order = comparison.order
+    return len(order) == 1 or (len(order) > 1 and not abs(comparison.lead(order[0], order[1]).difference) < 1e-9)
+
+
 def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Iterator[str]:
     leaders: dict[str, list[str | None]] = {}
-    for comparison in comparisons:
-        if comparison.order:
-            leaders.setdefault(comparison.order[0], []).append(comparison.sample.dataset)
+    led = [comparison for comparison in comparisons if _has_leader(comparison)]
+    for comparison in led:
+        leaders.setdefault(comparison.order[0], []).append(comparison.sample.dataset)
     if len(leaders) > 1:
         each = "; ".join(f"{key} in {listing(names)}" for key, names in leaders.items())
-        pairs = itertools.combinations([comparison.order for comparison in comparisons if comparison.order], 2)
+        pairs = itertools.combinations([comparison.order for comparison in led], 2)
         if any(one[0] != other[0] and one[0] in other and other[0] in one for one, other in pairs):
             yield f"The data sets disagree on the leader: {each}."
         else:
             yield f"The leaders differ, but so do the predictors that the data sets measured: {each}."
-    elif leaders:
-        yield f"The data sets agree on the leader: {next(iter(leaders))} leads in each."
+    elif len(led) == len(comparisons):
+        yield f"The data sets agree on the leader: {led[0].order[0]} leads in each."
+    elif led:
+        rest = listing(comparison.sample.dataset for comparison in comparisons if comparison not in led)
+        yield f"{led[0].order[0]} leads in {listing(leaders[led[0].order[0]])}, and none leads in {rest}."
     yield from itertools.islice(_conflicts(comparisons, list(leaders)), _MOST_CONFLICTS)
     if len({c.sample.target for c in comparisons}) > 1:
         each = listing(f"{c.sample.target} in {c.sample.dataset}" for c in comparisons)

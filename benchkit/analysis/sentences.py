@@ -197,7 +197,15 @@ class Standing:
                 if self._is_overall
                 else ""
             )
-            yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}."
+            basis = self._baseline_basis() if case[0] == "baseline" and case[1] != "unscored" else ""
+            yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}{basis}."
+
+    def _baseline_basis(self) -> str:
+        baseline = checks.baseline_of(self.comparison)
+        if baseline is None or baseline not in self.comparison.compared:
+            return ""
+        scored = self.comparison.scored(baseline)
+        return "" if scored.all() else f", on the {scored.sum()} of {len(scored)} clips that the baseline scored"
 
     def details(self) -> Iterator[str]:
         comparison, sample = self.comparison, self.comparison.sample

@@ -48,10 +48,14 @@ class Spec(About):
 
 
 class Wrapper(Spec):
-    """`folders` has its own, then those of the wrappers that it extends."""
+    """`folders` has its own, then those of the wrappers that it extends.
+
+    `declared` are the fields that its probe may not overrule.
+    """
 
     key: str
     folders: tuple[Path, ...]
+    declared: frozenset[str] = frozenset()
 
     @property
     def folder(self) -> Path:
@@ -135,6 +139,19 @@ def _inherited(folder: Path, seen: tuple[Path, ...] = ()) -> tuple[dict[str, Any
     return base | own, (folder, *folders)
 
 
+def _declared(folders: tuple[Path, ...]) -> frozenset[str]:
+    """A variant that changes a parent's [env] may be another metric, of which that parent's fields say nothing."""
+    declared: set[str] = set()
+    variables: set[str] = set()
+    for fields in map(_stated, folders):
+        own_variables = set(fields.get("env", ()))
+        if variables & own_variables:
+            break
+        declared |= set(fields)
+        variables |= own_variables
+    return frozenset(declared)
+
+
 def _is_wrapper(folder: Path) -> bool:
     return (folder / "run.sh").is_file() or (folder / "wrapper.toml").is_file()
 
@@ -148,7 +165,7 @@ def load(folder: Path) -> Wrapper:
         raise InputError(f"{folder / 'wrapper.toml'}: {first_problem(error)}.") from error
     if not any((path / "run.sh").is_file() for path in folders):
         raise InputError(f"{folder} is not a wrapper: it has no run.sh, and no wrapper.toml that extends another.")
-    return Wrapper.model_validate(fields | {"key": folder.name, "folders": folders})
+    return Wrapper.model_validate(fields | {"key": folder.name, "folders": folders, "declared": _declared(folders)})
 
 
 def _all_in(home: Path) -> list[Wrapper]:

@@ -33,7 +33,7 @@ class Wrapped(Predictor):
         if wrapper.shared and (reason := models.why_not_running(wrapper.shared, cache)):
             raise UnavailableError(reason)
         # A wrapper for a library of metrics learns these from the library.
-        learnt = probed.model_dump(include={"kind", "direction"} - wrapper.model_fields_set, exclude_none=True)
+        learnt = probed.model_dump(include={"kind", "direction"} - wrapper.declared, exclude_none=True)
         versions = {"wrapper": wrapper.version or found["wrapper"][:12], "ffmpeg": ffmpeg.build(cache).version}
         notes = [
             f"{wrapper.key}: benchkit cannot tell what {name} names in run.sh, so a change to it goes unnoticed. "

@@ -23,7 +23,7 @@ _DROPPED: dict[str, Any] = dict.fromkeys(("baseline", "margin", "tolerance", "an
 
 def _as_text(values: pd.Series) -> pd.Series:
     return values.map(
-        lambda value: EMPTY if pd.isna(value) else f"{value:g}" if isinstance(value, float) else str(value)
+        lambda value: EMPTY if pd.isna(value) else f"{value:.15g}" if isinstance(value, float) else str(value)
     )
 
 
@@ -123,7 +123,7 @@ class Explorer:
         run, clips = self.analysis.run, self._clips
         chosen = _DROPPED | {"target": self.target.value, "mapping": self.mapping.value}
         if self.target.value != self._whole.sample.target:
-            chosen["rank_by"] = None
+            chosen |= {"rank_by": None, "same_scale": None}  # These were said of the other target.
         if self.target.value == "dmos":  # Its direction is settled once, on all the clips and competitors.
             whole = self._whole
             if whole.sample.target != "dmos":

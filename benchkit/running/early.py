@@ -11,9 +11,11 @@ import pandas as pd
 
 from benchkit.data.corpus import sources_of
 from benchkit.data.run import Run, Stopping
+from benchkit.errors import InputError
 from benchkit.running.plan import Runner
 from benchkit.stats.differences import planned_looks
 from benchkit.system import process, progress
+from benchkit.tabular.labels import default_label
 from benchkit.workers.pool import Pool
 
 # Whether a run so far settles everything that was asked, and its standing in a sentence.
@@ -24,12 +26,33 @@ def _stages(clips: pd.DataFrame, seed: int) -> tuple[list[int], list[pd.Index]]:
     """The planned looks, and the rows that each adds."""
     sources = sources_of(clips)
     order = np.random.default_rng(seed).permutation(np.array(sorted(sources.unique()), object))
+    if "dataset" in clips:  # Each data set gives one source at the start, and then its share.
+        datasets = clips["dataset"].groupby(sources).first()[order]
+        members = datasets.groupby(datasets, dropna=False)
+        order = order[np.argsort((members.cumcount() / members.transform("size")).to_numpy(), kind="stable")]
     looks = planned_looks(len(order))
     return looks, [clips.index[sources.isin(part)] for part in np.split(order, looks[:-1])]
 
 
+def _labels(clips: pd.DataFrame) -> dict[object, str | None]:
+    """Each data set, with the column of opinion scores that it has."""
+    parts = clips.groupby("dataset") if "dataset" in clips else [(None, clips)]
+    return {name: default_label(part) for name, part in parts}
+
+
+def _looked_at(so_far: Run, whole: pd.DataFrame, look: Look) -> tuple[bool, str]:
+    """A part of the corpus must not answer another question than the whole."""
+    if _labels(so_far.corpus.clips) != _labels(whole):
+        return False, "A data set, or its opinion scores, has not been reached yet."
+    try:
+        return look(so_far)
+    except InputError as error:  # Later sources may bring what is lacking. If not, the analysis will say so.
+        return False, f"There is no standing yet. {error}"
+
+
 def run(runner: Runner, pool: Pool, look: Look) -> Run:
-    looks, stages = _stages(runner.draft.corpus.clips, runner.options.seed)
+    whole = runner.draft.corpus.clips
+    looks, stages = _stages(whole, runner.options.seed)
     stop = threading.Event()
     started: list[Future[pd.DataFrame]] = []
     with ThreadPoolExecutor(2) as threads, process.stop_on(stop):
@@ -45,7 +68,7 @@ def run(runner: Runner, pool: Pool, look: Look) -> Run:
                 start_up_to(number + (2 if pool.is_cluster else 1))
                 clips = pd.concat(stage.result() for stage in started[: number + 1]).sort_index()
                 so_far = runner.result(clips, Stopping(looks=looks, used=used))
-                is_settled, standing = look(so_far)
+                is_settled, standing = _looked_at(so_far, whole, look)
                 progress.say(f"After {used} of {looks[-1]} sources: {standing}")
                 if is_settled:
                     break

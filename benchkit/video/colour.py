@@ -14,7 +14,7 @@ Side = Literal["dis", "ref"]
 ACCURATE = "accurate_rnd+full_chroma_int"
 UNTAGGED_MATRIX = "bt709"
 # Part of the identity of every predictor that is given RGB.
-RGB_RECIPE = f"bicubic+{ACCURATE}; untagged video as {UNTAGGED_MATRIX}"
+RGB_RECIPE = f"bicubic+{ACCURATE}; untagged video as {UNTAGGED_MATRIX}; white at full scale"
 _MATRICES = ("bt709", "smpte170m", "bt470bg", "bt2020nc", "fcc", "smpte240m")
 
 
@@ -91,7 +91,15 @@ def to_rgb(side: Side, plan: Plan, scaler: str, pixfmt: str) -> str:
     if is_rgb(stream.pixfmt):
         return f"scale={plan.width}:{plan.height}:flags={scaler}+{ACCURATE},{finish}"
     convert = f"scale=in_color_matrix={_matrix(side, plan)}:in_range={plan.range}:flags=bicubic+{ACCURATE}"
-    return f"{to_common(stream, plan, scaler)},{convert},{finish}"
+    stretch = f",{_white_to_full_scale(plan)}" if pixfmt == "rgb48le" else ""
+    return f"{to_common(stream, plan, scaler)},{convert},{finish}{stretch}"
+
+
+def _white_to_full_scale(plan: Plan) -> str:
+    """The scaler makes 16-bit RGB by shifting bits, which leaves white up to 0.4% short of 65535."""
+    depth = 8 if plan.range == "tv" else Sampling.of(plan.pixfmt).depth
+    white = (2**depth - 1) << (16 - depth)
+    return "lutrgb=" + ":".join(f"{channel}=val*65535/{white}+0.5" for channel in "rgb")
 
 
 def rgb_steps(side: Side, plan: Plan, depth: int) -> str:
