@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchkit.analysis import checks
+from benchkit.analysis import outcomes
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.encodes import Encodes
@@ -19,17 +19,6 @@ from benchkit.wording import STATISTICS, amount, confidence, counted, duration, 
 # Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
 CHEAPER_BY = 1.5
 _MOST_RIVALS_DETAILED = 4
-_VERBS = {"fail": ("fails", "fail"), "undecided": ("is undecided", "are undecided"), "pass": ("passes", "pass")}
-_FINDINGS = {
-    ("tolerance", "fail"): "{its} raw RMSE is shown to be above {tolerance:g}",
-    ("baseline", "fail"): "{it_is} shown to be worse than {baseline}{beyond}",
-    ("tolerance", "undecided"): "the data cannot tell whether {its} raw RMSE is at most {tolerance:g}",
-    ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
-    ("tolerance", "unscored"): "too many clips lack a score to tell whether {its} raw RMSE is at most {tolerance:g}",
-    ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
-    ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
-    ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
-}
 
 
 def decimals(statistic: str, comparison: Comparison) -> int:
@@ -111,7 +100,7 @@ class Standing:
     def headline(self) -> str:
         if not self.comparison.order:
             return "There is no verdict."
-        return " ".join([*self._on_checks(), self._on_winner(), *self._on_closest()])
+        return " ".join([*outcomes.in_words(self.checks, self.comparison), self._on_winner(), *self._on_closest()])
 
     def _on_winner(self) -> str:
         comparison, leader, target = self.comparison, self._leader, self._target
@@ -173,39 +162,6 @@ class Standing:
             yield f"Of the stand-ins for {self._target}, {best} is the closest: {figures}."
         else:
             yield f"Of the stand-ins for {self._target}, {best} leads, though that is not settled: {figures}."
-
-    def _on_checks(self) -> Iterator[str]:
-        """The outcome comes first, and the worst first, so that a glance cannot take a failure for a pass."""
-        options = self.comparison.options
-        for case, finding in _FINDINGS.items():
-            alike = [c for c in self.checks if (c.check, "unscored" if c.lacks_scores else c.outcome) == case]
-            if not alike:
-                continue
-            keys, outcome = [check.competitor for check in alike], alike[0].outcome
-            margin = f"a margin of {options.margin or 0:g} in {STATISTICS[alike[0].statistic]}"
-            is_one = len(keys) == 1
-            words = finding.format(
-                its="its" if is_one else "their",
-                it_is="it is" if is_one else "they are",
-                tolerance=options.tolerance,
-                baseline=checks.baseline_of(self.comparison),
-                within=f", within {margin}" if options.margin else "",
-                beyond=f", beyond {margin}" if options.margin else "",
-            )
-            where = (
-                (" in each data set where it applies" if outcome == "pass" else " in a data set")
-                if self._is_overall
-                else ""
-            )
-            basis = self._baseline_basis() if case[0] == "baseline" and case[1] != "unscored" else ""
-            yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}{basis}."
-
-    def _baseline_basis(self) -> str:
-        baseline = checks.baseline_of(self.comparison)
-        if baseline is None or baseline not in self.comparison.compared:
-            return ""
-        scored = self.comparison.scored(baseline)
-        return "" if scored.all() else f", on the {scored.sum()} of {len(scored)} clips that the baseline scored"
 
     def details(self) -> Iterator[str]:
         comparison, sample = self.comparison, self.comparison.sample
