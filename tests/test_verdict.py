@@ -232,7 +232,9 @@ def test_a_check_opens_with_its_outcome_and_the_worst_comes_first():
     frame = stand_ins()
     options = {"same_scale": ["close", "far", "high"]}
     headline = benchkit.analyze(frame, tolerance=2, **options).verdict.headline
-    assert headline.startswith("far and high fail: their raw RMSE is shown to be above 2. close passes: its raw")
+    assert headline.startswith("close wins")
+    assert "far and high fail: their raw RMSE is shown to be above 2. close passes: its raw" in headline
+    assert benchkit.analyze(frame, tolerance=0.1, **options).verdict.headline.startswith("close, far and high fail")
     headline = benchkit.analyze(frame, baseline="far", margin=0.5, **options).verdict.headline
     assert headline.startswith("high fails: it is shown to be worse than far, beyond a margin of 0.5 in raw RMSE.")
     headline = benchkit.analyze(frame, metrics=["close"], same_scale=["close"], tolerance=0.5).verdict.headline

@@ -22,7 +22,7 @@ _FINDINGS = {
 
 
 def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
-    """The outcome comes first, and the worst first, so that a glance cannot take a failure for a pass."""
+    """Each opens with its outcome, and the worst comes first, so that a glance cannot take a failure for a pass."""
     options, is_overall = comparison.options, comparison.sample.dataset == OVERALL
     for case, finding in _FINDINGS.items():
         alike = [c for c in found if (c.check, "unscored" if c.lacks_scores else c.outcome) == case]

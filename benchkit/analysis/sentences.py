@@ -100,7 +100,11 @@ class Standing:
     def headline(self) -> str:
         if not self.comparison.order:
             return "There is no verdict."
-        return " ".join([*outcomes.in_words(self.checks, self.comparison), self._on_winner(), *self._on_closest()])
+        checked, standing = [*outcomes.in_words(self.checks, self.comparison)], [self._on_winner(), *self._on_closest()]
+        # A winner opens the answer only if it is also the one to choose.
+        own = [check.outcome for check in self.checks if check.competitor == self._leader]
+        is_choice = self.has_winner and own == ["pass"] and not self.comparison.options.baseline
+        return " ".join([*standing, *checked] if is_choice else [*checked, *standing])
 
     def _on_winner(self) -> str:
         comparison, leader, target = self.comparison, self._leader, self._target
@@ -281,8 +285,9 @@ class Standing:
             return f"More {unit}s: a decision needs at least {least}{about}. There are {have}."
         more_encodes = " More encodes of the same sources would hardly help." if unit == "source" else ""
         if self.needed:
+            matter = "what is open" if has_open_rival else "what is undecided"
             return (
-                f"About {self.needed:,} {unit}s in all, against {have} now, would probably settle what is open, "
+                f"About {self.needed:,} {unit}s in all, against {have} now, would probably settle {matter}, "
                 f"if the gaps are as large as they look.{more_encodes}"
             )
         return f"No practical number of {unit}s would settle what is open: it is too close, or rests on too few scores."
