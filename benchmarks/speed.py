@@ -147,6 +147,7 @@ def scale(rounds):
     found = {}
     for count in (334, 3334):
         words = command("many.csv", "many", "--limit", str(count))
+        run(words)  # It measures the bitrates, which are cached too.
         found[count] = statistics.median(seconds(partial(run, words)) for _ in range(rounds))
         print(f"Warm, {3 * count:,} jobs: {found[count]:.1f} s, peak {peak_mb(words):.0f} MB")
     print(f"Ten times the jobs take {found[3334] / found[334]:.1f} times as long")

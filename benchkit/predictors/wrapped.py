@@ -52,7 +52,7 @@ class Wrapped(Predictor):
             probed=probed,
         )
 
-    @property
+    @functools.cached_property
     def shared(self) -> Metric | None:
         return self.wrapper.shared
 
