@@ -153,3 +153,8 @@ def test_a_check_says_how_many_clips_the_baseline_scored():
 def test_a_set_in_which_two_are_level_has_no_leader():
     details = benchkit.analyze([ladders(), ladders(1, "t").assign(old=lambda f: f["new"])]).verdict.details
     assert "new leads in set 1, and none leads in set 2." in details
+
+
+def test_the_sources_that_a_check_needs_are_for_its_own_data_set():
+    verdict = benchkit.analyze([ladders(), ladders(1, "t")], same_scale=BOTH, tolerance=2.1).verdict
+    assert f"About {verdict.sources_needed:,} sources in each one that leaves a check undecided" in verdict.outlook

@@ -284,6 +284,11 @@ class Standing:
             )
             return f"More {unit}s: a decision needs at least {least}{about}. There are {have}."
         more_encodes = " More encodes of the same sources would hardly help." if unit == "source" else ""
+        if self.needed and self._is_overall and not has_open_rival:
+            return (
+                f"Each data set is checked by itself. About {self.needed:,} {unit}s in each one that leaves a check "
+                f"undecided would probably settle it, if the gaps are as large as they look.{more_encodes}"
+            )
         if self.needed:
             matter = "what is open" if has_open_rival else "what is undecided"
             return (
