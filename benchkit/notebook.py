@@ -110,12 +110,11 @@ def _defaults(given: Given) -> Given:
     return dict.fromkeys(options.given().keys() - options.chosen().keys() - {"out", "rescore", "corpus"})
 
 
-def run_for(given: Given) -> Run:
-    """Score the corpus that 01_corpus left in `out`, as the parameters amend it, and save the run there."""
-    return _run_into_out(given)
+def run_for(given: Given, options_before: Given | None = None) -> Run:
+    """Score the corpus that 01_corpus left in `out`, as the parameters amend it, and save the run there.
 
-
-def _run_into_out(given: Given, options_before: Given | None = None) -> Run:
+    03_analysis gives `options_before`, which `RunInfo` describes.
+    """
     out = Path(given["out"])
     given = {name: value for name, value in given.items() if name not in ("out", "metrics")}
     with folders.held(out):
@@ -168,7 +167,7 @@ def _score_again(given: Given, info: RunInfo | None) -> None:
             f"Notebooks share only files, so this one cannot score the function {functions[0]} again. "
             f"Set {listing(name for name in given if name in CORPUS_OPTIONS)} in 02_run instead."
         )
-    _run_into_out(Options.of(**given).inheriting(before).chosen() | given, before)
+    run_for(Options.of(**given).inheriting(before).chosen() | given, before)
 
 
 def analysis_for(given: Given) -> Analysis:
@@ -188,7 +187,7 @@ def analysis_for(given: Given) -> Analysis:
     if asks_to_score or info is None:
         _score_again(given, info)
     elif info.options_before:  # The options that made this notebook score are gone, so 02_run's run comes back.
-        _run_into_out(info.options_before | {"out": out})
+        run_for(info.options_before | {"out": out})
     return _with_out(api.analyze(out, **{name: value for name, value in given.items() if name != "out"}), out)
 
 

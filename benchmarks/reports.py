@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
+from usage import watched
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -23,20 +23,9 @@ def cost(checkout, words):
         "BENCHKIT_CACHE_DIR": str(Path("cache").absolute() / checkout.name),
     }
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    start, cpu_s, peak = time.perf_counter(), {}, 0
-    command = [sys.executable, "-m", "benchkit", *words]
-    child = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while child.poll() is None:
-        try:
-            processes = [child, *child.children(recursive=True)]
-            cpu_s |= {process.pid: sum(process.cpu_times()[:2]) for process in processes}
-            peak = max(peak, sum(process.memory_info().rss for process in processes))
-        except psutil.Error:
-            continue
-        time.sleep(0.1)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, command)
-    return time.perf_counter() - start, sum(cpu_s.values()), peak / 2**20
+    start = time.perf_counter()
+    cpu_s, peak_mb = watched([sys.executable, "-m", "benchkit", *words], 0.1, environment)
+    return time.perf_counter() - start, cpu_s, peak_mb
 
 
 def side_by_side(title, words, other, rounds):

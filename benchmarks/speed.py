@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import psutil
+from usage import watched
 
 import benchkit
 from benchkit.data.corpus import pair_of
@@ -49,17 +49,8 @@ def seconds(work):
 
 
 def peak_mb(words):
-    """The largest sum of resident memory over the process and its children."""
-    child, peak = psutil.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-    while child.poll() is None:
-        try:
-            peak = max(peak, sum(p.memory_info().rss for p in (child, *child.children(recursive=True))))
-        except psutil.Error:
-            continue
-        time.sleep(0.05)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, words)
-    return peak / 2**20
+    _, peak = watched(words, 0.05)
+    return peak
 
 
 def encodes():

@@ -48,7 +48,7 @@ def leaderboard(comparisons: Sequence[Comparison], overall: Comparison, name: st
 def _has_leader(comparison: Comparison) -> bool:
     """Not if the best two are level."""
     order = comparison.order
-    return len(order) == 1 or (len(order) > 1 and not abs(comparison.lead(order[0], order[1]).difference) < 1e-9)
+    return len(order) == 1 or (len(order) > 1 and not comparison.lead(order[0], order[1]).is_level)
 
 
 def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Iterator[str]:

@@ -90,12 +90,18 @@ class Standing:
         return self._number(self.comparison.estimate(key, statistic or self.comparison.statistic).value, statistic)
 
     def _behind(self, rival: str) -> str:
-        gap = self.comparison.lead(self._leader, rival).difference
+        lead = self.comparison.lead(self._leader, rival)
+        gap = lead.difference
         if math.isnan(gap):
             return "not comparable with it"
-        if abs(gap) < 1e-9:
+        if lead.is_level:
             return "level on these clips"
         return f"{self._number(gap)} behind" if gap > 0 else f"{self._number(-gap)} ahead on the clips that both scored"
+
+    def _range_of_gap(self, rival: str) -> str:
+        """In the direction that `_behind` words it."""
+        lead = self.comparison.lead(self._leader, rival)
+        return self._range(lead.reversed() if lead.difference < 0 and not lead.is_level else lead)
 
     def headline(self) -> str:
         if not self.comparison.order:
@@ -206,9 +212,7 @@ class Standing:
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
             yield f"It is shown to be ahead of {who}{nearest_of} {by}."
         detailed = self.undecided[: _MOST_RIVALS_DETAILED + (len(self.undecided) == _MOST_RIVALS_DETAILED + 1)]
-        leads = {key: comparison.lead(leader, key) for key in detailed}
-        leads = {key: lead.reversed() if lead.difference < -1e-9 else lead for key, lead in leads.items()}
-        each = [f"{key} is {self._behind(key)}{self._range(lead)}" for key, lead in leads.items()]
+        each = [f"{key} is {self._behind(key)}{self._range_of_gap(key)}" for key in detailed]
         each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
         if len(self.undecided) > len(each):
             each.append(f"{len(self.undecided) - len(each)} more are further behind")

@@ -17,8 +17,9 @@ _VOUCHES = {
     "corpus.json": ("corpus.json", "manifest.csv"),
     "run.json": ("run.json", "scores.csv", "frames.csv", "summary.json", "summary.md", "report.html"),
 }
-RESULT_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary", "to_rate", "leaderboard")
-RESULT_FILES = ("summary.json", "verdict.json", "summary.md", *(f"{name}.csv" for name in RESULT_TABLES))
+ENCODING_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary")
+_TABLES = (*ENCODING_TABLES, "to_rate", "leaderboard")
+RESULT_FILES = ("summary.json", "verdict.json", "summary.md", *(f"{name}.csv" for name in _TABLES))
 REPORT, EARLIER_REPORT = "report.html", "earlier-report.html"
 _held = threading.local()
 

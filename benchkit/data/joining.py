@@ -40,8 +40,13 @@ def names_of(clips: pd.DataFrame) -> set[str]:
     return matching.loose_names(name for column in ("clip", "dis") if column in clips for name in clips[column])
 
 
-def matched(clips: pd.DataFrame, other: pd.DataFrame, path: Path, brings: str) -> tuple[dict[int, int], list[str]]:
-    """The row of `other` for each clip that has one, and notes on what did not match. `other` came from `path`."""
+def matched(
+    clips: pd.DataFrame, other: pd.DataFrame, path: Path, brings: str, *, is_part: bool = False
+) -> tuple[dict[int, int], list[str]]:
+    """The row of `other` for each clip that has one, and notes on what did not match. `other` came from `path`.
+
+    If `clips` is only a part of its corpus, spare rows in `other` are to be expected.
+    """
     found, doubtful = matching.match(clips, other, path)
     if not found:
         raise InputError(
@@ -56,7 +61,7 @@ def matched(clips: pd.DataFrame, other: pd.DataFrame, path: Path, brings: str) -
         )
     if len(bare := clips["clip"].drop(index=list(found))):
         notes.append(f"{path.name} leaves {counted(len(bare), 'clip')} unmatched and with no {brings}: {few(bare)}.")
-    if len(spare := other["clip"].drop(index=list(found.values()))):
+    if not is_part and len(spare := other["clip"].drop(index=list(found.values()))):
         notes.append(f"{path.name} has {counted(len(spare), 'row')} unmatched by any clip: {few(spare)}.")
     return found, notes
 

@@ -126,9 +126,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     """`run` with the competitors of `other`, which came from `path`. A key that is taken becomes KEY@STEM."""
     ours, stem = run.corpus.clips, printable(path.stem)
     theirs = other.corpus.clips
-    at, notes = joining.matched(ours, theirs, path, "score from it")
-    if run.info.stopping:  # It may well have rows for the clips that this run did not reach.
-        notes = [note for note in notes if "unmatched by any clip" not in note]
+    at, notes = joining.matched(ours, theirs, path, "score from it", is_part=run.info.stopping is not None)
     target = find_name(target or default_label(ours) or "vmaf", run.info.competitors) or ""
     scored = set(other.scores.loc[other.scores["status"] == "ok", "competitor"])
     competitors, renamed = dict(run.info.competitors), {}

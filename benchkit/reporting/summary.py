@@ -201,7 +201,7 @@ def _markdown(analysis: Analysis, out: Path) -> str:
 def write(analysis: Analysis, folder: str | Path) -> None:
     """summary.md, summary.json, verdict.json, and a CSV file of each further table that the data allow."""
     folder = Path(folder)
-    found = {name: getattr(analysis, name) for name in folders.RESULT_TABLES[:4]} | {"to_rate": analysis.to_rate()}
+    found = {name: getattr(analysis, name) for name in folders.ENCODING_TABLES} | {"to_rate": analysis.to_rate()}
     if len(analysis.comparisons) > 1:
         found["leaderboard"] = pd.DataFrame(analysis.leaderboard).reset_index()
     found = {f"{name}.csv": frame for name, frame in found.items() if len(frame)}

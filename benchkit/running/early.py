@@ -15,7 +15,7 @@ from benchkit.errors import InputError
 from benchkit.running.plan import Runner
 from benchkit.stats.differences import planned_looks
 from benchkit.system import process, progress
-from benchkit.tabular.labels import default_label
+from benchkit.tabular.labels import default_labels
 from benchkit.workers.pool import Pool
 
 # Whether a run so far settles everything that was asked, and its standing in a sentence.
@@ -34,15 +34,9 @@ def _stages(clips: pd.DataFrame, seed: int) -> tuple[list[int], list[pd.Index]]:
     return looks, [clips.index[sources.isin(part)] for part in np.split(order, looks[:-1])]
 
 
-def _labels(clips: pd.DataFrame) -> dict[object, str | None]:
-    """Each data set, with the column of opinion scores that it has."""
-    parts = clips.groupby("dataset") if "dataset" in clips else [(None, clips)]
-    return {name: default_label(part) for name, part in parts}
-
-
 def _looked_at(so_far: Run, whole: pd.DataFrame, look: Look) -> tuple[bool, str]:
     """A part of the corpus must not answer another question than the whole."""
-    if _labels(so_far.corpus.clips) != _labels(whole):
+    if default_labels(so_far.corpus.clips) != default_labels(whole):
         return False, "A data set, or its opinion scores, has not been reached yet."
     try:
         return look(so_far)

@@ -22,7 +22,7 @@ from benchkit.running import collect, schedule
 from benchkit.running.collect import Cell, Collector
 from benchkit.scoring import models
 from benchkit.system.files import anchored
-from benchkit.tabular.labels import default_label
+from benchkit.tabular.labels import default_labels
 from benchkit.tabular.names import need_name, need_names
 from benchkit.video import measure
 from benchkit.wording import listing, original, printable
@@ -36,8 +36,7 @@ _DECIDING = re.compile(r"EXTERNAL_BENCH_\w+|BENCHKIT_\w+|VMAF_BIN")
 def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str | None:
     """The predictor that must run because it is the target, of one data set at least."""
     if options.target is None:
-        parts = [part for _, part in clips.groupby("dataset")] if "dataset" in clips else [clips]
-        return None if all(map(default_label, parts)) else DEFAULT_TARGET
+        return None if all(default_labels(clips).values()) else DEFAULT_TARGET
     if options.target in lineup.known:
         return options.target
     numeric = [column for column in clips if clips[column].dtype.kind in "fi"]

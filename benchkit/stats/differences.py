@@ -32,6 +32,11 @@ class Difference:
     p: float = np.nan
     standard_error: float = np.nan
 
+    @property
+    def is_level(self) -> bool:
+        """Whether the estimate is 0, but for rounding."""
+        return abs(self.difference) < 1e-9
+
     def reversed(self) -> "Difference":
         return Difference(-self.difference, -self.high, -self.low, self.p, self.standard_error)
 

@@ -25,6 +25,12 @@ def default_label(clips: pd.DataFrame) -> str | None:
     return next((name for name in ("mos", "dmos") if name in clips and clips[name].notna().any()), None)
 
 
+def default_labels(clips: pd.DataFrame) -> dict[str | None, str | None]:
+    """The `default_label` of each data set."""
+    parts = clips.groupby("dataset") if "dataset" in clips else [(None, clips)]
+    return {name: default_label(part) for name, part in parts}
+
+
 def _whole(values: pd.DataFrame) -> pd.Series:
     return ((values % 1 == 0) | values.isna()).all()
 

@@ -57,13 +57,20 @@ CONDITION = re.compile(
 )
 # Other ways to head opinion scores, as slugs.
 _OF_VIEWERS = r"(mean|avg|subjective|raw|acr|dcr|dsis)"
-OPINION_HEADER = re.compile(rf"{_OF_VIEWERS}_d?mos|d?mos(_{_OF_VIEWERS}|_?\({_OF_VIEWERS}.*\)|/\d+)")
+_OPINION_HEADER = re.compile(rf"{_OF_VIEWERS}_d?mos|d?mos(_{_OF_VIEWERS}|_?\({_OF_VIEWERS}.*\)|/\d+)")
 RATE_UNITS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}  # In kb/s.
 _UNIT_IN_HEADER = re.compile(
     r"(.+?)\s*[(\[]\s*(?:in )?"
     r"(db|%|jod|px|fps|hz|m?s|[kmg]b|[km]?b(?:ps|it/s|/s)|-?[\d.]+ ?(?:-|–|\.\.|to) ?[\d.]+)\s*[)\]]",
     re.I,
 )
+
+
+def opinion_column(header: str) -> str | None:
+    """`mos` for `MOS (ACR)`, and so on."""
+    if not _OPINION_HEADER.fullmatch(slug(header)):
+        return None
+    return "dmos" if "dmos" in slug(header) else "mos"
 
 
 def rate_unit(text: str) -> str | None:
@@ -91,8 +98,8 @@ def find_name(name: str, among: Iterable[str]) -> str | None:
     """The column that a user means, whatever its case or alias."""
     among = list(among)
     ours = [key for key, aliases in ALIASES.items() if slug(name) in aliases.split()]
-    if OPINION_HEADER.fullmatch(slug(name)):
-        ours.append("dmos" if "dmos" in slug(name) else "mos")
+    if opinions := opinion_column(name):
+        ours.append(opinions)
     matches = [name, *(column for column in among if slug(column) == slug(name)), *ours]
     return next((match for match in matches if match in among), None)
 

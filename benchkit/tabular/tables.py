@@ -182,10 +182,10 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
 
 def _apply_aliases(header: list[str], table: Table) -> list[str]:
     slugs = [slug(name) for name in header]
-    opinions = [number for number, name in enumerate(slugs) if names.OPINION_HEADER.fullmatch(name)]
+    opinions = [(at, column) for at, name in enumerate(header) if (column := names.opinion_column(name))]
     if len(opinions) == 1 and not {"mos", "dmos"} & set(slugs):
-        (at,) = opinions
-        slugs[at] = "dmos" if "dmos" in slugs[at] else "mos"
+        at, column = opinions[0]
+        slugs[at] = column
         table.notes.append(f"{table.path.name}: {header[at]!r} was taken as the {slugs[at]!r} column.")
     for ours, aliases in ALIASES.items():
         found = [slugs.index(name) for name in (ours, *aliases.split()) if name in slugs]
