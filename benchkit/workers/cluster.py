@@ -182,6 +182,8 @@ class Cluster:
                     raise
                 killed = type(error).__name__ == "KilledWorker"
                 answer = _Interrupted() if killed else Failure(f"The worker could not run it: {error!r}")
+            if isinstance(answer, _Interrupted):  # A worker was lost, and the run may end before the next look.
+                self._watch()
             self._running.remove(sent)
             self._last_sign = time.monotonic()
             if not isinstance(answer, _Interrupted):
