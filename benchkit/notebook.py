@@ -13,6 +13,7 @@ import pandas as pd
 
 from benchkit import api, plots
 from benchkit.analysis.study import Analysis
+from benchkit.api.arguments import with_frames_saved
 from benchkit.data import folder as folders
 from benchkit.data.corpus import SUPERSEDED, Corpus
 from benchkit.data.run import RUN_FILES, UNFINISHED, Run, RunInfo
@@ -31,7 +32,7 @@ Given = dict[str, Any]
 
 def parameters(namespace: Mapping[str, Any]) -> Given:
     """The options that the notebook's parameters cell sets. A misspelt one is an error."""
-    given = api.with_frames_saved(cell.read(namespace), besides=["scores"])
+    given = with_frames_saved(cell.read(namespace), besides=["scores"])
     if (asked := handoff.request()) and isinstance(given.get("competitors"), list):
         given["competitors"] = [
             asked.functions.get(key, key) if isinstance(key, str) else key for key in given["competitors"]

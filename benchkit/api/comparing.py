@@ -1,0 +1,231 @@
+"""Comparing predictors: from a corpus to a run, an analysis and a report."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from benchkit.api.arguments import Place, checked_options, takes, writing_to
+from benchkit.errors import InputError
+from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options
+from benchkit.system import files, shipped
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from benchkit.analysis.study import Analysis
+    from benchkit.data.corpus import Corpus
+    from benchkit.data.run import Competitor, Run
+
+_FOR_VIDEO = (*CORPUS_OPTIONS[1:], *RUN_OPTIONS, *ANALYSIS_OPTIONS, "title", "out")
+_ONLY_REPORT = {"notebooks": "is for `report`."}
+_NOT_FOR_VIDEO = _ONLY_REPORT | {
+    "scores": "is for existing scores: use `analyze` or `report`.",
+    "metrics": "is for existing scores; choose wrappers with --competitors.",
+}
+
+
+@takes(*_FOR_VIDEO)
+def build_corpus(corpus: Place | pd.DataFrame | None = None, *, client: Any = None, **options: Any) -> Corpus:
+    """Find the clips, and encode the ladder if there are only references.
+
+    The options for running and analysing are kept with the corpus, and hold for its runs unless they are given anew.
+
+    Parameters
+    ----------
+    corpus
+        A manifest, as a file or a DataFrame; a folder of references; or a Netflix dataset file.
+    client
+        A Dask client to send the jobs to.
+
+    Examples
+    --------
+    >>> corpus = benchkit.build_corpus("refs", encoders=["x264", "x265"], frames=48)
+    >>> corpus.clips
+    """
+    from benchkit.corpora import build
+    from benchkit.data.corpus import MANIFEST_FILES
+    from benchkit.predictors.lineup import Lineup
+    from benchkit.workers.pool import open_pool
+
+    checked = checked_options(options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
+    with writing_to(checked, MANIFEST_FILES) as out, open_pool(checked, client) as pool:
+        draft = build.draft(checked, Lineup.of(checked, pool), pool)
+        built = draft.corpus if checked.until_decided else draft.with_clips(draft.finished(pool))
+        if out:
+            built.save(out)
+    return built
+
+
+def _standing(so_far: Run) -> tuple[bool, str]:
+    verdict = analyze(so_far).verdict
+    return verdict.is_settled, verdict.headline
+
+
+@takes(*_FOR_VIDEO)
+def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = None, **options: Any) -> Run:
+    """Score a corpus. A failed job is a row of the result, not an exception.
+
+    Parameters
+    ----------
+    corpus
+        What `build_corpus` takes, or a `Corpus` that it gave, whose options then hold unless they are given anew.
+    client
+        A Dask client to send the jobs to.
+
+    Examples
+    --------
+    >>> run = benchkit.run("clips.csv", competitors=["psnr", "ssim"], out="my-run")
+    >>> run.scores
+    """
+    from benchkit.corpora import build
+    from benchkit.data.corpus import MANIFEST_FILES, Corpus
+    from benchkit.data.run import RUN_FILES
+    from benchkit.predictors.lineup import Lineup
+    from benchkit.running import early
+    from benchkit.running.plan import Runner
+    from benchkit.workers.pool import open_pool
+
+    built = corpus if isinstance(corpus, Corpus) else None
+    given = checked_options(options if built else options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
+    checked = build.options_for(built, given) if built else given
+    if checked.margin is not None and not checked.baseline:
+        raise InputError("--margin goes with --baseline.")
+    with writing_to(given, (*RUN_FILES, *MANIFEST_FILES)) as out, open_pool(checked, client) as pool:
+        lineup = Lineup.of(checked, pool)
+        draft = build.reshaped(built, given, checked, lineup, pool) if built else build.draft(checked, lineup, pool)
+        runner = Runner(draft, checked, lineup)
+        done = early.run(runner, pool, _standing) if checked.until_decided else runner.result(runner.score(pool))
+        if out:
+            done.save(out)
+    return done
+
+
+@takes(*_FOR_VIDEO)
+def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = None, **options: Any) -> Analysis:
+    """`run`, then `analyze`. A failed job is a row of the result, not an exception.
+
+    Parameters
+    ----------
+    corpus, client
+        As for `run`.
+
+    Examples
+    --------
+    >>> def mae(ref, dis):
+    ...     return -abs(ref - dis).mean()
+    >>> analysis = benchkit.compare("clips.csv", competitors=["psnr", mae], labels="mos.csv")
+    >>> analysis.verdict
+    """
+    return analyze(run(corpus, client=client, **options), **({"out": options["out"]} if "out" in options else {}))
+
+
+def _known_wrappers(wrappers_dir: Path | None) -> dict[str, Competitor]:
+    from benchkit.data.run import Competitor
+    from benchkit.predictors import registry
+
+    found = registry.find(wrappers_dir)
+    return {key: Competitor(kind=each.kind, scale=each.scale, direction=each.direction) for key, each in found.items()}
+
+
+@takes(*ANALYSIS_OPTIONS, "metrics", "competitors", "limit", "wrappers_dir", "cache_dir", "title", "out")
+def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis:
+    """The statistics and the verdict of scores that exist. No video is read.
+
+    A run's own options hold unless they are given anew; None sets one back to its default.
+
+    Parameters
+    ----------
+    scores, data
+        Two names for the input: a DataFrame or a table, wide or long; a `Run` or its folder; or a folder of libvmaf
+        logs. A list of these is several data sets, and a dict gives each its name.
+
+    Examples
+    --------
+    >>> analysis = benchkit.analyze(frame, lower_is_better=["lpips"])
+    >>> analysis.estimates
+    >>> benchkit.analyze(["test1.csv", "test2.csv"]).leaderboard
+    """
+    from benchkit.analysis.study import Analysis
+    from benchkit.data import inputs
+    from benchkit.data.run import Run
+
+    if scores is not None and data is not None:
+        raise InputError("`scores` and `data` are two names for the same input. Give one.")
+    scores = data if scores is None else scores
+    names = [str(name) for name in scores] if isinstance(scores, dict) else []
+    listed = list(scores.values()) if names else list(scores) if isinstance(scores, list | tuple) else [scores]
+    sources = [inputs.checked(source.run if isinstance(source, Analysis) else source) for source in listed]
+    is_one_run = len(sources) == 1 and (isinstance(sources[0], Run) or inputs.is_run_folder(sources[0]))
+    paths = {"scores": sources} if not is_one_run and all(isinstance(source, Path) for source in sources) else {}
+    given = checked_options(options | paths, refused=_ONLY_REPORT)
+    analysis = Analysis.of(*inputs.load(sources, given, _known_wrappers(given.wrappers_dir), names))
+    with writing_to(given, ()) as out:
+        if out:
+            from benchkit.reporting import summary
+
+            if out.resolve() not in [source.resolve() for source in sources if isinstance(source, Path)]:
+                analysis.run.save(out)
+            summary.write(analysis, out)
+    return analysis
+
+
+@takes(*_FOR_VIDEO, "scores", "metrics", "notebooks")
+def report(corpus: Place | pd.DataFrame | None = None, *, client: Any = None, **options: Any) -> Analysis:
+    """Run the notebooks and write `out`/report.html, with the files that go with it.
+
+    Parameters
+    ----------
+    corpus, client
+        As for `build_corpus`.
+
+    Examples
+    --------
+    >>> benchkit.report("refs", tolerance=2, out="report")
+    >>> benchkit.report(scores="scores.xlsx", notebooks="my-notebooks")
+    """
+    from benchkit.reporting.driver import drive
+
+    if client is not None:
+        options["scheduler"] = client.scheduler.address
+    checked = checked_options(options | {"corpus": corpus}, refused={})
+    return drive(checked) or analyze(checked.out)
+
+
+def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = None) -> list[dict[str, Any]]:
+    """Each wrapper's key, kind, scale, direction and licence; whether it is `ready`, and the `remedy` if not.
+
+    Examples
+    --------
+    >>> pandas.DataFrame(benchkit.list_wrappers())
+    """
+    from benchkit.predictors.base import Unscored
+    from benchkit.predictors.lineup import Lineup
+    from benchkit.workers.pool import open_pool
+
+    options = Options.of(wrappers_dir=wrappers_dir, cache_dir=cache_dir)
+    with open_pool(options) as pool:
+        lineup = Lineup.of(options, pool)
+        found = lineup.prepared(lineup.wrappers)
+    return [
+        {"key": key}
+        | lineup.about(key).model_dump(include={"description", "kind", "scale", "direction", "licence", "named_only"})
+        | {"ready": not isinstance(each, Unscored), "remedy": each.message if isinstance(each, Unscored) else None}
+        for key, each in found.items()
+    ]
+
+
+def init(folder: Place) -> list[Path]:
+    """Copy the notebooks into `folder`. One that was edited there is never overwritten.
+
+    Examples
+    --------
+    >>> benchkit.init("my-notebooks")
+    """
+    copies = {source: Path(folder, source.name) for source in sorted(shipped.NOTEBOOKS.glob("*.ipynb"))}
+    for source, copy in copies.items():
+        if copy.exists() and copy.read_bytes() != source.read_bytes():
+            raise InputError(f"{copy} exists and differs from the shipped one. Move it, or choose another folder.")
+    files.check_writable(Path(folder), folder=True)
+    return [Path(shutil.copyfile(source, copy)) if not copy.exists() else copy for source, copy in copies.items()]
