@@ -1,5 +1,6 @@
 """Runs that are stopped with real signals lose nothing and leave nothing."""
 
+import fcntl
 import random
 import signal
 import subprocess
@@ -69,6 +70,26 @@ def test_a_notebook_interrupt(manifest, stalled):
     assert_only_the_rest_is_run(manifest)
 
 
+def test_what_a_dying_run_still_held_at_the_start_is_cleared_at_the_end(manifest):
+    """A child that a killed run had just forked holds its locks a little longer."""
+    abandoned = Path("cache/tmp/.benchkit-abandoned")
+    abandoned.mkdir(parents=True)
+    with Path(f"{abandoned}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        child = subprocess.Popen(["sleep", "600"], pass_fds=[lock.fileno()])
+
+    def ends_the_child(ref, dis):
+        child.kill()
+        child.wait()
+        return float(abandoned.exists())
+
+    try:
+        scores = compare(manifest, ends_the_child, limit=1).scores
+    finally:
+        child.kill()
+    assert (scores["score"][0], leftovers()) == (1.0, [])
+
+
 def test_kills_at_random_moments_change_no_score(footage):
     wrapper("stalls", "answer $(checksum)")
     undisturbed = compare(footage / "refs", "stalls", cache_dir="other").scores
@@ -76,7 +97,9 @@ def test_kills_at_random_moments_change_no_score(footage):
     for _ in range(6):
         files = len(list(Path("cache").glob("[!t]*/*/*")))
         run = subprocess.Popen(
-            [*BENCHKIT, "compare", footage / "refs", *FLAGS[:-2]], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [*BENCHKIT, "compare", footage / "refs", *FLAGS[:-1], "2"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
         wait_for(lambda: run.poll() is not None or len(list(Path("cache").glob("[!t]*/*/*"))) > files)  # noqa: B023
         time.sleep(moments.uniform(0, 0.4))

@@ -55,8 +55,11 @@ class Cache:
     def at(cls, folder: str | Path | None = None) -> "Cache":
         """Open the cache and clear what killed runs left."""
         cache = cls(Path(folder).expanduser().absolute() if folder else default_folder())
-        scratch.sweep(cache.root / "tmp")
+        cache.sweep()
         return cache
+
+    def sweep(self) -> None:
+        scratch.sweep(self.root / "tmp")
 
     def check_writable(self) -> None:
         try:

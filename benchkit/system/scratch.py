@@ -1,6 +1,7 @@
 """Temporary folders that a later run can tell from abandoned ones.
 
-A folder is in use while its lock file is locked. The kernel drops the lock however the owner dies.
+A folder is in use while its lock file is locked. The kernel drops the lock however the owner dies, but not
+always at once: a child holds its parent's locks between fork and exec.
 """
 
 import contextlib

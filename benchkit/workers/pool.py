@@ -103,6 +103,7 @@ def open_pool(options: Options, client: Any = None) -> Iterator[Pool]:
     context = Context(cache, options.timeout, ffmpeg.build(cache).sha256, room.total, options.wrappers_dir)
     slots, stop = options.jobs or machine.cores(), threading.Event()
     with contextlib.ExitStack() as stack:
+        stack.callback(cache.sweep)  # A run that was killed just before this one may have held its locks until now.
         stack.enter_context(process.stop_on(stop))
         threads = ThreadPoolExecutor(slots)
         stack.callback(threads.shutdown, cancel_futures=True)
