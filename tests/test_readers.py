@@ -58,6 +58,18 @@ def test_a_list_with_no_header_and_one_reading(line):
     assert figures(frame.drop(columns="mos"), labels="l.txt") == figures(frame)
 
 
+def test_a_list_with_pipes_and_decimal_commas():
+    Path("l.txt").write_text("a.mp4|1,5\nb.mp4|3,25\nc.mp4|4,0\n")
+    assert read_labels("l.txt").frame.to_dict("list") == {"clip": ["a.mp4", "b.mp4", "c.mp4"], "mos": [1.5, 3.25, 4]}
+
+
+@pytest.mark.parametrize(("header", "cell"), [("bitrate", "{} kbps"), ("bitrate (kbps)", "{}"), ("bitrate", "{}k")])
+def test_a_column_of_rates_answers_to_its_own_header(header, cell):
+    frame = table(3).assign(**{header: [cell.format(500 * (1 + n % 4)) for n in range(24)]})
+    analysis = benchkit.analyze(frame, by=["bitrate"], mapping="linear")
+    assert sorted(set(analysis.rate_curves["rate"])) == [500, 1000, 1500, 2000]
+
+
 def test_a_mean_beside_its_spread_is_not_taken_for_votes():
     Path("l.txt").write_text("73.56\t8.1\n40.2\t11.9\n55.01\t9.7\n62.4\t10.3\n")
     Path("l.mat").write_bytes(b"MATLAB 5.0 MAT-file")
@@ -122,6 +134,19 @@ def test_a_dataset_file_gives_the_mean_vote(seed, suffix, form):
     )
     Path(f"d.{suffix}").write_text(text)
     assert list(read_labels(f"d.{suffix}").frame["mos"]) == pytest.approx(votes.mean(1))
+
+
+@pytest.mark.parametrize(
+    "path", ["'%s/a_%d.yuv' % (folder, 7)", "'%s/a_7.yuv' % folder", "'{}/a_{}.yuv'.format(folder, 7)"]
+)
+def test_a_dataset_file_may_format_its_paths_but_not_pad_them(path):
+    source = "folder = 'dis'\nref_videos = [{'content_id': 0, 'path': 'r.yuv'}]\n"
+    source += f"dis_videos = [{{'content_id': 0, 'mos': 3, 'path': {path}}}]\n"
+    Path("d.py").write_text(source)
+    assert list(read_labels("d.py").frame["clip"]) == ["a_7.yuv"]
+    Path("d.py").write_text(source.replace("%s", "%999999999s").replace("{}/", "{:999999999}/"))
+    with pytest.raises(benchkit.InputError, match="is code"):
+        read_labels("d.py")
 
 
 JSON = st.recursive(

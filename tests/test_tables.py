@@ -37,6 +37,7 @@ SAVED = {
     "windows.csv": text(CLEAN.to_csv(index=False), "cp1252"),
     "title.csv": text("Study 4, final\n\n" + CLEAN.to_csv(index=False).replace("\n", "\n,,,\n\n")),
     "headers.csv": text(CLEAN.set_axis([" Video_Name", "SRC ", "MOS", " Psnr"], axis=1).to_csv(index=False)),
+    "two_rows.csv": text("clip,source,Scores,\n,,MOS,PSNR\n" + CLEAN.to_csv(index=False, header=False)),
     "total.csv": text(CLEAN.to_csv(index=False) + "Total,,17.875,1196.625\nAverage:,,2.98,199.44\nMax,,4.75,1038.25\n"),
     "book.xlsx": lambda path: CLEAN.to_excel(path, startrow=2),
     **{f"{o}.json": text(CLEAN.to_json(orient=o)) for o in ("records", "columns", "split", "index", "table")},

@@ -94,7 +94,7 @@ def _delimited(path: Path, text: str) -> tuple[Rows, str]:
     if stated := re.match(r'\s*"?sep=(.)"?[^\r\n]*', text, re.I):
         delimiter, text = stated[1], text[stated.end() :]
     else:
-        delimiter = max("\t;,|", key=lambda candidate: _fit(text[:200_000], candidate))
+        delimiter = max("\t;|,", key=lambda candidate: _fit(text[:200_000], candidate))
         if not _fit(text[:200_000], delimiter) and (spaced := _spaced(path, text)):
             return spaced, " "
     if text.count(delimiter) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:

@@ -60,6 +60,17 @@ class Dataset(Entry):
     dis_videos: Annotated[list[Distorted], Field(fail_fast=True)]
 
 
+def _filled(template: Any, slot: str, values: Any) -> str:
+    """`%` and `format`, for plain slots only. A width could ask for any amount of memory."""
+    first, *rest = re.split(slot, template)
+    if re.search(r"[%{}]", "".join([first, *rest])) or not all(isinstance(value, str | int) for value in values):
+        raise ValueError
+    pieces = [f"{value}{text}" for value, text in zip(values, rest, strict=True)]
+    if sum(map(len, pieces)) >= _LONGEST_SUM:
+        raise ValueError
+    return "".join([first, *pieces])
+
+
 def _value(node: ast.expr, names: dict[str, Any]) -> Any:
     match node:
         case ast.Constant(value=value):
@@ -75,6 +86,11 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.BinOp(op=ast.Add(), left=left, right=right):
             if len(joined := _value(left, names) + _value(right, names)) < _LONGEST_SUM:
                 return joined
+        case ast.BinOp(op=ast.Mod(), left=template, right=right):
+            parts = right.elts if isinstance(right, ast.Tuple) else [right]
+            return _filled(_value(template, names), "%[sd]", [_value(part, names) for part in parts])
+        case ast.Call(func=ast.Attribute(value=template, attr="format"), args=parts, keywords=[]):
+            return _filled(_value(template, names), r"\{\}", [_value(part, names) for part in parts])
         case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
             if isinstance(part := _value(inner, names), str | int):
                 return str(part)

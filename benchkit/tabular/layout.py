@@ -41,6 +41,20 @@ def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
     return bool(numeric) and all(numerals.is_number(row[n]) for n in numeric) and not (counting and len(numeric) > 1)
 
 
+def with_one_header(rows: Rows) -> Rows:
+    """Of a header of two rows, the upper has the first columns' names, and spans over the names in the lower."""
+    start = next((index for index, (_, cells) in enumerate(rows[:50]) if any(map(numerals.is_number, cells))), 0)
+    if start < 2:
+        return rows
+    width = len(rows[start][1])
+    upper, lower = ([*cells, *[""] * width][:width] for _, cells in rows[start - 2 : start])
+    joined = [below or above for above, below in zip(upper, lower, strict=True)]
+    is_title = sum(cell != "" for cell in upper) < 2
+    if is_title or "" in joined or "" not in upper or lower[0] != "":
+        return rows
+    return [*rows[: start - 2], (rows[start - 1][0], joined), *rows[start:]]
+
+
 def header_at(rows: Rows) -> int | None:
     """The index of the header row, below any titles. None if there is no header."""
     top = [cells for _, cells in rows[:50]]

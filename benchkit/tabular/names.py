@@ -100,7 +100,11 @@ def find_name(name: str, among: Iterable[str]) -> str | None:
     ours = [key for key, aliases in ALIASES.items() if slug(name) in aliases.split()]
     if opinions := opinion_column(name):
         ours.append(opinions)
-    matches = [name, *(column for column in among if slug(column) == slug(name)), *ours]
+    alike = [column for column in among if slug(column) == slug(name)]
+    with_unit = [column for column in among if slug(column) in (f"{slug(name)}_{unit}" for unit in RATE_UNITS)]
+    # A column of rates whose cells state their units is turned into kb/s, and named so.
+    in_kbps = ["kbps" if slug(name) in RATE_UNITS else re.sub(r"_m?bps$", "_kbps", slug(name))]
+    matches = [name, *alike, *ours, *with_unit, *in_kbps]
     return next((match for match in matches if match in among), None)
 
 

@@ -10,6 +10,7 @@ from benchkit.tabular.names import RATE_UNITS, slug
 _NAME = re.compile(
     r"(?:(?:video|actual|real|measured|avg|average|mean)_)?(?:bit_?rate|rate|br)?_?(?:(?P<unit>[km]?)b(?:ps|/s|it(?:/s)?))?"
 )
+_SHORT = r"(?i)^(?P<number>\d+(?:\.\d+)?) ?(?P<prefix>[km])$"  # As ffmpeg takes it: 500k, 2M
 
 
 def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
@@ -29,6 +30,10 @@ def stated_kbps(clips: pd.DataFrame) -> pd.Series:
     for column, unit in _columns(clips).items():
         if unit:
             kbps = kbps.fillna(clips[column] * RATE_UNITS[unit])
+    for column in clips:
+        if slug(column) in ("bitrate", "bit_rate") and clips[column].dtype.kind not in "fi":
+            found = clips[column].astype("str").str.extract(_SHORT)
+            kbps = kbps.fillna(found["number"].astype(float) * (found["prefix"].str.lower() + "bps").map(RATE_UNITS))
     return kbps
 
 

@@ -286,6 +286,7 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
 
 def read_table(path: Path) -> Table:
     rows, delimiter = read_rows(path)
+    rows = layout.with_one_header(rows)
     return table_of(rows, path, delimiter, header_at=layout.header_at(rows))
 
 
