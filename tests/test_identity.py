@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -118,3 +119,34 @@ def test_weights_that_cannot_be_found_are_named_although_other_things_are_declar
     Path("repo/net.pth").write_text("1")
     wrapper("mine", 'cd "$HOME/repo"; answer "$(cat ./net.pth)"', 'reads = ["DEVICE"]')
     assert "cannot tell what ./net.pth names" in compare(manifest, "mine", limit=1).notes()[0]
+
+
+@pytest.mark.parametrize(
+    ("value", "others", "weights"),
+    [
+        ("{0}/m.ckpt", {"m.ckpt.index": ""}, "m.ckpt.data-00000-of-00001"),
+        ("{0}/m.xml", {"m.xml": ""}, "m.bin"),
+        ("{0}/m.pkl", {"m.pkl": ""}, "m.pkl.model"),
+        ("{0}/a.pt:{0}/b.pt", {"a.pt": ""}, "b.pt"),
+        ("{0}/m.yml", {"m.yml": "load: {0}/best.pth"}, "best.pth"),
+        ("cpu", {"wrappers/mine/m.py": "load('{0}/best.pth')"}, "best.pth"),
+        ("cpu", {"wrappers/mine/.env": "W={0}/best.keras"}, "best.keras"),
+    ],
+)
+def test_the_rest_of_a_model_counts(manifest, monkeypatch, value, others, weights):
+    wrapper("mine", 'answer "$(cat "$HOME/$WHICH")"', 'needs = ["MY_NET"]')
+    monkeypatch.setenv("WHICH", weights)
+    monkeypatch.setenv("MY_NET", value.format(Path.cwd()))
+    for name, text in others.items():
+        Path(name).write_text(text.format(Path.cwd()))
+    for score in (1, 22):
+        Path(weights).write_text(str(score))
+        assert scores_of(manifest, "mine") == {"mine": score}
+
+
+@pytest.mark.parametrize(("toml", "is_told"), [('needs = ["MY_PYTHON"]', True), ("reads = []", False)])
+def test_an_interpreter_alone_does_not_declare_a_model(manifest, monkeypatch, toml, is_told):
+    wrapper("mine", "answer 1", toml)
+    monkeypatch.setenv("MY_PYTHON", sys.executable)
+    compare(manifest, "mine", limit=1)
+    assert ("--rescore mine" in " ".join(compare(manifest, "mine", limit=1).notes())) == is_told

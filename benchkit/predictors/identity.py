@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from benchkit.errors import UnavailableError, explain
-from benchkit.predictors import corrections, protocol
+from benchkit.predictors import corrections, protocol, weights
 from benchkit.predictors.registry import Wrapper
 from benchkit.schema import Direction, Kind, Record, first_problem
 from benchkit.system import files, process
@@ -16,9 +16,6 @@ from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg
 
 _NAMES_MODEL = re.compile(r"\w*(MODEL|WEIGHTS?|CHECKPOINT|CKPT)S?(_(DIR|FILE|PATH|NAME))?")
-_WEIGHTS_FILE = re.compile(
-    r"""[^\s"'=:;()<>|]+\.(?:onnx|pth?|ckpt|safetensors|h5|pb|tflite|pkl|joblib|mat|npz|bin|weights)\b"""
-)
 # The usual spellings of "the folder that this script is in".
 _OWN_FOLDER = re.compile(
     r"""\$\(dirname (?:-- )?"?(?:\$0|\$\{0\}|\$\{?BASH_SOURCE(?:\[0\])?\}?)"?\)|\$\{(?:0|BASH_SOURCE(?:\[0\])?)%/\*\}"""
@@ -31,6 +28,8 @@ _ASSIGNMENT = re.compile(
 )
 # benchkit sets these for every wrapper, or reads them itself.
 _OURS = re.compile(r"BENCHKIT_(PYTHON|FFMPEG|THREADS|COLOR_RANGE|MEMO_DIR|CACHE_DIR|WRAPPER)")
+
+_INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|z)?sh|matlab|octave|Rscript|julia|node|java|perl|uv|conda|docker")
 
 
 class Probed(Record):
@@ -82,7 +81,7 @@ class _Script:
 
     def paths(self) -> dict[str, str]:
         """The models and programs whose place the script itself works out, by how it names them."""
-        found = {written: self.expanded(written.lstrip("-")) for written in _WEIGHTS_FILE.findall(self.text)}
+        found = {written: self.expanded(written.lstrip("-")) for written in weights.FILE.findall(self.text)}
         for name in (*self.defaults, *self.assigned):
             value = "" if _OURS.fullmatch(name) else self.value(name) or ""
             is_program = name in self.defaults and "/" in value and shutil.which(value)
@@ -99,21 +98,15 @@ class _Script:
         return os.path.expanduser(text)  # noqa: PTH111 (`~name` may be no user)
 
 
-def _file(path: Path, cache: Cache) -> str:
-    """An ONNX graph may keep its weights in a file beside it."""
-    beside = [path.with_name(path.name + end) for end in (".data", "_data")]
-    beside += [path.with_suffix(end) for end in (".data", ".weights", ".bin") if path.suffix == ".onnx"]
-    digests = [cache.digest(file.absolute()) for file in (path, *filter(os.path.isfile, beside))]
-    return digests[0] if len(digests) == 1 else key_of(digests)
-
-
 def _named(value: str, cache: Cache, *, folders: bool = True) -> str | None:
-    """The content of the program, file or folder that a value names, or else the value itself."""
+    """The content of the program, files or folder that a value names, or else the value itself."""
     path = shutil.which(value) or value
     if os.path.isfile(path):  # noqa: PTH113 (a value may be too long for a path)
-        return _file(Path(path), cache)
+        return weights.digest(Path(path), cache)
     if os.path.isdir(path):  # noqa: PTH112
         return cache.contents(files.tree(Path(path))) if folders else None
+    if several := weights.several(value):
+        return key_of([weights.digest(file, cache) for file in several])
     return value
 
 
@@ -130,7 +123,7 @@ def _variables(script: _Script, cache: Cache, *, folders: bool) -> dict[str, str
         if value and not _OURS.fullmatch(name) and (name in listed or shutil.which(value)):
             found[name] = _named(value, cache, folders=folders)
     for name, path in script.paths().items():
-        if os.path.exists(path) and not _is_own(path, wrapper):  # noqa: PTH110
+        if (os.path.exists(path) or weights.several(path)) and not _is_own(path, wrapper):  # noqa: PTH110
             content = _named(path, cache, folders=folders)
             if content not in found.values():
                 found[f"{name} in run.sh"] = content
@@ -148,6 +141,8 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
     try:
         folders = [corrections.as_released(cache.contents(files.tree(folder))) for folder in wrapper.folders]
         found: dict[str, str | None] = {"wrapper": folders[0], "ffmpeg": cache.digest(ffmpeg.executable())}
+        if named := weights.named_in_folders(wrapper.folders):
+            found["weights that its files name"] = key_of([weights.digest(path, cache) for path in named])
         if wrapper.extends:
             found["extends"] = key_of(folders[1:])
         found |= _variables(_Script(wrapper), cache, folders=probed.files is None)
@@ -171,10 +166,21 @@ def unresolved(wrapper: Wrapper) -> list[str]:
     script = _Script(wrapper)
     names = [name for name in (*script.defaults, *script.assigned) if _NAMES_MODEL.fullmatch(name.upper())]
     unknown = [name for name in dict.fromkeys(names) if re.search(r"[$`]", script.value(name) or "")]
-    for written in dict.fromkeys(_WEIGHTS_FILE.findall(script.text)):
-        is_surely_weights = written.endswith((".onnx", ".pt", ".pth", ".ckpt", ".safetensors"))
+    for written in dict.fromkeys(weights.FILE.findall(script.text)):
         path = script.expanded(written.lstrip("-"))
         in_own_folder = any((folder / Path(path).name).exists() for folder in wrapper.folders)
-        if is_surely_weights and not os.path.exists(path) and not in_own_folder:  # noqa: PTH110
+        if weights.is_surely_weights(written) and not os.path.exists(path) and not in_own_folder:  # noqa: PTH110
             unknown.append(written.replace(_OWN, ".").rstrip("}"))
     return unknown
+
+
+def is_declared(wrapper: Wrapper) -> bool:
+    """Whether wrapper.toml says which tool or weights it uses. A setting or an interpreter alone does not."""
+    if wrapper.is_shipped or wrapper.probe or ("reads" in wrapper.model_fields_set and not wrapper.reads):
+        return True
+    values = filter(None, map(wrapper.variable, (*wrapper.needs, *wrapper.reads, *wrapper.env)))
+    return any(
+        (os.path.exists(value) or shutil.which(value) or weights.several(value))  # noqa: PTH110
+        and not _INTERPRETER.fullmatch(Path(value).name)
+        for value in values
+    )

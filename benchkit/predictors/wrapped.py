@@ -58,8 +58,7 @@ class Wrapped(Predictor):
 
     @property
     def may_be_stale(self) -> bool:
-        wrapper = self.wrapper
-        return not (wrapper.is_shipped or wrapper.probe or {"needs", "reads", "env"} & wrapper.model_fields_set)
+        return not identity.is_declared(self.wrapper)
 
     def here(self, context: Context) -> Self:
         """The client's wrapper as this machine has it. It must be the same, since the key is the client's."""
