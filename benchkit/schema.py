@@ -110,6 +110,7 @@ class Stream(Record):
     rotation: int = 0
     claimed_frames: int | None = None  # From the header; good enough to order jobs and no more.
     index: int = optional(0)  # Among the file's video streams; a cover picture may come first.
+    other_streams: int = optional(0)  # Further video streams that move, and are not read.
     stored_size: tuple[int, int] | None = optional()  # Before the container's crop, if it has one.
     crop_ignored: bool = optional(False)
     untagged_range: bool = optional(False)  # Of grey video, which has no usual range.
@@ -199,6 +200,8 @@ class Result(Scores):
 def first_problem(error: ValidationError) -> str:
     """`frames[3].frame_idx: Input should be a valid integer (got 'x')`, for the first bad field."""
     problem = error.errors()[0]
-    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"]).lstrip(".")
+    # Where a field may have several types, pydantic puts the one that it tried into the path.
+    path = [part for part in problem["loc"] if part not in ("float", "int", "str") and "[" not in str(part)]
+    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
     got = "" if problem["type"] == "missing" else f" (got {repr(problem['input'])[:80]})"
     return f"{field or 'top level'}: {problem['msg'].removeprefix('Value error, ')}{got}"

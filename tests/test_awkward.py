@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 import benchkit
 from tests.support import FFMPEG, ffmpeg, one_pair, pattern, scores_of
@@ -143,6 +143,41 @@ def test_a_truncated_picture_is_refused(plain):
     Path("half.jpg").write_bytes(Path("whole.jpg").read_bytes()[:1500])
     with pytest.raises(benchkit.RefusedError, match=r"half\.jpg is damaged"):
         benchkit.score("whole.jpg", "half.jpg")
+
+
+def test_a_jpeg_that_lost_bytes_midway_is_refused(plain):
+    ffmpeg("-i", plain[0], "-frames:v", 1, "frame.png")
+    Image.open("frame.png").save("whole.jpg", quality=95)
+    whole = Path("whole.jpg").read_bytes()
+    Path("holed.jpg").write_bytes(whole[:-1500] + whole[-300:])
+    with pytest.raises(benchkit.RefusedError, match=r"holed\.jpg: it is damaged"):
+        benchkit.score("whole.jpg", "holed.jpg")
+
+
+def test_a_pictures_gamma_is_obeyed_and_hdr_is_refused():
+    def save(name, level, *chunk):
+        tags = PngImagePlugin.PngInfo()
+        if chunk:
+            tags.add(*chunk)
+        Image.new("RGB", (64, 64), (level,) * 3).save(name, pnginfo=tags)
+
+    save("plain.png", 136)
+    save("linear.png", 64, b"gAMA", struct.pack(">I", 100_000))  # 255 * (64 / 255) ** (1 / 2.2) is 136.03.
+    save("hdr.png", 136, b"cICP", bytes([9, 16, 0, 1]))
+    assert scores_of(one_pair("plain.png", "linear.png"), "psnr") == {"psnr": 60}
+    with pytest.raises(benchkit.RefusedError, match=r"hdr\.png is tagged as HDR \(PQ\)"):
+        benchkit.score("plain.png", "hdr.png")
+
+
+def test_a_second_video_stream_and_a_gap_between_segments_are_named(plain):
+    ffmpeg("-i", plain[1], "-i", plain[1], "-map", 0, "-map", 1, "-c", "copy", "two.mkv")
+    assert "has 2 video streams" in " ".join(benchkit.score(plain[0], "two.mkv").warnings)
+    ffmpeg("-i", plain[0], "-g", 12, "-c:v", "libx264", "-f", "segment", "-segment_frames", 12, "%d.ts")
+    Path("joined.ts").write_bytes(Path("0.ts").read_bytes() + Path("1.ts").read_bytes())
+    with pytest.raises(benchkit.RefusedError, match=r"joined\.ts has a gap"):
+        benchkit.score(plain[0], "joined.ts")
+    ffmpeg("-i", "joined.ts", "-c", "copy", "joined.mp4")
+    assert len(benchkit.score(plain[0], "joined.mp4").frames) == 24
 
 
 def test_xpsnr_goes_by_the_pairs_rate_whatever_holds_the_distorted_clip():

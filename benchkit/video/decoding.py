@@ -1,6 +1,7 @@
 """Opening a video in ffmpeg as its plan says, and telling damage from a cut between key frames."""
 
 import functools
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,6 +53,16 @@ def _is_cut(video: Video, index: int, name: str, frames: int | None, timeout_s: 
     return in_all > 0
 
 
+def _refuse_gap(error: ffmpeg.FfmpegError, videos: Mapping[Side, Video]) -> None:
+    """A transport stream cannot tell packets that were lost from segments that were joined."""
+    if found := re.search(r"in#(\d)/mpegts.*corrupt input packet", error.said):
+        side, video = list(videos.items())[int(found[1])]
+        raise RefusedError(
+            f"The {pairing.ROLES[side]} {video.path.name} has a gap in its packets: it is damaged, or was joined from "
+            "segments. If it was only joined, copy it with `ffmpeg -i IN.ts -c copy OUT.mp4`, and score that."
+        ) from error
+
+
 def run(
     args: Sequence[str],
     videos: Mapping[Side, Video],
@@ -80,5 +91,6 @@ def run(
             frames = alignment.frame_limit and alignment.frame_limit + pairing.skipped(side, alignment)
             any_cut |= _is_cut(video, stream.index, name, frames, timeout_s, video.path.stat().st_ctime_ns)
         if not any_cut:
+            _refuse_gap(error, videos)
             raise
     return ffmpeg.run(args, cwd=work, threads=threads, timeout_s=timeout_s, allow_cut=True)

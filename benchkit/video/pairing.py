@@ -50,6 +50,11 @@ def plan(pair: Pair) -> Plan:
     if ref:
         warnings += [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)]
     warnings += _hdr_warnings(dis, lead)
+    warnings += [
+        f"The {ROLES[side]} has {stream.other_streams + 1} video streams. Only the first, of {_size(stream)}, was read."
+        for side, stream in streams.items()
+        if stream.other_streams
+    ]
     planned = Plan(
         dis=dis,
         ref=ref,

@@ -5,9 +5,11 @@ Pillow decodes them, because ffmpeg's JPEG decoder rounds otherwise and ignores 
 
 import contextlib
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -15,6 +17,9 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from benchkit.errors import RefusedError
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "TIFF", "PPM")
+_CODING_TAGS = {"PNG": re.compile(rb"\0\0\0\x04cICP(.)(.)", re.S), "AVIF": re.compile(rb"colrnclx\0(.)\0(.)", re.S)}
+_HDR = {16: "PQ", 18: "HLG"}
+_WIDE_GAMUTS = {9: "BT.2020", 11: "DCI-P3", 12: "Display P3"}
 
 
 @contextlib.contextmanager
@@ -36,6 +41,34 @@ def is_animated(path: Path, role: str) -> bool:
         return image.format in ("PNG", "WEBP", "AVIF") and getattr(image, "n_frames", 1) > 1
 
 
+def _coding_tags(path: Path, opened: Image.Image) -> tuple[int, int] | None:
+    """The H.273 primaries and transfer function of a PNG or AVIF picture, which Pillow does not read."""
+    pattern = _CODING_TAGS.get(opened.format or "")
+    with path.open("rb") as stream:
+        found = pattern and pattern.search(stream.read(1 << 16))
+    return (found[1][0], found[2][0]) if found else None
+
+
+def _refuse_other_colours(path: Path, role: str, opened: Image.Image) -> None:
+    primaries, transfer = _coding_tags(path, opened) or (None, None)
+    if transfer in _HDR:
+        what = f"HDR ({_HDR[transfer]})"
+    elif primaries in _WIDE_GAMUTS and not opened.info.get("icc_profile"):
+        what = f"{_WIDE_GAMUTS[primaries]}, with no colour profile"
+    else:
+        return
+    raise RefusedError(f"The {role} {path.name} is tagged as {what}. Pictures are scored in sRGB, so convert it first.")
+
+
+def _with_gamma(image: Image.Image, info: dict[Any, Any], steps: list[str]) -> Image.Image:
+    """A PNG may state its gamma, which counts where it has no better tag."""
+    exponent = 1 / (2.2 * (info.get("gamma") or 1 / 2.2))
+    if abs(exponent - 1) < 0.05 or {"srgb", "icc_profile"} & info.keys():
+        return image
+    steps.append(f"converted to sRGB from its gamma of {info['gamma']:.3g}")
+    return image.point([round(255 * (level / 255) ** exponent) for level in range(256)] * 3)
+
+
 def _in_srgb(image: Image.Image, profile: bytes | None, steps: list[str]) -> Image.Image:
     if profile:
         own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -53,6 +86,9 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
     """The picture in 8-bit sRGB, and the steps that it took."""
     steps: list[str] = []
     with _opened(path, role) as opened:
+        _refuse_other_colours(path, role, opened)
+        if opened.format == "TIFF" and (pages := getattr(opened, "n_frames", 1)) > 1:
+            steps.append(f"the first of its {pages} pages")
         if opened.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             steps.append("turned by its Exif orientation")
         image = ImageOps.exif_transpose(opened)
@@ -70,6 +106,7 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
             image = _in_srgb(image, opened.info.get("icc_profile"), steps)
         except ImageCms.PyCMSError as error:
             raise RefusedError(f"The colour profile of the {role} {path.name} cannot be applied: {error}") from error
+        image = _with_gamma(image, opened.info, steps)
     if alpha is not None and np.asarray(alpha).min() < 255:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
         steps.append("its transparent parts shown over white")

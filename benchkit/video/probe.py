@@ -4,7 +4,7 @@ import functools
 import re
 
 from benchkit.errors import RefusedError
-from benchkit.schema import RawFormat, Stream, Video
+from benchkit.schema import PICTURE_SUFFIXES, RawFormat, Stream, Video
 from benchkit.system import process
 from benchkit.video import ffmpeg
 from benchkit.video.formats import Sampling, has_picture_suffix, is_grey, is_rgb
@@ -37,6 +37,7 @@ def _probed(video: Video, role: str, _version: object) -> Stream:
 
         if not pictures.is_animated(video.path, role):
             image, steps = pictures.shown(video.path, role)
+            _refuse_damaged_jpeg(video, role)
             return Stream(
                 width=image.width,
                 height=image.height,
@@ -48,10 +49,21 @@ def _probed(video: Video, role: str, _version: object) -> Stream:
                 picture_steps=tuple(steps),
             )
     done = _first_frames(video, 0, 1)
-    index = _moving_stream(video, len(_video_streams(done.stderr)))
+    index, *others = _moving_streams(video, len(_video_streams(done.stderr))) or [0]
     if index:
         done = _first_frames(video, index, 1)
-    return _described(done, index, f"The {role} {video.path.name}")
+    return _described(done, index, f"The {role} {video.path.name}").model_copy(update={"other_streams": len(others)})
+
+
+def _refuse_damaged_jpeg(video: Video, role: str) -> None:
+    """Pillow conceals bytes that were lost midway. ffmpeg notices most such losses."""
+    with video.path.open("rb") as stream:
+        if stream.read(2) != b"\xff\xd8":
+            return
+    reading = ["-f", "jpeg_pipe", "-i", f"file:{video.path}", "-frames:v", "1", "-f", "null", "-"]
+    done = process.run([ffmpeg.executable(), "-nostdin", "-v", "error", *reading], timeout_s=300)
+    if found := re.search(r"error y=\d+ x=\d+|overread \d+", done.stderr):
+        raise RefusedError(f"Decoder error in the {role} {video.path.name}: it is damaged. ffmpeg: {found[0]}")
 
 
 def _first_frames(video: Video, index: int, count: int) -> process.Finished:
@@ -68,13 +80,11 @@ def _video_streams(stderr: str) -> list[str]:
     return [text for text in streams if re.match(r"\S+ Video: ", text) and "(attached pic)" not in text]
 
 
-def _moving_stream(video: Video, count: int) -> int:
-    """The first stream that has more than one frame. An animated AVIF begins with a cover picture."""
-    if count > 1:
-        for index in range(count):
-            if re.search(r"\] n: +1 ", _first_frames(video, index, 2).stderr):
-                return index
-    return 0
+def _moving_streams(video: Video, count: int) -> list[int]:
+    """Of several streams, those that have more than one frame. An animated AVIF begins with a cover picture."""
+    if count < 2:
+        return []
+    return [index for index in range(count) if re.search(r"\] n: +1 ", _first_frames(video, index, 2).stderr)]
 
 
 def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
@@ -103,7 +113,10 @@ def _described(done: process.Finished, index: int, name: str) -> Stream:
         if "matches no streams" in done.stderr:
             raise RefusedError(f"{name} has no video stream (cover art does not count).")
         if "not on whitelist" in done.stderr:
-            raise RefusedError(f"{name} is a playlist, a misnamed picture or another file that is not plain video.")
+            raise RefusedError(
+                f"{name} is a playlist, a misnamed picture or another file that is not plain video. "
+                f"A picture's name must end in one of {' '.join(PICTURE_SUFFIXES)}."
+            )
         raise RefusedError(f"{name} cannot be decoded as video. ffmpeg: {done.last_words[-300:]}")
 
     def tag(label: str) -> str | None:
