@@ -201,3 +201,9 @@ def scores_of(corpus, *competitors, **options):
     scores = compare(corpus, *competitors, **{"target": competitors[0], "limit": 1} | options).scores
     assert set(scores["status"]) == {"ok"}, list(scores["message"])
     return scores.set_index("competitor")["score"].to_dict()
+
+
+def figures(*data, **options):
+    """Enough of an analysis to tell whether two tables were read alike."""
+    rows = benchkit.analyze(*data, mapping="linear", **options).rows()
+    return [(row["competitor"], row["n_clips"], row["n_sources"], round(row["plcc"], 6)) for row in rows]

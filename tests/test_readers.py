@@ -15,15 +15,10 @@ from benchkit.errors import BenchkitError
 from benchkit.tabular import cells
 from benchkit.tabular.labels import read_labels
 from benchkit.tabular.tables import read_table
-from tests.support import compare, ffmpeg, main, pattern, rows_of, table, wrapper
+from tests.support import compare, ffmpeg, figures, main, pattern, rows_of, table, wrapper
 
 SEEDS = st.integers(0, 10**6)
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-def figures(*data, **options):
-    rows = benchkit.analyze(*data, mapping="linear", **options).rows()
-    return [(row["competitor"], row["n_clips"], row["n_sources"], round(row["plcc"], 6)) for row in rows]
 
 
 @in_one_folder

@@ -120,7 +120,7 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
     if not sample.has_sources:
         yield (
             "There is no source column, so clips were assumed independent. If several come from one source, "
-            "the intervals are too narrow."
+            "the intervals are too narrow: name each clip's footage in a column headed source."
         )
     elif unnamed := clips["source"].isna().sum():
         yield f"{counted(unnamed, 'clip')} had no source, and such clips were assumed independent."

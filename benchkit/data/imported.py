@@ -118,7 +118,10 @@ def open_table(source: Path | pd.DataFrame) -> Table:
     """A file, a folder of libvmaf's logs, or a DataFrame."""
     if isinstance(source, pd.DataFrame):
         return from_frame(source)
-    table = logs.read_logs(source) if source.is_dir() else read_table(source)
+    if source.is_dir():
+        return logs.read_logs(source)
+    logs.refuse_single_log(source)
+    table = read_table(source)
     if table.headerless:
         raise InputError(f"{source} has no header row. Add one that names its columns, such as `clip,psnr,vmaf`.")
     return table

@@ -7,6 +7,7 @@ import itertools
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -169,6 +170,10 @@ def _json(path: Path, text: str) -> Rows:
     return list(enumerate([[str(name).strip() for name in header], *body]))
 
 
+def _has_known_column(keys: Iterable[str]) -> bool:
+    return any(key.lower() in ("mos", "dmos", "source", "vmaf") for key in keys)
+
+
 def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     """One object per row, from any of the layouts that pandas writes."""
     if isinstance(value, list):
@@ -178,7 +183,10 @@ def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
-        return _records([value["columns"], *value["data"]], path)
+        records, names = _records([value["columns"], *value["data"]], path), value.get("index")
+        if records and isinstance(names, list) and all(isinstance(name, str) for name in names):
+            return [{"name": name} | row for name, row in zip(names, records, strict=False)]
+        return records
     inner = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
     if len(inner) == 1:
         return _records(inner[0], path)
@@ -191,10 +199,11 @@ def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     if all(key.isdigit() for key in value):
         return list(value.values())
     index = list(dict.fromkeys(key for column in value.values() for key in column))
-    if {"mos", "dmos"} & {key.lower() for key in index}:  # Each clip's name is a key.
-        return [{"name": name} | row for name, row in value.items()]
-    if not all(key.isdigit() for key in index):
-        return None
     if len(index) * len(value) > MAX_CELLS:
         raise too_large(path, f"{MAX_CELLS:,} cells")
-    return [{name: column.get(key) for name, column in value.items()} for key in index]
+    if all(key.isdigit() for key in index):
+        return [{name: column.get(key) for name, column in value.items()} for key in index]
+    # The clips' names are the outer keys or the inner ones: those that are not columns, or else the more numerous.
+    if _has_known_column(index) or (not _has_known_column(value) and len(value) > len(index)):
+        return [{"name": name} | row for name, row in value.items()]
+    return [{"name": key} | {name: column.get(key) for name, column in value.items()} for key in index]

@@ -60,6 +60,10 @@ class Dataset(Entry):
     dis_videos: Annotated[list[Distorted], Field(fail_fast=True)]
 
 
+class _CodeError(ValueError):
+    """Its argument is the expression that is no plain value."""
+
+
 def _filled(template: Any, slot: str, values: Any) -> str:
     """`%` and `format`, for plain slots only. A width could ask for any amount of memory."""
     first, *rest = re.split(slot, template)
@@ -86,6 +90,12 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.BinOp(op=ast.Add(), left=left, right=right):
             if len(joined := _value(left, names) + _value(right, names)) < _LONGEST_SUM:
                 return joined
+        case ast.BinOp(
+            op=ast.Div(),
+            left=ast.Constant(value=int() | float() as top),
+            right=ast.Constant(value=int() | float() as bottom),
+        ) if bottom:
+            return top / bottom
         case ast.BinOp(op=ast.Mod(), left=template, right=right):
             parts = right.elts if isinstance(right, ast.Tuple) else [right]
             return _filled(_value(template, names), "%[sd]", [_value(part, names) for part in parts])
@@ -105,7 +115,7 @@ def _value(node: ast.expr, names: dict[str, Any]) -> Any:
         case ast.Call(func=ast.Attribute(attr=name), args=parts) if name == "join" or name.endswith("_path"):
             if len(joined := "/".join(_value(part, names) for part in parts)) < _LONGEST_SUM:
                 return joined
-    raise ValueError
+    raise _CodeError(node)
 
 
 def _assignments(path: Path, source: bytes) -> dict[str, Any]:
@@ -119,6 +129,7 @@ def _assignments(path: Path, source: bytes) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         statements = ast.parse(source).body
     for statement in statements:
+        code = statement
         match statement:
             case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
                 continue
@@ -126,10 +137,12 @@ def _assignments(path: Path, source: bytes) -> dict[str, Any]:
                 try:
                     names[name] = _value(value, names)
                     continue
-                except (ValueError, TypeError):
+                except _CodeError as error:
+                    code = error.args[0]
+                except (ValueError, TypeError, OverflowError):
                     pass
         raise InputError(
-            f"{path}, line {statement.lineno}: `{ast.unparse(statement)[:60]}` is code. A dataset file is "
+            f"{path}, line {code.lineno}: `{ast.unparse(code)[:60]}` is code. A dataset file is "
             "parsed, never executed, so it may only assign plain values."
         )
     return names
@@ -192,7 +205,7 @@ def opinions(dataset: Dataset, votes: VoteMethod, *, dmos_falls: bool) -> tuple[
             raise InputError(
                 f"The dataset file is too large: its clips by its raters are over {panels.MOST_VOTE_CELLS:,} cells."
             )
-        return panels.from_votes(pd.DataFrame(cast, dtype=float), votes)
+        return panels.from_votes(pd.DataFrame(cast, dtype=float), votes, "the dataset file")
     notes = panels.no_votes("the dataset file", votes)
     if "dmos" in stated and "mos" not in stated and not dmos_falls:
         note = "The dataset file's dmos is used as mos: in this format, higher is better."

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchkit.errors import InputError, unknown
 from benchkit.schema import VoteMethod
-from benchkit.tabular import datasets, matching
+from benchkit.tabular import datasets, layout, matching
 from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, find_name
 from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
 from benchkit.tabular.tables import Table, read_table
@@ -17,6 +17,7 @@ from benchkit.wording import few
 _RATER_WORDS = ("rater", "subject", "user", "observer", "viewer", "participant", "worker")
 _RATER_COLUMN = re.compile(rf"({'|'.join(_RATER_WORDS)}|subj|vote|s)[ _-]?\d+")
 _USUAL_RATES = (15, 24, 25, 30, 50, 60)
+_FEWEST_SLIDERS = 6  # Raters whose votes have decimals. Fewer such columns could be several kinds of MOS.
 _VOTE_WORDS = ("vote", "rating", "score", "opinion_score", "os")
 
 
@@ -35,21 +36,6 @@ def _whole(values: pd.DataFrame) -> pd.Series:
     return ((values % 1 == 0) | values.isna()).all()
 
 
-def _refuse_other_numbers(table: Table, votes: pd.DataFrame) -> None:
-    """Counts of votes, and codes for a missing vote, would be averaged like any vote."""
-    totals, values = votes.sum(axis=1), np.unique(votes.to_numpy(float))
-    if len(votes) > 3 and votes.min().min() == 0 and totals.std() < 0.1 * totals.mean() < votes.std().mean():
-        raise InputError(
-            f"{table.path}: every row of {few(votes.columns)} has about the same sum, so these look like counts of "
-            "votes for each grade, and not raters. Add a `mos` column."
-        )
-    if len(values) > 2 and values[0] < 0 and values[1] >= 1:
-        raise InputError(
-            f"{table.path}: some votes are {values[0]:g}, and all the others are 1 or more. "
-            "If that stands for a missing vote, leave those cells empty."
-        )
-
-
 def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None) -> None:
     """Replace one column per rater by MOS, unless the table already has opinion scores."""
     frame, name = table.frame, table.path.name
@@ -66,8 +52,7 @@ def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None
         table.notes.append(f"{name} has opinion scores, so its raters' columns were not used: {few(raters, 3)}.")
     else:
         table.need_numbers(raters)
-        _refuse_other_numbers(table, frame[raters])
-        scores, notes = from_votes(frame[raters], method, frame.get("dataset"))
+        scores, notes = from_votes(frame[raters], method, name, frame.get("dataset"))
         table.frame = frame.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore").join(scores)
         table.notes += notes
         rest = numbers.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore")
@@ -126,7 +111,7 @@ def open_labels(path: Path, votes: VoteMethod = "mean", *, dmos_falls: bool = Fa
 
 def _are_votes(values: pd.DataFrame) -> bool:
     """Raters use one scale. A mean beside its spread and its count does not."""
-    if values.shape[1] < (2 if _whole(values).all() else 4):
+    if values.shape[1] < (2 if _whole(values).all() else _FEWEST_SLIDERS):
         return False
     means, extent = values.mean(), values.max().max() - values.min().min()
     return bool(means.std() <= 0.25 * extent and (len(values) < 4 or values.nunique().median() > 1))
@@ -140,7 +125,8 @@ def _is_dovers_list(values: pd.DataFrame) -> bool:
     first, _, last = (values[column] for column in values)
     # A MOS, 24 raters and their spread would look much the same.
     could_be_spread = _whole(values).iloc[1] and last.median() < (first.max() - first.min()) / 2
-    return bool(is_usual.mean() > 0.7 and not _whole(values).iloc[2] and not could_be_spread)
+    could_be_reversed = first.nunique() > 1 and first.between(1, 5).all() and not last.between(1, 5).all()
+    return bool(is_usual.mean() > 0.7 and not (_whole(values).iloc[2] or could_be_spread or could_be_reversed))
 
 
 def _read_without_header(table: Table) -> list[str] | None:
@@ -169,12 +155,21 @@ def _read_without_header(table: Table) -> list[str] | None:
     return columns
 
 
+def _refuse_row_per_rater(table: Table) -> None:
+    header, *others = table.headers.values() or [""]
+    is_rater = header.removesuffix("_id") in _RATER_WORDS
+    is_all_votes = len(others) > 2 and set(others) <= set(table.numeric()) - {*LABEL_COLUMNS, *_VOTE_WORDS}
+    if is_rater and is_all_votes:
+        raise InputError(f"{table.path} has a row for each {header}. Turn it round, so that each clip has a row.")
+
+
 def as_labels(table: Table, votes: VoteMethod, target: str | None = None) -> Table:
     """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long."""
     raters = _read_without_header(table) if table.headerless else None
+    _refuse_row_per_rater(table)
     table.need_clips()
     columns = list(table.frame)
-    rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id"))), None)
+    rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id", "id"))), None)
     vote = next(filter(None, (find_name(word, columns) for word in _VOTE_WORDS)), None)
     if rater and vote:
         raters = _widen(table, rater, vote)
@@ -199,10 +194,20 @@ def read_labels(
     return as_labels(table, votes, target)
 
 
+def _without_summaries(values: pd.DataFrame) -> list[str]:
+    """A column headed Max may be a person, so it must also be what its header says."""
+    headed = [column for column in values if layout.names_a_summary(column)]
+    rest = values.drop(columns=headed)
+    summaries = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")] if headed else []
+    derived = [column for column in headed if any(((values[column] - each).abs() <= 0.5).all() for each in summaries)]
+    return [column for column in values if column not in derived]
+
+
 def _raters_by_name(table: Table) -> list[str]:
     """Columns headed by people's names count as votes only if all are whole numbers on one scale."""
     columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not CONDITION.fullmatch(c)]
     table.need_numbers(columns)
+    columns = _without_summaries(table.frame[columns])
     values = table.frame[columns]
     if len(columns) >= 3 and _whole(values).all() and values.max().max() <= min(100, 2.5 * values.max().min()):
         table.notes.append(f"{table.path.name}: these columns were read as raters: {', '.join(columns)}.")

@@ -1,5 +1,6 @@
 """Which rows of a sheet are its header and its clips, and which are titles and totals."""
 
+import itertools
 import math
 import re
 import statistics
@@ -9,19 +10,24 @@ from pathlib import Path
 from benchkit.errors import InputError
 from benchkit.tabular import numerals
 from benchkit.tabular.cells import Cell, Rows
-from benchkit.tabular.names import NAME_HEADERS, slug
+from benchkit.tabular.names import AGREEMENT, NAME_HEADERS, slug, without_unit
 
 _SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|std?\.? ?(dev)?|"
-    r"plcc|sro?cc|kro?cc|rmse|pearson|spearman|kendall|correlation|"
+    r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|variance|"
+    r"(std?\.?|standard) ?(dev(iation)?|err(or)?)?|(\d\d ?% )?(ci|confidence interval)|"
+    rf"({AGREEMENT}|correlation|(pearson|spearman|kendall)('s)?( (r|rho|tau|correlation))?)( (vs\.?|with) \w+)?|"
     r"gesamt|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого)\.?:?",
     re.I,
 )
 _ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|n:?|\d\d%", re.I)  # Alone, these could be clips.
-_IN_LABEL = re.compile(r"\b((sub-?)?total|sum|mean|average|avg|mittelwert|ergebnis|moyenne)\b", re.I)
+_IN_LABEL = re.compile(r"(?<![a-z])((sub-?)?total|sum|mean|average|avg|mittelwert|ergebnis|moyenne)(?![a-z])", re.I)
 _FILLER = re.compile(r"all( \w+)?|alle|\*", re.I)
 _MOST_FOOTER_ROWS = 8
 _COLUMNS_TRIED = 6
+
+
+def names_a_summary(text: str) -> bool:
+    return bool(_SUMMARY.fullmatch(text) or _ALSO_SUMMARY.fullmatch(text))
 
 
 def _is_value(cell: Cell) -> bool:
@@ -32,27 +38,44 @@ def _names_clips(cells: list[Cell]) -> bool:
     return any(slug(str(cell)) in NAME_HEADERS for cell in cells)
 
 
+def _number_raters(cells: list[Cell]) -> bool:
+    """1, 2, 3 and so on, perhaps without the raters who were screened out."""
+    if len(cells) < 2 or not all(str(cell).isdecimal() for cell in cells):
+        return False
+    numbers = [int(cell) for cell in cells]
+    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
+    return (numbers[0] <= 1 and steps == {1}) or (len(numbers) >= 8 and min(steps) > 0)
+
+
 def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
-    """Whether it has a number wherever the rows below have numbers. Raters may be headed 1, 2, 3."""
+    """Whether it has a number wherever the rows below have numbers."""
     if all(map(_is_value, row)):
         return True
     numeric = [n for n in range(len(row)) if below and all(n < len(r) and numerals.is_number(r[n]) for r in below)]
-    counting = [str(row[n]) for n in numeric] in ([str(n + first) for n in range(len(numeric))] for first in (0, 1))
-    return bool(numeric) and all(numerals.is_number(row[n]) for n in numeric) and not (counting and len(numeric) > 1)
+    own = [row[n] for n in numeric]
+    return bool(own) and all(map(numerals.is_number, own)) and not _number_raters(own)
+
+
+def _joined(upper: list[Cell], lower: list[Cell]) -> list[Cell] | None:
+    """One header from two rows. None if they are a title and a header."""
+    columns = list(zip(upper, lower, strict=True))
+    with_units = [f"{name} ({str(unit).strip('()[]')})" if unit else name for name, unit in columns]
+    if all(without_unit(str(both)) != both for both, unit in zip(with_units, lower, strict=True) if unit):
+        return with_units
+    # The upper row has some columns' names, and headings that span over the names in the lower.
+    names = [below or above for above, below in columns]
+    is_title = sum(cell != "" for cell in upper) < 2
+    return names if "" in upper and "" in lower and "" not in names and not is_title else None
 
 
 def with_one_header(rows: Rows) -> Rows:
-    """Of a header of two rows, the upper has the first columns' names, and spans over the names in the lower."""
     start = next((index for index, (_, cells) in enumerate(rows[:50]) if any(map(numerals.is_number, cells))), 0)
     if start < 2:
         return rows
     width = len(rows[start][1])
     upper, lower = ([*cells, *[""] * width][:width] for _, cells in rows[start - 2 : start])
-    joined = [below or above for above, below in zip(upper, lower, strict=True)]
-    is_title = sum(cell != "" for cell in upper) < 2
-    if is_title or "" in joined or "" not in upper or lower[0] != "":
-        return rows
-    return [*rows[: start - 2], (rows[start - 1][0], joined), *rows[start:]]
+    header = _joined(upper, lower) if any(lower) else None
+    return [*rows[: start - 2], (rows[start - 1][0], header), *rows[start:]] if header else rows
 
 
 def header_at(rows: Rows) -> int | None:
@@ -60,7 +83,8 @@ def header_at(rows: Rows) -> int | None:
     top = [cells for _, cells in rows[:50]]
     filled = [sum(cell != "" for cell in cells) for cells in top]
     width = Counter(filled).most_common(1)[0][0]
-    wide = [index for index, count in enumerate(filled) if count >= width - 1 + (width == 2)]
+    # One cell may be empty, as above a pandas index. Of two columns, a title would look the same but for its place.
+    wide = [n for n, count in enumerate(filled) if count >= width - 1 + (width == 2 and top[n][0] != "")]
     for index in wide:
         if _names_clips(top[index]):
             # A header of two rows has its first cells merged downward, and the metrics' names in the lower row.
@@ -77,7 +101,7 @@ def _labelled_summaries(body: Rows) -> dict[int, str]:
     labels = {}
     for line, cells in body:
         texts = (cell for cell in cells if isinstance(cell, str) and not cell[:3].replace(".", "").isdigit())
-        if any(_SUMMARY.fullmatch(text) or _ALSO_SUMMARY.fullmatch(text) for text in texts):
+        if any(map(names_a_summary, texts)):
             words = _words(cells)
             if len(words) == 1:
                 labels[line] = words[0]

@@ -1,5 +1,6 @@
 """A folder of libvmaf's logs, as a table with a row for each log."""
 
+import contextlib
 import csv
 import io
 import json
@@ -21,6 +22,7 @@ FEATURE = re.compile(
     r"integer_.*|(float_)?(adm|aim|vif|motion|speed)(\d.*|_.*)?|cambi_.*|vmaf_(bagging|stddev|ci|\d{4}).*|VMAF_\w*feature.*"
 )
 
+_START = re.compile(rb'\s*(Frame,\w|<VMAF|\{\s*"version".*"(frames|pooled_metrics)")', re.S)
 _ENDING = re.compile(r"[-_./](?:(?:lib)?vmaf|log|scores|metrics)$", re.I)  # As in park_vmaf.json or park/vmaf.json
 
 
@@ -63,7 +65,7 @@ def _read_log(path: Path) -> dict[str, float] | None:
     cells.check_json_size(path, text)
     reader = {"{": _from_json, "<": _from_xml}.get(text[:1], _from_csv)
     try:
-        if not text and path.suffix != ".log":
+        if not text and path.suffix not in (".log", ".txt"):
             raise ValueError("it is empty")
         scores = reader(text)
         if scores == {}:
@@ -75,23 +77,36 @@ def _read_log(path: Path) -> dict[str, float] | None:
         ) from error
 
 
+def refuse_single_log(path: Path) -> None:
+    """Read as a table, its frames would pass for clips."""
+    with contextlib.suppress(OSError), path.open("rb") as stream:
+        if _START.match(stream.read(2000)):
+            raise InputError(f"{path} is libvmaf's log of one clip. Give the folder that holds the logs.")
+
+
 def read_logs(folder: Path) -> Table:
     """Each clip is named by its log, and each metric is the mean over its frames."""
     rows, others = [], []
+    logs: dict[str, str] = {}  # By their clips
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
         if not path.is_file() or any(part.startswith(".") for part in name.parts):
             continue
-        scores = _read_log(path) if path.suffix.lower() in (".json", ".xml", ".csv", ".log") else None
+        scores = _read_log(path) if path.suffix.lower() in (".json", ".xml", ".csv", ".log", ".txt") else None
         if scores is None:
             others.append(printable(name))
-        else:
-            rows.append({"clip": printable(name.with_suffix(""))} | scores)
+            continue
+        clip = printable(name.with_suffix(""))
+        if clip in logs:
+            raise InputError(f"{folder} has two logs of one clip, {logs[clip]} and {printable(name)}. Keep one.")
+        logs[clip] = printable(name)
+        rows.append({"clip": clip} | scores)
     if not rows:
         raise InputError(f"{folder} holds no run (it has no run.json), and no libvmaf log in JSON, XML or CSV.")
     table = Table(folder, pd.DataFrame(rows, index=range(1, len(rows) + 1)))
-    if table.frame["clip"].str.contains(_ENDING).all():
-        table.frame["clip"] = table.frame["clip"].str.replace(_ENDING, "", regex=True)
+    short = table.frame["clip"].str.replace(_ENDING, "", regex=True)
+    if (short != table.frame["clip"]).mean() > 0.5 and short.is_unique:
+        table.frame["clip"] = short
     table.notes.append(f"{folder.name} was read as {counted(len(rows), 'libvmaf log')}, each pooled by its mean.")
     if others:
         table.notes.append(f"{folder.name}: these files are not libvmaf logs, and were passed over: {few(others)}.")

@@ -1,5 +1,6 @@
 """Matching the clip names of two tables, and finding the column that holds them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -21,7 +22,18 @@ def _bare(name: str) -> str:
     return _without_extension(name).rsplit("/", 1)[-1]
 
 
-_SPELLINGS: tuple[Callable[[str], str], ...] = (same_text, _without_extension, _bare, lambda n: _bare(n).lower())
+def _loose(name: str) -> str:
+    """With no folder, extension or case. A spreadsheet also turns the id 0001 into 1."""
+    return re.sub(r"^0+(?=\d+$)", "", _bare(name).lower())
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (
+    same_text,
+    _without_extension,
+    _bare,
+    lambda n: _bare(n).lower(),
+    _loose,
+)
 
 
 def _at_odds(*names: str) -> bool:
@@ -69,21 +81,37 @@ def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[in
 
 
 def loose_names(names: Iterable[object]) -> set[str]:
-    """Names with no folder, extension or case."""
-    return {_bare(name).lower() for name in set(names) if isinstance(name, str)}
+    return {_loose(name) for name in set(names) if isinstance(name, str)}
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    return values.dtype.kind == "i" and values.iloc[0] in (0, 1) and bool((values.diff().dropna() == 1).all())
+
+
+def _unique_text(table: Table, columns: list[str]) -> list[str]:
+    """Those of these columns that hold text, in which no row repeats another."""
+    by = [column for column in ("dataset", "competitor") if column in table.frame]
+    text = [column for column in columns if column not in table.numeric() and column != "source"]
+    return [c for c in text if table.frame[c].notna().all() and not table.frame.duplicated([*by, c]).any()]
 
 
 def candidates(table: Table) -> list[str]:
-    """The columns that could name clips: text, or whole numbers."""
+    """The columns that could name clips: text, or whole numbers.
+
+    The row numbers of any two tables match perfectly, so they count only where there are no other names.
+    """
     frame, never = table.frame, (*LABEL_COLUMNS, "ref", "dataset", "competitor")
-    return [column for column in frame if frame[column].dtype.kind != "f" and column not in never]
+    columns = [column for column in frame if frame[column].dtype.kind != "f" and column not in never]
+    if {"clip", "dis"} & set(columns) or _unique_text(table, columns):
+        return [column for column in columns if not _counts_rows(frame[column])]
+    return columns
 
 
 def _matching_column(table: Table, wanted: set[str]) -> str | None:
     found = {column: loose_names(table.text(column)) & wanted for column in candidates(table)}
     most = max(map(len, found.values()), default=0)
     close = [column for column, names in found.items() if names and 2 * len(names) >= most]
-    # Row numbers on both sides would match perfectly, so a header's word and then text count for more.
+    # Numbers can match by chance, so a header's word and then text count for more.
     headed = [column for column in close if column in ("clip", "dis")]
     likely = headed[:1] or [column for column in close if table.frame[column].dtype.kind != "i"] or close
     likely = [column for column in likely if len(found[column]) == max(len(found[other]) for other in likely)]
@@ -93,10 +121,8 @@ def _matching_column(table: Table, wanted: set[str]) -> str | None:
 
 
 def _only_text_column(table: Table) -> str | None:
-    """Of a table that is matched against nothing: the one column of text in which no row repeats another."""
-    by = [column for column in ("dataset", "competitor") if column in table.frame]
-    text = [column for column in candidates(table) if column not in table.numeric() and column != "source"]
-    unique = [c for c in text if table.frame[c].notna().all() and not table.frame.duplicated([*by, c]).any()]
+    """For a table that is matched against nothing."""
+    unique = _unique_text(table, candidates(table))
     return unique[0] if len(unique) == 1 else None
 
 

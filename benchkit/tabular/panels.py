@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from benchkit.errors import InputError
 from benchkit.schema import VoteMethod
+from benchkit.stats.mappings import Floats
 from benchkit.stats.votes import bt500_rejected, p910_recovery
+from benchkit.wording import few
 
 MOST_VOTE_CELLS = 20_000_000  # Clips by raters, however few of the cells hold a vote
+_NINES = (9, 99, 999, 9999)
 
 
 def opinion_scores(votes: pd.DataFrame, method: VoteMethod) -> tuple[pd.DataFrame, str]:
@@ -39,11 +43,53 @@ def no_votes(name: str, method: VoteMethod) -> list[str]:
     return [] if method == "mean" else [f"--votes {method} does not apply to {name}, which has no raw votes."]
 
 
+def _are_counts(votes: pd.DataFrame) -> bool:
+    """Raters rise and fall together. Where one grade is given more often, the others are given less often."""
+    if len(votes) <= 3 or votes.min().min() != 0:
+        return False
+    totals = votes.sum(axis=1)
+    have_one_sum = totals.std() < 0.1 * totals.mean() < votes.std().mean()
+    trade_off = len(votes) >= 10 and totals.var() < 0.6 * votes.var().sum() and (votes == 0).mean().mean() > 0.1
+    return bool(have_one_sum or trade_off)
+
+
+def _missing_code(values: Floats) -> float | None:
+    """The lowest or the highest of these distinct votes, if it is a usual code and far from the others."""
+    if len(values) < 3:
+        return None
+    lowest, second, *_ = values
+    *_, next_highest, highest = values
+    if (lowest < 0 and second >= 1) or (-lowest in _NINES and second >= 0):
+        return float(lowest)
+    is_far_above = next_highest - lowest > 2 and next_highest <= (5 if highest == 9 else (highest + 1) / 10)
+    return float(highest) if highest in _NINES and is_far_above else None
+
+
+def _doubts(votes: pd.DataFrame, name: str) -> list[str]:
+    """Counts of votes, and codes for a missing vote, would be averaged like any vote. They are refused."""
+    if _are_counts(votes):
+        raise InputError(
+            f"In {name}, {few(votes.columns)} look like counts of votes for each grade, and not raters. "
+            "Add a `mos` column."
+        )
+    values = np.unique(votes.to_numpy(float))
+    values = values[np.isfinite(values)]
+    if (code := _missing_code(values)) is not None:
+        raise InputError(
+            f"In {name}, some votes are {code:g}, far from all the others. "
+            "If that stands for a missing vote, leave those cells empty, or write None in a dataset file."
+        )
+    if list(values) == [0, 1, 2, 3, 4, 5]:
+        return [f"Check that 0 is a vote in {name}, whose other votes are 1 to 5. If it means none, leave it out."]
+    return []
+
+
 def from_votes(
-    votes: pd.DataFrame, method: VoteMethod, datasets: pd.Series | None = None
+    votes: pd.DataFrame, method: VoteMethod, name: str, datasets: pd.Series | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
-    """Each data set has its own panel, even if the raters' names recur."""
+    """Each data set has its own panel, even if the raters' names recur. `name` is that of the votes' file."""
+    notes = _doubts(votes, name)
     panels = [("", votes)] if datasets is None else votes.groupby(datasets.fillna(""), sort=False)
-    parts = {name: opinion_scores(panel.replace([np.inf, -np.inf], np.nan), method) for name, panel in panels}
-    notes = [f"{name}: {how}" if name else how for name, (_, how) in parts.items()]
+    parts = {own: opinion_scores(panel.replace([np.inf, -np.inf], np.nan), method) for own, panel in panels}
+    notes += [f"{own}: {how}" if own else how for own, (_, how) in parts.items()]
     return pd.concat(scores for scores, _ in parts.values()), notes

@@ -14,6 +14,9 @@ from benchkit.tabular.names import ALIASES, RATE_UNITS, TEXT_COLUMNS, find_name,
 from benchkit.tabular.own_csv import as_written
 from benchkit.wording import few
 
+# Marks for "as above" and for "unknown". Each would otherwise be one more source, made of all the others' clips.
+_NO_SOURCE = ('"', "''", "〃", "″", "”", "ditto", "idem", "-", "--", "–", "—", "?", "n/a", "#n/a")
+
 
 @dataclass
 class Table:
@@ -100,7 +103,8 @@ class Table:
             raise InputError(
                 f"{self.path}: duplicate {keys[0]} {name!r} with different values on lines "
                 f"{few(clash.index[clash[keys[0]] == name])} ({len(clash)} rows are affected). "
-                "Remove one, rename it, or tell them apart with a 'dataset' column."
+                "Remove one, rename it, or tell them apart with a 'dataset' column. A table with a row for each "
+                "score needs columns named competitor and score, and one with a row for each vote, rater and vote."
             )
 
 
@@ -162,6 +166,7 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
     in_table = set().union(*numeric.values())
     typed = {}
     for name, cells in columns.items():
+        table.cells[name] = pd.Series(cells, index=lines, dtype=object)
         if name in numeric:
             # Where the column itself proves nothing, only a mark that the table proves is taken as decimal.
             used = {mark for mark in ".," if any(isinstance(cell, str) and mark in cell for cell in cells)}
@@ -172,11 +177,8 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
                 table.problems[name] = str(error)
             else:
                 typed[name if own_name in columns else own_name] = values
-                if values.dtype.kind == "i":
-                    table.cells[name] = pd.Series(cells, index=lines, dtype=object)
                 continue
         typed[name] = pd.Series([_text(cell) for cell in cells], index=lines, dtype="str")
-        table.cells[name] = pd.Series(cells, index=lines, dtype=object)
     table.frame = pd.DataFrame(typed)
 
 
@@ -201,20 +203,29 @@ def _apply_aliases(header: list[str], table: Table) -> list[str]:
 
 def _folded(name: str) -> str:
     name = " ".join(names.same_text(name).casefold().split())
+    name = re.sub(r"^(\d+)\.0$", r"\1", name)  # A whole number that went through a column of floats
     return name[: name.rindex(".")] if name.endswith(names.MEDIA_SUFFIXES) else name
+
+
+def _without_folders(folded: pd.Series) -> pd.Series:
+    """`refs/park` is `park`, if that is written too, and no other folder has a `park`."""
+    bare = folded.str.replace(r".*[/\\]", "", regex=True)
+    spellings = folded.groupby(bare).transform("nunique")
+    return folded.mask((spellings == 2) & bare.isin(folded), bare)
 
 
 def unify_spellings(table: Table, column: str) -> None:
     """One source in two spellings would count as two, and narrow every interval."""
     written = table.frame[column]
-    folded = written.map(_folded, na_action="ignore")
+    folded = _without_folders(written.map(_folded, na_action="ignore").astype("str"))
     if folded.nunique() == written.nunique():
         return
     spellings = written.groupby(folded).unique()
     table.frame[column] = folded.map(written.groupby(folded).agg(lambda names: names.mode()[0])).astype("str")
     alike = [" = ".join(each) for each in spellings if len(each) > 1]
     table.notes.append(
-        f"{table.path.name}: in {column!r}, spellings that differ only in case or extension are one: {few(alike)}."
+        f"{table.path.name}: in {column!r}, spellings that differ only in case, folder or extension "
+        f"are one: {few(alike)}."
     )
 
 
@@ -278,6 +289,8 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
     _type_columns(table, columns, [line for line, _ in body], delimiter)
     for column in ("source", "dataset", "codec", "ref"):
         if column in table.frame and table.frame[column].dtype.kind not in "fi" and len(table.frame):
+            if column in ("source", "ref"):
+                table.frame[column] = table.frame[column].mask(table.frame[column].str.lower().isin(_NO_SOURCE))
             _refuse_exported_merges(table, column)
             if column != "ref":  # Paths must stay as they are.
                 unify_spellings(table, column)
