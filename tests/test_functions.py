@@ -124,13 +124,15 @@ def test_frames_with_no_score_are_counted(manifest):
         "  def __call__(self, ref, dis): return self.k\nmine = Times(max, {})",
         "import os\nos.environ['GAIN'] = '{}'\ndef setting(name): return float(os.getenv(name))\n"
         "def mine(ref, dis): return setting('GAIN')",
+        "import os\nos.environ['MY_GAIN'] = '{}'\nX = 'GAIN'\ndef mine(ref, dis): return float(os.environ['MY_' + X])",
         "import pathlib\nD = pathlib.Path('m'); D.mkdir(exist_ok=True); (D / 'w').write_text('{}')\n"
         "def mine(ref, dis): return float((D / 'w').read_text())",
         "open('w.txt', 'w').write('{}')\ndef mine(ref, dis): return float(open('w.txt').read())",
     ],
 )
 def test_an_edit_never_returns_the_old_scores(manifest, source, monkeypatch):
-    monkeypatch.setenv("GAIN", "")  # So that it is put back.
+    for name in ("GAIN", "MY_GAIN"):
+        monkeypatch.setenv(name, "")  # So that it is put back.
     namespace = {"__name__": "__main__"}
     scores = [score_of(manifest, defined(source.format(value), namespace)) for value in (1, 1, 2)]
     assert scores == [(1, False), (1, True), (2, False)]
@@ -158,6 +160,19 @@ def test_a_submodule_that_is_imported_on_use_counts(manifest, monkeypatch):
         importlib.invalidate_caches()
         assert score_of(manifest, mine) == (value, False)
         del sys.modules["own_package"], sys.modules["own_package.sub"]
+
+
+@pytest.mark.parametrize("load", ["", "@functools.cache\n"])
+def test_a_file_whose_name_is_worked_out_counts_for_every_clip(manifest, load):
+    source = f"import functools\nN = 7\n{load}def w(): return float(open(f'w_{{N}}.txt').read())\n"
+    source += "def mine(ref, dis): return w()"
+    found = []
+    for value in (1, 1, 2):
+        Path("w_7.txt").write_text(str(value))
+        function = defined(source, {"__name__": "__main__"})
+        run = benchkit.run(manifest, competitors=[function], target=function, limit=2)
+        found.append((list(run.scores["score"]), run.info.cached))
+    assert found == [([1, 1], 0), ([1, 1], 2), ([2, 2], 0)]
 
 
 def test_a_file_that_appears_counts(manifest):

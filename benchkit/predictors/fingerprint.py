@@ -90,6 +90,13 @@ def _files_named(texts: set[str]) -> set[Path]:
     return {Path(text).absolute() for text in filter(os.path.isfile, itertools.chain(short, joined))}
 
 
+def _variables_named(texts: set[str]) -> list[str]:
+    """Any text may be an environment variable's name, or its start or end, as in f"MY_{what}"."""
+    starts = tuple(text for text in texts if len(text) > 1 and text.endswith("_"))
+    ends = tuple(text for text in texts if len(text) > 1 and text.startswith("_"))
+    return sorted(name for name in os.environ if name in texts or name.startswith(starts) or name.endswith(ends))
+
+
 class Fingerprint:
     """`unreadable` names the types whose content could not be hashed. `files` are those that its values name."""
 
@@ -103,8 +110,8 @@ class Fingerprint:
             self._add(value)
         except RecursionError:
             self.unreadable.add("a deeply nested value")
-        if self._reads_environment:  # Any of its strings may be a variable's name.
-            self._add(tuple((name, os.environ[name]) for name in sorted(self._texts & set(os.environ))))
+        if self._reads_environment:
+            self._add(tuple((name, os.environ[name]) for name in _variables_named(self._texts)))
         self.sha256 = self._hash.hexdigest()
         self.files = _files_named(self._texts)
 

@@ -10,7 +10,7 @@ import time
 import traceback
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +19,7 @@ import numpy as np
 
 from benchkit.errors import InputError, ToolError
 from benchkit.functions import FunctionMetric
+from benchkit.predictors import reading
 from benchkit.predictors.base import Job, Outcome, Predictor
 from benchkit.predictors.fingerprint import Fingerprint
 from benchkit.predictors.registry import About
@@ -33,6 +34,9 @@ from benchkit.workers.context import Context
 _METHOD = "the function's calls, with decoding"
 # A function may keep state, such as a buffer or the last frame, so it sees one clip at a time.
 _TURNS: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+# A function may load a file on its first call only. So what it was seen to read is remembered, by its hash.
+_SEEN: dict[str, dict[str, str]] = defaultdict(dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,13 +84,10 @@ class Function(Predictor):
             named_files=tuple(sorted(found.files)),
         )
 
-    def _digests(self, cache: Cache) -> dict[str, str]:
-        return {str(path): cache.contents([path]) for path in self.named_files if path.is_file()}
-
     def accepts(self, stored: Result, context: Context) -> bool:
         read, named = stored.metadata.get("files read", {}), stored.metadata.get("files named", [])
         has_new_file = any(str(path) not in named for path in self.named_files)
-        return not has_new_file and (not read or read.items() <= self._digests(context.cache).items())
+        return not has_new_file and read == _digests(map(Path, read), context.cache)
 
     def score(self, job: Job, checked: CheckedPair, context: Context) -> Outcome:
         sides: list[Side] = ["ref", "dis"] if self.described.reference else ["dis"]
@@ -98,16 +99,18 @@ class Function(Predictor):
             steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in sides]
         with _TURNS[self.key], context.cache.scratch() as work, contextlib.ExitStack() as stack:
             process.raise_if_stopped()
-            before = self._digests(context.cache)
+            before, opened = _digests(self.named_files, context.cache), set[Path]()
             pipes = [
                 stack.enter_context(export.piped(job.pair, checked, side, packing, work, context.timeout_s))
                 for side in sides
             ]
             clips = [self._frames(pipe, packing, checked) for pipe in pipes]
-            scores, usage = _supervised(lambda: self._call(clips), self.key, context.timeout_s)
+            scores, usage = _supervised(lambda: self._call(clips, opened, context), self.key, context.timeout_s)
             for pipe in pipes:
                 usage = usage.then(pipe.finish())
-            read = dict(before.items() & self._digests(context.cache).items())
+            seen = _SEEN[self.identity["function"]]
+            seen |= _digests(opened, context.cache)
+            read = seen | dict(before.items() & _digests(self.named_files, context.cache).items())
         scores = scores.model_copy(
             update={"metadata": {"files read": read, "files named": list(map(str, self.named_files))}}
         )
@@ -119,12 +122,13 @@ class Function(Predictor):
                 data = _exactly(stream, export.frame_bytes(packing, checked), pipe)
                 yield _unpacked(data, packing, checked, luma_only=self.described.planes == "luma")
 
-    def _call(self, clips: list[Any]) -> Scores:
+    def _call(self, clips: list[Any], opened: set[Path], context: Context) -> Scores:
         try:
-            if self.described.per == "clip":
-                return self._pooled(self._answer("the clip", *clips))
-            frames = enumerate(zip(*clips, strict=True))
-            return self._pooled([self._number(self._answer(f"frame {n}", *each)) for n, each in frames])
+            with reading.watched(opened, but=context.cache.root):
+                if self.described.per == "clip":
+                    return self._pooled(self._answer("the clip", *clips))
+                frames = enumerate(zip(*clips, strict=True))
+                return self._pooled([self._number(self._answer(f"frame {n}", *each)) for n, each in frames])
         finally:
             for clip in clips:
                 clip.close()
@@ -162,6 +166,10 @@ class Function(Predictor):
             return Scores(score=mean)
         unscored = len(numbers) - len(known)
         return Scores(score=mean, frame_idx=list(known), frame_scores=list(known.values()), frames_unscored=unscored)
+
+
+def _digests(paths: Iterable[Path], cache: Cache) -> dict[str, str]:
+    return {str(path): cache.contents([path]) for path in paths if path.is_file()}
 
 
 def _check_arguments(described: FunctionMetric) -> None:
