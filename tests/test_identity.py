@@ -61,7 +61,15 @@ def test_the_forks_regressor_runs_beside_a_changed_copy(manifest, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("toml", "cause"), [('extends = "psrn"', "Did you mean 'psnr'"), ('extends = "loop"', "Unknown wrapper")]
+    ("toml", "cause"),
+    [
+        ('extends = "psrn"', "Did you mean 'psnr'"),
+        ('extends = "loop"', "Unknown wrapper"),
+        (
+            'extends = "fork-fr-regressor"\n[env]\nEXTERNAL_BENCH_MODELS_DIR = "v2"',
+            "Did you mean EXTERNAL_BENCH_MODEL_DIR",
+        ),
+    ],
 )
 def test_a_bad_variant_is_named(manifest, toml, cause):
     variant("loop", toml)
