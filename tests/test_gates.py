@@ -9,6 +9,7 @@ import pytest
 
 import benchkit
 from benchkit.data import folder as folders
+from benchkit.reporting import markup
 from tests.support import compare
 
 BOTH = ["old", "new"]
@@ -158,3 +159,57 @@ def test_a_set_in_which_two_are_level_has_no_leader():
 def test_the_sources_that_a_check_needs_are_for_its_own_data_set():
     verdict = benchkit.analyze([ladders(), ladders(1, "t")], same_scale=BOTH, tolerance=2.1).verdict
     assert f"About {verdict.sources_needed:,} sources in each one that leaves a check undecided" in verdict.outlook
+
+
+@pytest.mark.parametrize(("bias", "outcome"), [(0, "pass"), (12, "fail")])
+@pytest.mark.parametrize("chosen", [{"competitors": ["new"]}, {"metrics": ["new"]}])
+def test_what_came_along_with_last_weeks_model_does_not_decide_its_check(bias, outcome, chosen):
+    frame = ladders().drop(columns="old")
+    frame.assign(ssim=np.random.default_rng(0).normal(frame["vmaf"], 30)).to_csv("week.csv", index=False)
+    gate = {"same_scale": "new", "add_scores": "week.csv"} | chosen
+    analysis = benchkit.analyze(frame.assign(new=frame["new"] + bias), baseline="new@week", margin=0.01, **gate)
+    assert (outcomes(analysis), analysis.verdict.statistic) == ({"new": outcome}, "rmse_raw")
+    assert "ssim came only with the baseline's scores" in analysis.all_notes[0].text
+    assert outcomes(benchkit.analyze(frame, baseline="new", margin=0.01, **gate))["ssim"] == "fail"
+
+
+def test_noise_neither_passes_nor_wins_against_a_baseline_that_runs_backwards():
+    frame = ladders().assign(old=lambda f: -f["old"], new=np.random.default_rng(3).normal(size=100))
+    analysis = benchkit.analyze(frame, baseline="old")
+    assert (analysis.exit_code, analysis.verdict.winner) == (6, None)
+    assert "old runs the wrong way" in analysis.verdict.headline
+    assert "--lower-is-better" in analysis.verdict.outlook
+
+
+def test_a_headline_says_if_a_rival_would_lead_in_its_other_direction():
+    headline = benchkit.analyze(ladders().assign(new=lambda f: -f["new"])).verdict.headline
+    assert headline.endswith("new would lead if its direction were reversed (see --lower-is-better).")
+
+
+def test_a_constant_model_fails():
+    assert outcomes(benchkit.analyze(ladders().assign(new=50.0), baseline="old", margin=0.01)) == {"new": "fail"}
+
+
+def test_a_stand_in_that_loses_in_every_set_does_not_win_overall():
+    sets = [frame.assign(new=frame["vmaf"] + 12) for frame in (ladders(), ladders(1, "t"))]
+    analysis = benchkit.analyze(sets, same_scale=BOTH)
+    assert [verdict.winner for verdict in (*analysis.verdicts, analysis.verdict)] == ["old", "old", None]
+    assert "by raw RMSE it is shown to be behind old in set 1 and set 2" in analysis.verdict.headline
+
+
+def test_an_overall_headline_says_which_sets_it_rests_on():
+    sets = [ladders(), ladders(1, "t").drop(columns="new"), ladders(2, "u").drop(columns="vmaf")]
+    verdict = benchkit.analyze(sets).verdict
+    assert "new was measured only in set 1. Nothing is known from set 3" in verdict.headline
+    assert "these 10 sources" in verdict.outlook
+    assert not any("old is not measured" in line for line in verdict.details)
+
+
+def test_clips_in_small_groups_are_not_forgiven_in_silence():
+    frame = ladders().assign(kind=lambda f: np.where(f.index < 20, f.index.astype(str), "usual"))
+    analysis = benchkit.analyze(frame, same_scale=BOTH, tolerance=4, group="kind")
+    assert (analysis.exit_code, "This leaves out 20 clips" in analysis.verdict.headline) == (6, True)
+
+
+def test_a_bound_just_below_0_keeps_its_sign():
+    assert markup.figure(-0.00024, 3, signed=True) == "−0.0002"

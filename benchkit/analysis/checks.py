@@ -1,7 +1,7 @@
 """Is it good enough, and is the new one worse? The interval decides each, never the estimate alone."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,16 +16,18 @@ from benchkit.wording import few
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
 _VAST_MARGIN = 0.5  # In SROCC
 
+Obstacle = Literal["unscored", "reversed baseline"]  # Why a check cannot pass, whatever its interval
+
 
 class Check(dict[str, Any]):
     """An entry of `checks` in verdict.json, whose keys are attributes too.
 
-    Its figures are of `statistic`. `needed` sources would settle it, unless it `lacks_scores` for too many clips.
+    Its figures are of `statistic`. `needed` sources would settle it, unless it has an `obstacle`.
     """
 
     statistic: Statistic
     needed: int | None
-    lacks_scores: bool
+    obstacle: Obstacle | None
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -40,17 +42,17 @@ def _check(
     statistic: Statistic,
     figures: Sequence[float] = (np.nan,) * 3,
     *,
-    covers: bool = False,
+    obstacle: Obstacle | None = "unscored",
     passes: bool = False,
     fails: bool = False,
     needed: int | None = None,
 ) -> Check:
     value, low, high = (float(figure) if np.isfinite(figure) else None for figure in figures)
-    outcome = "fail" if fails else "pass" if passes and covers else "undecided"
+    outcome = "fail" if fails else "pass" if passes and not obstacle else "undecided"
     check = Check(competitor=key, check=kind, outcome=outcome, value=value, low=low, high=high)
     check.statistic = statistic
-    check.needed = needed if covers else None
-    check.lacks_scores = outcome == "undecided" and not covers
+    check.needed = None if obstacle else needed
+    check.obstacle = obstacle if outcome == "undecided" else None
     return check
 
 
@@ -62,15 +64,16 @@ def _unscored(comparison: Comparison) -> list[str]:
     return [key for key in statuses if key not in comparison.compared and statuses[key] not in excused]
 
 
-def _covers(comparison: Comparison, key: str, among: Masks) -> bool:
-    """Whether it scored enough of these clips to pass. Those that it missed may be the hard ones."""
+def _gaps(comparison: Comparison, key: str, among: Masks, more: int = 0) -> Obstacle | None:
+    """It must have scored enough of these clips and `more` to pass. Those that it missed may be the hard ones."""
     outcomes = comparison.sample.outcomes
     excused = outcomes.loc[(outcomes["competitor"] == key) & (outcomes["status"] == "not_applicable"), "row"]
     due = among & ~comparison.sample.clips.index.isin(excused)
-    return bool(comparison.scored(key)[due].sum() >= COVERAGE * due.sum())
+    return None if comparison.scored(key)[due].sum() >= COVERAGE * (due.sum() + more) else "unscored"
 
 
 def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
+    every = np.ones(len(comparison.sample.clips), bool)
     for key in comparison.stand_ins:
         found = comparison.estimate(key, "rmse_raw")
         yield _check(
@@ -78,7 +81,7 @@ def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
             "tolerance",
             "rmse_raw",
             (found.value, found.low, found.high),
-            covers=_covers(comparison, key, np.ones(len(comparison.sample.clips), bool)),
+            obstacle=_gaps(comparison, key, every, comparison.sample.n_ungrouped),
             passes=found.high <= most,
             fails=found.low > most,
             needed=sources_needed(found.value - most, found.standard_error, comparison.n_sources(key)),
@@ -87,28 +90,37 @@ def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
         yield _check(key, "tolerance", "rmse_raw")
 
 
-def _baseline(comparison: Comparison, baseline: str, margin: float) -> Iterator[Check]:
+def _against(comparison: Comparison, key: str, baseline: str, margin: float) -> Check:
     """`value` is the competitor's statistic minus the baseline's."""
+    statistic = comparison.statistic
+    lead, found = comparison.lead(key, baseline), comparison.difference(key, baseline)
+    figures = (found.difference, found.low, found.high)
+    own, theirs = (comparison.estimate(each, "srocc") for each in (key, baseline))
+    # A mapping turns a reversed predictor round, so PLCC and RMSE would not show it.
+    is_reversed = statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
+    is_useless = (is_reversed and own.high < 0) or (comparison.is_constant(key) and theirs.low > 0)
+    if statistic != "rmse_raw" and comparison.runs_backwards(baseline):
+        return _check(key, "baseline", statistic, figures, obstacle="reversed baseline")
+    return _check(
+        key,
+        "baseline",
+        statistic,
+        figures,
+        obstacle=_gaps(comparison, key, comparison.scored(baseline)),
+        passes=lead.low >= -margin and not is_reversed,
+        fails=lead.high < -margin or (is_useless and statistic != "rmse_raw"),
+        needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),
+    )
+
+
+def _baseline(comparison: Comparison, baseline: str, margin: float) -> Iterator[Check]:
     for key in (*comparison.in_order, *_unscored(comparison)):
         if key == baseline:
             continue
-        if key not in comparison.compared or baseline not in comparison.compared:
+        if key in comparison.compared and baseline in comparison.compared:
+            yield _against(comparison, key, baseline, margin)
+        else:
             yield _check(key, "baseline", comparison.statistic)
-            continue
-        lead, found = comparison.lead(key, baseline), comparison.difference(key, baseline)
-        # A mapping turns a reversed predictor round, so PLCC and RMSE would not show it.
-        own, theirs = (comparison.estimate(each, "srocc") for each in (key, baseline))
-        is_reversed = comparison.statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
-        yield _check(
-            key,
-            "baseline",
-            comparison.statistic,
-            (found.difference, found.low, found.high),
-            covers=_covers(comparison, key, comparison.scored(baseline)),
-            passes=lead.low >= -margin and not is_reversed,
-            fails=lead.high < -margin or (is_reversed and own.high < 0),
-            needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),
-        )
 
 
 def baseline_of(comparison: Comparison) -> str | None:
@@ -138,8 +150,8 @@ def _refuse_unclear_margin(comparisons: Sequence[Comparison], baseline: str, mar
             others = few(key for key in comparison.compared if key not in comparison.stand_ins)
             raise InputError(
                 f"--margin {margin:g} would be in SROCC, where it passes nearly anything, because the line-up has "
-                f"{others}. For a margin in {comparison.sample.target} points, compare only the stand-ins. "
-                "If SROCC is meant, give --rank-by srocc."
+                f"{others}. For a margin in {comparison.sample.target} points, name only the stand-ins in "
+                "--competitors. If SROCC is meant, give --rank-by srocc."
             )
 
 

@@ -39,6 +39,7 @@ _WITHOUT_INTERVALS = (
 _PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p", "n_clips")
 # A competitor that scored a smaller share of the clips cannot be the leader, or pass a check.
 COVERAGE = 0.9
+NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 
 
 class Comparison:
@@ -70,6 +71,13 @@ class Comparison:
 
     def on_target_scale(self, key: str) -> bool:
         return key in self.sample.on_scale
+
+    def is_constant(self, key: str) -> bool:
+        return self.scored(key).sum() >= agreement.FEWEST_CLIPS and self.sample.scores[key].nunique() == 1
+
+    def runs_backwards(self, key: str) -> bool:
+        """Most often, its direction was not declared."""
+        return self.estimate(key, "srocc").value < -NO_RELATION
 
     @cached_property
     def stand_ins(self) -> list[str]:

@@ -28,7 +28,6 @@ _UNSCORED = {
     "not_applicable": ("does not apply to", "does not apply to any clip"),
     "not_measured": ("was not measured on", "was not measured"),
 }
-_NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 _MOST_NAMED = 200  # Clips in one note. scores.csv has them all.
 
 
@@ -54,9 +53,9 @@ def _directions(comparison: Comparison) -> Iterator[str]:
         )
         wrong = wrong if len(wrong) == 1 else []
     for key in comparison.compared:
-        if comparison.scored(key).sum() >= FEWEST_CLIPS and sample.scores[key].nunique() == 1:
+        if comparison.is_constant(key):
             yield f"{key} is constant: it gives every clip the same score, so it has no correlation."
-        elif key in wrong and sroccs[key] < -_NO_RELATION:
+        elif key in wrong and comparison.runs_backwards(key):
             yield (
                 f"{key} runs in the wrong direction (SROCC {sroccs[key]:.3f}), which a mapped PLCC hides. "
                 "If its direction is declared wrongly, correct it with --lower-is-better or in its wrapper.toml."
@@ -157,7 +156,7 @@ def _unseen_bias(comparison: Comparison) -> Iterator[str]:
             yield (
                 f"As a stand-in, {key} is shown to be worse than {baseline}: its raw RMSE is {lead.difference:.3g} "
                 f"higher. The baseline check is in {STATISTICS[comparison.statistic]}, which does not see a bias. "
-                "To check raw RMSE, compare only the stand-ins."
+                "To check raw RMSE, name only the stand-ins in --competitors."
             )
 
 

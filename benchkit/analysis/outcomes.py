@@ -16,6 +16,7 @@ _FINDINGS = {
     ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
     ("tolerance", "unscored"): "too many clips lack a score to tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
+    ("baseline", "reversed baseline"): "{baseline} runs the wrong way, so anything would look no worse",
     ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
     ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
 }
@@ -25,7 +26,7 @@ def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
     """Each opens with its outcome, and the worst comes first, so that a glance cannot take a failure for a pass."""
     options, is_overall = comparison.options, comparison.sample.dataset == OVERALL
     for case, finding in _FINDINGS.items():
-        alike = [c for c in found if (c.check, "unscored" if c.lacks_scores else c.outcome) == case]
+        alike = [c for c in found if (c.check, c.obstacle or c.outcome) == case]
         if not alike:
             continue
         keys, outcome = [check.competitor for check in alike], alike[0].outcome
@@ -40,7 +41,7 @@ def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
             beyond=f", beyond {margin}" if options.margin else "",
         )
         where = (" in each data set where it applies" if outcome == "pass" else " in a data set") if is_overall else ""
-        basis = _baseline_basis(comparison) if case[0] == "baseline" and case[1] != "unscored" else ""
+        basis = _baseline_basis(comparison) if case[0] == "baseline" and not alike[0].obstacle else ""
         yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}{basis}."
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from benchkit.data import merging
 from benchkit.data.corpus import keys, sources_of
 from benchkit.data.run import Run
 from benchkit.errors import InputError
@@ -43,6 +44,7 @@ class Sample:
     group: str | None
     on_scale: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
+    n_ungrouped: int = 0  # Clips that were left out for want of a large enough group
 
     @property
     def has_sources(self) -> bool:
@@ -166,8 +168,8 @@ def ranked(run: Run, options: Options) -> list[str]:
         raise InputError(
             f"{missing[0]} was taken as a condition or a label when this run was made, so it cannot be ranked."
         )
-    asked = asked or [key for key in about if about[key].ranked]
-    added = [key for key in about if about[key].added_from]
+    asked = asked or [key for key in about if about[key].ranked and not about[key].added_from]
+    added = merging.added_rivals(run, options)
     if not options.metrics and not set(added) & set(asked):
         asked += added
     if options.baseline:
@@ -192,6 +194,8 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     signs = {key: -1 if key in lower else 1 for key in competitors}
 
     notes: list[str] = []
+    if others := merging.bystanders(run, options):
+        notes.append(f"{few(others, 12)} came only with the baseline's scores, and had to be left out.")
     target_sign = -1 if target in lower else 1
     on_scale = _on_scale(run, target, truth, options)
     following = [key for key in scores if key in on_scale and key not in lower]
@@ -204,6 +208,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     if len(bare := clips.loc[truth.isna(), "clip"]):
         notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
     kept = truth.index[truth.notna()]
+    n_rated = len(kept)
     group = need_name("column", options.group, clips) if options.group else None
     if group:
         values = clips.loc[kept, group]
@@ -227,6 +232,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         group=group,
         on_scale=on_scale,
         notes=notes,
+        n_ungrouped=n_rated - len(kept),
     )
 
 
@@ -251,4 +257,5 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         statuses={key: _status(statuses[key]) for key in statuses},
         signs=dict.fromkeys(statuses, 1),
         group="part",
+        n_ungrouped=sum(sample.n_ungrouped for sample in samples),
     )

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchkit.analysis import outcomes
+from benchkit.analysis import limits, outcomes
 from benchkit.analysis.checks import Check
-from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.comparison import NO_RELATION, Comparison
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.sample import OVERALL
 from benchkit.stats import uncertainty
@@ -34,11 +34,14 @@ def machine_kinds(comparison: Comparison) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Standing:
+    """`closer` is for the overall verdict: the rivals with a lower raw RMSE than the leader, and in which data sets."""
+
     comparison: Comparison
     ahead_of: list[str]
     undecided: list[str]
     checks: list[Check]
     needed: int | None
+    closer: dict[str, list[str]]
 
     @property
     def _leader(self) -> str:
@@ -60,7 +63,7 @@ class Standing:
     def _tracks(self) -> bool:
         """Whether the leader runs the right way. A mapped statistic would hide that it does not."""
         comparison = self.comparison
-        return comparison.statistic == "rmse_raw" or comparison.estimate(self._leader, "srocc").value > 0
+        return comparison.statistic == "rmse_raw" or comparison.estimate(self._leader, "srocc").value > NO_RELATION
 
     @property
     def has_winner(self) -> bool:
@@ -98,19 +101,25 @@ class Standing:
             return "level on these clips"
         return f"{self._number(gap)} behind" if gap > 0 else f"{self._number(-gap)} ahead on the clips that both scored"
 
+    def _did_better(self, rival: str) -> bool:
+        lead = self.comparison.lead(self._leader, rival)
+        return lead.difference < 0 and not lead.is_level
+
     def _range_of_gap(self, rival: str) -> str:
         """In the direction that `_behind` words it."""
         lead = self.comparison.lead(self._leader, rival)
-        return self._range(lead.reversed() if lead.difference < 0 and not lead.is_level else lead)
+        return self._range(lead.reversed() if self._did_better(rival) else lead)
 
     def headline(self) -> str:
         if not self.comparison.order:
             return "There is no verdict."
-        checked, standing = [*outcomes.in_words(self.checks, self.comparison)], [self._on_winner(), *self._on_closest()]
+        checked = [*outcomes.in_words(self.checks, self.comparison)]
+        standing = [self._on_winner(), *self._on_closest()]
         # A winner opens the answer only if it is also the one to choose.
         own = [check.outcome for check in self.checks if check.competitor == self._leader]
         is_choice = self.has_winner and own == ["pass"] and not self.comparison.options.baseline
-        return " ".join([*standing, *checked] if is_choice else [*checked, *standing])
+        answer = [*standing, *checked] if is_choice else [*checked, *standing]
+        return " ".join([*answer, *limits.of(self.comparison)])
 
     def _on_winner(self) -> str:
         comparison, leader, target = self.comparison, self._leader, self._target
@@ -118,6 +127,12 @@ class Standing:
         rivals = [*self.ahead_of, *self.undecided]
         if not self._tracks:
             return f"No winner: {leader} leads by {name}, but it does not rise with {target}."
+        if self.closer:
+            where = "; ".join(f"{key} in {listing(names)}" for key, names in self.closer.items())
+            return (
+                f"No winner overall: {leader} leads by {name}, which does not see a bias, but by raw RMSE it is shown "
+                f"to be behind {where}."
+            )
         if not rivals:
             return f"{leader} has no rival here; its {name} against {target} is {self._value(leader)}."
         if self.has_winner:
@@ -126,9 +141,10 @@ class Standing:
                 figures = self._raw_rmses(rivals[0], " for the next" if len(rivals) > 1 else "")
                 return f"{leader} wins: it is closer to {target} than {others}, with a raw RMSE of {figures}."
             return f"{leader} wins{overall}: it agrees with {target} better than {others}."
-        if better := [key for key in self.undecided if comparison.lead(leader, key).high < 0]:
+        if better := [key for key in self.undecided if self._did_better(key)]:
             return (
-                f"No winner{overall}: {leader} leads, but {listing(better)} did better on the clips that both scored."
+                f"No winner{overall}: {leader} leads among those that scored enough of the clips, but "
+                f"{listing(better)} did better on the clips that both scored."
             )
         if self._is_twins:
             return f"No winner{overall}: {listing([leader, *self.undecided])} give the same scores on these clips."
@@ -211,11 +227,12 @@ class Standing:
             nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
             yield f"It is shown to be ahead of {who}{nearest_of} {by}."
-        detailed = self.undecided[: _MOST_RIVALS_DETAILED + (len(self.undecided) == _MOST_RIVALS_DETAILED + 1)]
+        still_open = [key for key in self.undecided if key not in self.closer]
+        detailed = still_open[: _MOST_RIVALS_DETAILED + (len(still_open) == _MOST_RIVALS_DETAILED + 1)]
         each = [f"{key} is {self._behind(key)}{self._range_of_gap(key)}" for key in detailed]
-        each += [f"{key} is {self._behind(key)}" for key in self.undecided[len(detailed) : 30]]
-        if len(self.undecided) > len(each):
-            each.append(f"{len(self.undecided) - len(each)} more are further behind")
+        each += [f"{key} is {self._behind(key)}" for key in still_open[len(detailed) : 30]]
+        if len(still_open) > len(each):
+            each.append(f"{len(still_open) - len(each)} more are further behind")
         if each and not self._is_twins:
             yield f"Still open, since the lead may not hold on other {self._unit}s: {'; '.join(each)}."
 
@@ -274,12 +291,19 @@ class Standing:
         comparison, unit = self.comparison, self._unit
         if not comparison.order:
             return "There must be three clips or more with both a score and a target."
+        if not self._tracks or any(check.obstacle == "reversed baseline" for check in self.checks):
+            return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
+        if self.closer:
+            return (
+                "How the scores will be used. If they are to stand in for the target's, go by each data set's verdict."
+            )
         has_open_rival = bool(self.undecided) and not self._is_twins
         is_open = has_open_rival or any(check["outcome"] == "undecided" for check in self.checks)
         have = comparison.n_sources()
         if not is_open:
-            return f"Other kinds of content or distortion could give another answer than these {have} {unit}s do."
-        if lacking := dict.fromkeys(check.competitor for check in self.checks if check.lacks_scores):
+            own = comparison.n_sources(self._leader)
+            return f"Other kinds of content or distortion could give another answer than these {own} {unit}s do."
+        if lacking := dict.fromkeys(check.competitor for check in self.checks if check.obstacle == "unscored"):
             return f"The missing scores, without which {listing(lacking, 4)} cannot pass."
         if self._has_too_few:
             least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)

@@ -68,12 +68,28 @@ def _split(comparison: Comparison) -> tuple[list[str], list[str]]:
     return ahead_of, [key for key in rivals if key not in ahead_of]
 
 
+def _closer_than(leader: str | None, parts: Sequence[Verdict]) -> dict[str, list[str]]:
+    """The rivals that data sets show to be ahead of the overall leader by raw RMSE, each with those sets.
+
+    The overall ranking is by a correlation, in which a biased stand-in could win although it loses in every set.
+    """
+    closer: dict[str, list[str]] = {}
+    for part in parts:
+        if part.statistic == "rmse_raw" and part.leader and leader in part.ahead_of:
+            closer.setdefault(part.leader, []).append(str(part.dataset))
+    return closer
+
+
 def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Sequence[Verdict] = ()) -> Verdict:
     """Of one data set; or of all, given each one's verdict in `parts`."""
     found = checks.worst([check for part in parts for check in part.checks]) if parts else checks.of(comparison)
     ahead_of, undecided = _split(comparison)
-    standing = sentences.Standing(comparison, ahead_of, undecided, found, _needed(comparison, undecided, found))
     leader = comparison.order[0] if comparison.order else None
+    closer = _closer_than(leader, parts)
+    undecided += [key for key in ahead_of if key in closer]
+    ahead_of = [key for key in ahead_of if key not in closer]
+    needed = None if closer else _needed(comparison, undecided, found)
+    standing = sentences.Standing(comparison, ahead_of, undecided, found, needed, closer)
     return Verdict(
         dataset=comparison.sample.dataset,
         statistic=comparison.statistic,

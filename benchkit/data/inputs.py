@@ -168,7 +168,7 @@ def load(
     run, found = _with_added(run, given, options, wrappers)
     if given.clip_column and given.clip_column != earlier.get("clip_column") and not (has_column or found):
         joining.need_clip_column(given.clip_column, labels or Labels.of(options))
-    added = [key for key, about in run.info.competitors.items() if about.added_from]
+    added = merging.added_rivals(run, options)
     if given.add_scores and options.metrics and not set(added) & set(options.metrics):
         options = options.model_copy(update={"metrics": (*options.metrics, *added)})
     run = _limited(run, given.limit)

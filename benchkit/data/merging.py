@@ -164,3 +164,23 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
         frames=pd.concat([run.frames, frames], ignore_index=True) if len(frames) else run.frames,
         info=run.info.model_copy(update=update),
     )
+
+
+def bystanders(run: Run, options: Options) -> list[str]:
+    """Where the competitors were named: the added ones that merely came along with the baseline.
+
+    In a check of this run against an earlier one, they could fail it, or turn raw RMSE into SROCC.
+    """
+    about = run.info.competitors
+    baseline = find_name(options.baseline or "", about)
+    named = named_among(options.metrics or options.competitors, list(about))
+    if baseline is None or not about[baseline].added_from or not named:
+        return []
+    wanted = {baseline, *named}
+    beside = [key for key in about if about[key].added_from == about[baseline].added_from]
+    return [key for key in beside if not {key, key.partition("@")[0]} & wanted]
+
+
+def added_rivals(run: Run, options: Options) -> list[str]:
+    passed_over = bystanders(run, options)
+    return [key for key, about in run.info.competitors.items() if about.added_from and key not in passed_over]

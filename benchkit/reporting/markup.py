@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchkit.wording import printable
+from benchkit.wording import amount, printable
 
 # JupyterLab needs it with each output. The report has it once.
 STYLE = f"<style>{Path(__file__).with_name('sections.css').read_text('utf-8')}</style>"
@@ -90,6 +90,11 @@ def captioned(content: Html, *caption: object) -> Html:
 
 def number(value: float | None, how: str = ".3f") -> str:
     return "–" if value is None or pd.isna(value) else format(value, how).replace("-", "−")
+
+
+def figure(value: float | None, decimals: int, *, signed: bool = False) -> str:
+    """For a difference or its bound, whose side of 0 must show however small it is."""
+    return "–" if value is None or pd.isna(value) else amount(value, decimals, signed=signed).replace("-", "−")
 
 
 def markdown(value: object) -> str:

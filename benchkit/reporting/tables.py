@@ -7,6 +7,7 @@ import pandas as pd
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sentences import decimals
 from benchkit.analysis.verdict import Verdict
+from benchkit.reporting import markup
 from benchkit.reporting.markup import number
 from benchkit.wording import STATISTICS, confidence, duration
 
@@ -103,13 +104,16 @@ def checks(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     for check in verdict.checks:
         is_tolerance = check["check"] == "tolerance"
         statistic = check.statistic
-        how = f"{'' if is_tolerance else '+z'}.{decimals(statistic, comparison)}f"
-        bounds = "" if check["low"] is None else f" ({number(check['low'], how)} to {number(check['high'], how)})"
+        value, low, high = (
+            markup.figure(check[name], decimals(statistic, comparison), signed=not is_tolerance)
+            for name in ("value", "low", "high")
+        )
+        bounds = "" if check["low"] is None else f" ({low} to {high})"
         what = "raw RMSE" if is_tolerance else f"{STATISTICS[statistic]} minus the baseline's"
         rows[check["competitor"], check["check"]] = (
             check["check"],
             check["outcome"],
-            f"{what}: {number(check['value'], how)}{bounds}",
+            f"{what}: {value}{bounds}",
         )
     index = pd.Index([key for key, _ in rows], name="Predictor")
     return pd.DataFrame(list(rows.values()), index, ["Check", "Outcome", f"Figure ({confidence(comparison.alpha)})"])
