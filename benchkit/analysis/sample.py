@@ -18,7 +18,7 @@ from benchkit.stats.mappings import Floats
 from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import find_name, need_name, need_names
-from benchkit.wording import counted, few
+from benchkit.wording import counted, few, listing
 
 OVERALL = "overall"
 
@@ -195,7 +195,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
 
     notes: list[str] = []
     if others := merging.bystanders(run, options):
-        notes.append(f"{few(others, 12)} came only with the baseline's scores, and had to be left out.")
+        notes.append(f"{listing(others, 12)} came only with the baseline's scores, and had to be left out.")
     target_sign = -1 if target in lower else 1
     on_scale = _on_scale(run, target, truth, options)
     following = [key for key in scores if key in on_scale and key not in lower]
