@@ -163,8 +163,10 @@ def test_a_pictures_gamma_is_obeyed_and_hdr_is_refused():
 
     save("plain.png", 136)
     save("linear.png", 64, b"gAMA", struct.pack(">I", 100_000))  # 255 * (64 / 255) ** (1 / 2.2) is 136.03.
+    save("video.png", 136, b"gAMA", struct.pack(">I", 50_994))  # As ffmpeg 4.4 writes a frame of BT.709 video
     save("hdr.png", 136, b"cICP", bytes([9, 16, 0, 1]))
-    assert scores_of(one_pair("plain.png", "linear.png"), "psnr") == {"psnr": 60}
+    for name in ("linear.png", "video.png"):
+        assert scores_of(one_pair("plain.png", name), "psnr") == {"psnr": 60}
     with pytest.raises(benchkit.RefusedError, match=r"hdr\.png is tagged as HDR \(PQ\)"):
         benchkit.score("plain.png", "hdr.png")
 

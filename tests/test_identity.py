@@ -65,10 +65,6 @@ def test_the_forks_regressor_runs_beside_a_changed_copy(manifest, monkeypatch):
     [
         ('extends = "psrn"', "Did you mean 'psnr'"),
         ('extends = "loop"', "Unknown wrapper"),
-        (
-            'extends = "fork-fr-regressor"\n[env]\nEXTERNAL_BENCH_MODELS_DIR = "v2"',
-            "Did you mean EXTERNAL_BENCH_MODEL_DIR",
-        ),
     ],
 )
 def test_a_bad_variant_is_named(manifest, toml, cause):
@@ -158,3 +154,19 @@ def test_an_interpreter_alone_does_not_declare_a_model(manifest, monkeypatch, to
     monkeypatch.setenv("MY_PYTHON", sys.executable)
     compare(manifest, "mine", limit=1)
     assert ("--rescore mine" in " ".join(compare(manifest, "mine", limit=1).notes())) == is_told
+
+
+def test_a_variants_misspelt_variable_is_pointed_out(manifest):
+    wrapper("model", 'answer "${MY_MODEL_DIR:-1}"', 'reads = ["MY_MODEL_DIR"]')
+    variant("v2", 'extends = "model"\n[env]\nMY_MODELS_DIR = "2"\n')
+    assert "If that should be MY_MODEL_DIR" in compare(manifest, "v2", limit=1).notes()[0]
+
+
+@pytest.mark.parametrize(("line", "reruns"), [('torch.save(features, "{}")', 0), ('PLACE = "{}"', 2)])
+def test_a_file_that_a_wrapper_writes_fails_no_job(manifest, line, reruns):
+    Path("last.pt").touch()
+    folder = wrapper("mine", 'echo $RANDOM >> "$HOME/last.$(echo pt)"; answer 1')
+    (folder / "m.py").write_text(line.format(Path("last.pt").absolute()))
+    assert compare(manifest, "mine", limit=2).exit_code == 0
+    calls()
+    assert (compare(manifest, "mine", limit=2).exit_code, len(calls())) == (0, reruns)

@@ -132,3 +132,44 @@ def test_one_log_and_two_logs_of_one_clip_are_refused_by_name():
     assert "a.csv and a.txt" in main("analyze", "logs").err
     for name in ("logs/a.csv", "logs/a.txt"):
         assert "Give the folder" in main("analyze", name).err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Study,Lab A,,,,,,\n" + FRAME.to_csv(),
+        FRAME.set_index("clip").rename_axis(None).to_csv().replace("\n", "\nunscored,s0,a,,,,\n", 1),
+        FRAME.replace({"clip": {"c0": "standard", "c1": "CI"}}).to_csv(index=False),
+        FRAME.assign(clip="a|" + FRAME["clip"]).rename(columns={"codec": "codec|x"}).to_csv(index=False),
+        FRAME.replace({"source": {"s1": "night/s0"}}).to_csv(index=False),
+        FRAME.assign(Frame=60)[["Frame", *FRAME]].to_csv(index=False),
+        '{"version": 1, "clips": ' + FRAME.assign(frames=60).to_json(orient="records") + "}",
+    ],
+    ids=["title", "unscored clip", "names", "pipes", "folders", "Frame", "frames"],
+)
+def test_an_honest_table_that_resembles_an_untidy_one(text):
+    Path("t.txt").write_text(text)
+    assert figures("t.txt", metrics=["good", "twin", "poor"]) == figures(FRAME)
+    assert "study" not in benchkit.analyze("t.txt").run.info.competitors
+
+
+def test_running_ids_join_where_they_are_the_clips_names():
+    labels = FRAME[["mos"]].assign(id=range(1, 25), url="site/" + FRAME["clip"])
+    scores = FRAME.drop(columns=["clip", "mos"])
+    for names in ({"clip": [f"{n:04}.mp4" for n in labels["id"]]}, {"id": labels["id"]}):
+        assert figures(scores.assign(**names), labels=labels) == figures(FRAME)
+
+
+def test_a_stated_mos_stands_beside_an_uploaders_id_and_rating():
+    labels = FRAME[["clip", "mos"]].assign(UserID=FRAME.index, rating=VOTES[:, 0] % 2)
+    assert figures(FRAME.drop(columns="mos"), labels=labels) == figures(FRAME)
+
+
+def test_sparse_yes_or_no_votes_are_votes():
+    random = np.random.default_rng(0)
+    rows = [(clip, f"r{n}", random.integers(2)) for clip in FRAME["clip"] for n in random.choice(12, 3, replace=False)]
+    cast = pd.DataFrame(rows, columns=["clip", "rater", "vote"])
+    cast.to_csv("l.csv", index=False)
+    assert list(read_labels("l.csv").frame["mos"]) == pytest.approx(
+        list(cast.groupby("clip", sort=False)["vote"].mean())
+    )

@@ -16,7 +16,7 @@ from benchkit.wording import few
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
 _VAST_MARGIN = 0.5  # In SROCC
 
-Obstacle = Literal["unscored", "reversed baseline"]  # Why a check cannot pass, whatever its interval
+Obstacle = Literal["unscored", "ungrouped", "reversed baseline"]  # Why a check cannot pass, whatever its interval
 
 
 class Check(dict[str, Any]):
@@ -64,16 +64,17 @@ def _unscored(comparison: Comparison) -> list[str]:
     return [key for key in statuses if key not in comparison.compared and statuses[key] not in excused]
 
 
-def _gaps(comparison: Comparison, key: str, among: Masks, more: int = 0) -> Obstacle | None:
-    """It must have scored enough of these clips and `more` to pass. Those that it missed may be the hard ones."""
+def _gaps(comparison: Comparison, key: str, among: Masks) -> Obstacle | None:
+    """It must have scored enough of these clips to pass. Those that it missed may be the hard ones."""
     outcomes = comparison.sample.outcomes
     excused = outcomes.loc[(outcomes["competitor"] == key) & (outcomes["status"] == "not_applicable"), "row"]
     due = among & ~comparison.sample.clips.index.isin(excused)
-    return None if comparison.scored(key)[due].sum() >= COVERAGE * (due.sum() + more) else "unscored"
+    return None if comparison.scored(key)[due].sum() >= COVERAGE * due.sum() else "unscored"
 
 
 def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
     every = np.ones(len(comparison.sample.clips), bool)
+    are_few = len(every) < COVERAGE * (len(every) + comparison.sample.n_ungrouped)
     for key in comparison.stand_ins:
         found = comparison.estimate(key, "rmse_raw")
         yield _check(
@@ -81,7 +82,7 @@ def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
             "tolerance",
             "rmse_raw",
             (found.value, found.low, found.high),
-            obstacle=_gaps(comparison, key, every, comparison.sample.n_ungrouped),
+            obstacle="ungrouped" if are_few else _gaps(comparison, key, every),
             passes=found.high <= most,
             fails=found.low > most,
             needed=sources_needed(found.value - most, found.standard_error, comparison.n_sources(key)),
@@ -94,19 +95,17 @@ def _against(comparison: Comparison, key: str, baseline: str, margin: float) -> 
     """`value` is the competitor's statistic minus the baseline's."""
     statistic = comparison.statistic
     lead, found = comparison.lead(key, baseline), comparison.difference(key, baseline)
-    figures = (found.difference, found.low, found.high)
     own, theirs = (comparison.estimate(each, "srocc") for each in (key, baseline))
     # A mapping turns a reversed predictor round, so PLCC and RMSE would not show it.
     is_reversed = statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
     is_useless = (is_reversed and own.high < 0) or (comparison.is_constant(key) and theirs.low > 0)
-    if statistic != "rmse_raw" and comparison.runs_backwards(baseline):
-        return _check(key, "baseline", statistic, figures, obstacle="reversed baseline")
+    is_low_bar = statistic != "rmse_raw" and theirs.high < 0
     return _check(
         key,
         "baseline",
         statistic,
-        figures,
-        obstacle=_gaps(comparison, key, comparison.scored(baseline)),
+        (found.difference, found.low, found.high),
+        obstacle="reversed baseline" if is_low_bar else _gaps(comparison, key, comparison.scored(baseline)),
         passes=lead.low >= -margin and not is_reversed,
         fails=lead.high < -margin or (is_useless and statistic != "rmse_raw"),
         needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),

@@ -22,7 +22,7 @@ def _on_data_sets(comparison: Comparison) -> Iterator[str]:
     if len(own) < len(counting):
         yield f"{leader} was measured only in {listing(own, 4)}."
     if bare := [name for name in sample.outcomes["dataset"].unique() if name not in counting]:
-        yield f"Nothing is known from {listing(bare, 4)}, where no clip could be compared with a target."
+        yield f"Nothing is known from {listing(bare, 4)}, where every clip had to be left out."
 
 
 def of(comparison: Comparison) -> Iterator[str]:

@@ -15,6 +15,7 @@ _FINDINGS = {
     ("tolerance", "undecided"): "the data cannot tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
     ("tolerance", "unscored"): "too many clips lack a score to tell whether {its} raw RMSE is at most {tolerance:g}",
+    ("tolerance", "ungrouped"): "too many clips are left out to tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
     ("baseline", "reversed baseline"): "{baseline} runs the wrong way, so anything would look no worse",
     ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",

@@ -62,8 +62,8 @@ class Standing:
     @property
     def _tracks(self) -> bool:
         """Whether the leader runs the right way. A mapped statistic would hide that it does not."""
-        comparison = self.comparison
-        return comparison.statistic == "rmse_raw" or comparison.estimate(self._leader, "srocc").value > NO_RELATION
+        srocc = self.comparison.estimate(self._leader, "srocc")
+        return self.comparison.statistic == "rmse_raw" or srocc.value > NO_RELATION or srocc.low > 0
 
     @property
     def has_winner(self) -> bool:
@@ -142,10 +142,8 @@ class Standing:
                 return f"{leader} wins: it is closer to {target} than {others}, with a raw RMSE of {figures}."
             return f"{leader} wins{overall}: it agrees with {target} better than {others}."
         if better := [key for key in self.undecided if self._did_better(key)]:
-            return (
-                f"No winner{overall}: {leader} leads among those that scored enough of the clips, but "
-                f"{listing(better)} did better on the clips that both scored."
-            )
+            each = listing(f"{key} is {self._behind(key)}" for key in better)
+            return f"No winner{overall}: {leader} leads among those that scored enough of the clips, but {each}."
         if self._is_twins:
             return f"No winner{overall}: {listing([leader, *self.undecided])} give the same scores on these clips."
         if self._has_too_few:
@@ -293,6 +291,8 @@ class Standing:
             return "There must be three clips or more with both a score and a target."
         if not self._tracks or any(check.obstacle == "reversed baseline" for check in self.checks):
             return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
+        if any(check.obstacle == "ungrouped" for check in self.checks):
+            return "Leaving out --group, which a raw RMSE does not need, so that every clip counts."
         if self.closer:
             return (
                 "How the scores will be used. If they are to stand in for the target's, go by each data set's verdict."

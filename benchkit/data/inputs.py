@@ -141,7 +141,7 @@ def load(
         raise InputError("An analysis scores no video, so it takes no function or --rescore. Use compare or run.")
 
     labels = Labels.of(options) if len(runs) < len(sources) or len(sources) > 1 else None
-    wanted, has_column = labels.possible_names() if labels else None, False
+    wanted, has_column = matching.possible_names(labels.table) if labels else None, False
     opened = []
     for source, run in zip(sources, stored, strict=True):
         if run is None:

@@ -92,10 +92,6 @@ class Labels:
     def has_column(self, name: str) -> bool:
         return self.table.column_headed(name) is not None
 
-    def possible_names(self) -> set[str]:
-        columns = matching.candidates(self.table)
-        return matching.loose_names(name for column in columns for name in self.table.text(column))
-
     def join(self, clips: pd.DataFrame) -> tuple[pd.DataFrame, Joined]:
         """`clips` with the labels' opinion scores and sources in place of its own, and their further columns."""
         table, options = copy.deepcopy(self.table), self.options

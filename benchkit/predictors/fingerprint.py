@@ -91,10 +91,9 @@ def _files_named(texts: set[str]) -> set[Path]:
 
 
 def _variables_named(texts: set[str]) -> list[str]:
-    """Any text may be an environment variable's name, or its start or end, as in f"MY_{what}"."""
+    """Any text may be an environment variable's name, or its start, as in f"MY_{what}"."""
     starts = tuple(text for text in texts if len(text) > 1 and text.endswith("_"))
-    ends = tuple(text for text in texts if len(text) > 1 and text.startswith("_"))
-    return sorted(name for name in os.environ if name in texts or name.startswith(starts) or name.endswith(ends))
+    return sorted(name for name in os.environ if name in texts or name.startswith(starts))
 
 
 class Fingerprint:

@@ -11,7 +11,7 @@ import traceback
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -25,7 +25,7 @@ from benchkit.predictors.fingerprint import Fingerprint
 from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Result, Scores, Usage
 from benchkit.system import files, process
-from benchkit.system.cache import Cache
+from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, export, pairing
 from benchkit.video.formats import Sampling
 from benchkit.video.pairing import Side
@@ -35,8 +35,8 @@ _METHOD = "the function's calls, with decoding"
 # A function may keep state, such as a buffer or the last frame, so it sees one clip at a time.
 _TURNS: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
-# A function may load a file on its first call only. So what it was seen to read is remembered, by its hash.
-_SEEN: dict[str, dict[str, str]] = defaultdict(dict)
+# A function may load a file on its first call only. So what it was seen to read is remembered, by its identity.
+_SEEN: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +45,7 @@ class Function(Predictor):
 
     described: FunctionMetric
     named_files: tuple[Path, ...]
+    _contents: dict[str, str] = field(default_factory=dict, compare=False)  # So that a run reads each file once
 
     @classmethod
     def prepare(cls, described: FunctionMetric, cache: Cache) -> "Function":
@@ -87,7 +88,9 @@ class Function(Predictor):
     def accepts(self, stored: Result, context: Context) -> bool:
         read, named = stored.metadata.get("files read", {}), stored.metadata.get("files named", [])
         has_new_file = any(str(path) not in named for path in self.named_files)
-        return not has_new_file and read == _digests(map(Path, read), context.cache)
+        unknown = read.keys() - self._contents.keys()
+        self._contents.update(_digests(map(Path, unknown), context.cache))
+        return not has_new_file and read.items() <= self._contents.items()
 
     def score(self, job: Job, checked: CheckedPair, context: Context) -> Outcome:
         sides: list[Side] = ["ref", "dis"] if self.described.reference else ["dis"]
@@ -108,8 +111,9 @@ class Function(Predictor):
             scores, usage = _supervised(lambda: self._call(clips, opened, context), self.key, context.timeout_s)
             for pipe in pipes:
                 usage = usage.then(pipe.finish())
-            seen = _SEEN[self.identity["function"]]
-            seen |= _digests(opened, context.cache)
+            earlier = _SEEN.get(key_of(self.identity), {})
+            seen = {path: digest for path, digest in earlier.items() if Path(path).exists()}
+            seen = _SEEN[key_of(self.identity)] = seen | _digests(opened, context.cache)
             read = seen | dict(before.items() & _digests(self.named_files, context.cache).items())
         scores = scores.model_copy(
             update={"metadata": {"files read": read, "files named": list(map(str, self.named_files))}}

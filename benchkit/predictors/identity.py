@@ -1,5 +1,6 @@
 """Everything about a wrapper that could change its scores. It is part of each job's cache key."""
 
+import difflib
 import os
 import re
 import shutil
@@ -30,6 +31,8 @@ _ASSIGNMENT = re.compile(
 _OURS = re.compile(r"BENCHKIT_(PYTHON|FFMPEG|THREADS|COLOR_RANGE|MEMO_DIR|CACHE_DIR|WRAPPER)")
 
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|z)?sh|matlab|octave|Rscript|julia|node|java|perl|uv|conda|docker")
+
+INFERRED = "weights that its files name"  # One of them may really be its output.
 
 
 class Probed(Record):
@@ -137,12 +140,17 @@ def _is_own(value: str, wrapper: Wrapper) -> bool:
     return path.is_relative_to(folder) and "/." not in f"/{path.relative_to(folder)}".removesuffix("/.")
 
 
+def _declares_nothing(wrapper: Wrapper) -> bool:
+    """`reads = []` vouches that there is nothing to find."""
+    return "reads" in wrapper.model_fields_set and not wrapper.reads
+
+
 def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
     try:
         folders = [corrections.as_released(cache.contents(files.tree(folder))) for folder in wrapper.folders]
         found: dict[str, str | None] = {"wrapper": folders[0], "ffmpeg": cache.digest(ffmpeg.executable())}
-        if named := weights.named_in_folders(wrapper.folders):
-            found["weights that its files name"] = key_of([weights.digest(path, cache) for path in named])
+        if not _declares_nothing(wrapper) and (named := weights.named_in_folders(wrapper.folders)):
+            found[INFERRED] = key_of([weights.digest(path, cache) for path in named])
         if wrapper.extends:
             found["extends"] = key_of(folders[1:])
         found |= _variables(_Script(wrapper), cache, folders=probed.files is None)
@@ -176,7 +184,7 @@ def unresolved(wrapper: Wrapper) -> list[str]:
 
 def is_declared(wrapper: Wrapper) -> bool:
     """Whether wrapper.toml says which tool or weights it uses. A setting or an interpreter alone does not."""
-    if wrapper.is_shipped or wrapper.probe or ("reads" in wrapper.model_fields_set and not wrapper.reads):
+    if wrapper.is_shipped or wrapper.probe or _declares_nothing(wrapper):
         return True
     values = filter(None, map(wrapper.variable, (*wrapper.needs, *wrapper.reads, *wrapper.env)))
     return any(
@@ -184,3 +192,12 @@ def is_declared(wrapper: Wrapper) -> bool:
         and not _INTERPRETER.fullmatch(Path(value).name)
         for value in values
     )
+
+
+def misspelt(wrapper: Wrapper) -> dict[str, str]:
+    """The variables in [env] that no script mentions, each with a declared one of nearly that name."""
+    declared = [name for name in (*wrapper.needs, *wrapper.reads) if name not in wrapper.env]
+    scripts = [path for folder in wrapper.folders for pattern in ("*.sh", "*.py") for path in folder.glob(pattern)]
+    mentioned = {word for path in scripts for word in re.findall(r"\w+", path.read_text(errors="replace"))}
+    unread = wrapper.env.keys() - {*mentioned, *wrapper.needs, *wrapper.reads}
+    return {name: near for name in sorted(unread) for near in difflib.get_close_matches(name, declared, 1, 0.9)}

@@ -1,6 +1,5 @@
 """Finding wrappers, and reading what their wrapper.toml declares."""
 
-import difflib
 import os
 import re
 import tomllib
@@ -157,21 +156,6 @@ def _is_wrapper(folder: Path) -> bool:
     return (folder / "run.sh").is_file() or (folder / "wrapper.toml").is_file()
 
 
-def _refuse_misspelt(wrapper: Wrapper) -> None:
-    """A variant with a misspelt variable would run its parent's model, and pass any check against it."""
-    declared = [*wrapper.needs, *wrapper.reads]
-    scripts = [path for folder in wrapper.folders for pattern in ("*.sh", "*.py") for path in folder.glob(pattern)]
-    for name in wrapper.env:
-        near = difflib.get_close_matches(name, declared, n=1, cutoff=0.9)
-        if not near or name in declared:
-            continue
-        if not any(name in re.findall(r"\w+", path.read_text(errors="replace")) for path in scripts):
-            raise InputError(
-                f"{wrapper.folders[0] / 'wrapper.toml'}: env: nothing reads {name}. Did you mean {near[0]}? "
-                "If not, list it in `reads`."
-            )
-
-
 def load(folder: Path) -> Wrapper:
     folder = folder.resolve() if folder.name in ("", "..") else folder.absolute()
     fields, folders = _inherited(folder)
@@ -181,9 +165,7 @@ def load(folder: Path) -> Wrapper:
         raise InputError(f"{folder / 'wrapper.toml'}: {first_problem(error)}.") from error
     if not any((path / "run.sh").is_file() for path in folders):
         raise InputError(f"{folder} is not a wrapper: it has no run.sh, and no wrapper.toml that extends another.")
-    wrapper = Wrapper.model_validate(fields | {"key": folder.name, "folders": folders, "declared": _declared(folders)})
-    _refuse_misspelt(wrapper)
-    return wrapper
+    return Wrapper.model_validate(fields | {"key": folder.name, "folders": folders, "declared": _declared(folders)})
 
 
 def _all_in(home: Path) -> list[Wrapper]:

@@ -12,6 +12,7 @@ from benchkit.system.cache import Cache, key_of
 _SURELY = r"onnx|pth\.tar|pth?|ckpt|safetensors|keras"
 FILE = re.compile(rf"""[^\s"'=:;()<>|]+\.(?:{_SURELY}|h5|pb|tflite|pkl|joblib|mat|npz|bin|weights)\b""")
 _ABSOLUTE = re.compile(rf"""(?<![\w.}}/])~?/[^\s"'=:;,()<>|]+\.(?:{_SURELY})\b""")
+_WRITES = re.compile(r"""(save|write|dump|export)\w*\(|["'][wa]b?["']|^\W*out""", re.I)
 # These hold a graph, and may keep its weights in a file of the same stem.
 _GRAPHS = (".onnx", ".xml", ".param", ".prototxt", ".cfg")
 _LARGEST_TEXT_BYTES = 1 << 16
@@ -19,14 +20,16 @@ _LARGEST_TEXT_BYTES = 1 << 16
 
 def is_surely_weights(name: str) -> bool:
     """Other files, such as a `.npz`, could as well be something that the wrapper writes."""
-    return bool(re.search(rf"\.({_SURELY})$", name))
+    return bool(re.search(rf"\.({_SURELY})$", name)) and name != "tensorflow.keras"
 
 
 def _named_in(path: Path) -> list[Path]:
     """The weights whose full paths stand in a script or a file of settings."""
     if path.stat().st_size > _LARGEST_TEXT_BYTES:
         return []
-    written = _ABSOLUTE.findall(path.read_text(errors="replace"))
+    text = path.read_text(errors="replace")
+    outputs = {name for line in text.splitlines() if _WRITES.search(line) for name in _ABSOLUTE.findall(line)}
+    written = [name for name in _ABSOLUTE.findall(text) if name not in outputs]
     return [Path(name) for name in map(os.path.expanduser, dict.fromkeys(written)) if os.path.isfile(name)]  # noqa: PTH113
 
 

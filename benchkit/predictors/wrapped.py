@@ -40,6 +40,10 @@ class Wrapped(Predictor):
             f"Name that file under [env] in wrapper.toml, or give --rescore {wrapper.key} after a change."
             for name in identity.unresolved(wrapper)
         ]
+        notes += [
+            f"{wrapper.key} sets {name}, which its scripts do not mention. If that should be {meant}, it has no effect."
+            for name, meant in identity.misspelt(wrapper).items()
+        ]
         return cls(
             key=wrapper.key,
             about=wrapper.model_copy(update=learnt),
@@ -72,9 +76,10 @@ class Wrapped(Predictor):
     def is_unchanged(self, context: Context) -> bool:
         here = self.here(context)
         try:
-            return identity.of(here.wrapper, here.probed, context.cache) == self.identity
+            now = identity.of(here.wrapper, here.probed, context.cache)
         except UnavailableError:
             return False
+        return now | {identity.INFERRED: ""} == self.identity | {identity.INFERRED: ""}
 
 
 @functools.lru_cache(maxsize=64)

@@ -95,7 +95,9 @@ def _delimited(path: Path, text: str) -> tuple[Rows, str]:
     if stated := re.match(r'\s*"?sep=(.)"?[^\r\n]*', text, re.I):
         delimiter, text = stated[1], text[stated.end() :]
     else:
-        delimiter = max("\t;|,", key=lambda candidate: _fit(text[:200_000], candidate))
+        # The first wins a tie. A comma comes last if each could be a decimal one.
+        order = "\t;,|" if re.search(r"\D,|,\D|,\d+\.", text[:200_000]) else "\t;|,"
+        delimiter = max(order, key=lambda candidate: _fit(text[:200_000], candidate))
         if not _fit(text[:200_000], delimiter) and (spaced := _spaced(path, text)):
             return spaced, " "
     if text.count(delimiter) + max(text.count("\n"), text.count("\r")) > MAX_CELLS:
@@ -183,8 +185,9 @@ def _records(value: Any, path: Path) -> list[dict[Any, Any]] | None:
     if not isinstance(value, dict) or not value:
         return None
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
-        records, names = _records([value["columns"], *value["data"]], path), value.get("index")
-        if records and isinstance(names, list) and all(isinstance(name, str) for name in names):
+        records, names = _records([value["columns"], *value["data"]], path), value.get("index", [])
+        are_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        if records and are_text and len(set(names)) == len(records):
             return [{"name": name} | row for name, row in zip(names, records, strict=False)]
         return records
     inner = [item for item in value.values() if isinstance(item, list) and item and isinstance(item[0], dict)]

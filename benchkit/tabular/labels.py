@@ -159,7 +159,7 @@ def _refuse_row_per_rater(table: Table) -> None:
     header, *others = table.headers.values() or [""]
     is_rater = header.removesuffix("_id") in _RATER_WORDS
     is_all_votes = len(others) > 2 and set(others) <= set(table.numeric()) - {*LABEL_COLUMNS, *_VOTE_WORDS}
-    if is_rater and is_all_votes:
+    if is_rater and is_all_votes and not any(map(_RATER_COLUMN.fullmatch, others)):
         raise InputError(f"{table.path} has a row for each {header}. Turn it round, so that each clip has a row.")
 
 
@@ -171,7 +171,8 @@ def as_labels(table: Table, votes: VoteMethod, target: str | None = None) -> Tab
     columns = list(table.frame)
     rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id", "id"))), None)
     vote = next(filter(None, (find_name(word, columns) for word in _VOTE_WORDS)), None)
-    if rater and vote:
+    has_means = {"mos", "dmos"} & set(columns) and table.frame["clip"].is_unique
+    if rater and vote and not has_means:
         raters = _widen(table, rater, vote)
     table.drop_repeats(["clip", "dataset"])
     named = {"mos", "dmos"} & set(columns) or (target and find_name(target, columns))
@@ -198,7 +199,9 @@ def _without_summaries(values: pd.DataFrame) -> list[str]:
     """A column headed Max may be a person, so it must also be what its header says."""
     headed = [column for column in values if layout.names_a_summary(column)]
     rest = values.drop(columns=headed)
-    summaries = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")] if headed else []
+    if not headed or rest.shape[1] < 4:  # Among so few, a kind rater could be the highest every time.
+        return list(values)
+    summaries = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")]
     derived = [column for column in headed if any(((values[column] - each).abs() <= 0.5).all() for each in summaries)]
     return [column for column in values if column not in derived]
 

@@ -10,12 +10,13 @@ from pathlib import Path
 from benchkit.errors import InputError
 from benchkit.tabular import numerals
 from benchkit.tabular.cells import Cell, Rows
-from benchkit.tabular.names import AGREEMENT, NAME_HEADERS, slug, without_unit
+from benchkit.tabular.names import NAME_HEADERS, slug, without_unit
 
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|variance|"
-    r"(std?\.?|standard) ?(dev(iation)?|err(or)?)?|(\d\d ?% )?(ci|confidence interval)|"
-    rf"({AGREEMENT}|correlation|(pearson|spearman|kendall)('s)?( (r|rho|tau|correlation))?)( (vs\.?|with) \w+)?|"
+    r"std?|(std?\.?|standard) ?(dev(iation)?|err(or)?)|\d\d ?% ci|(\d\d ?% )?confidence interval|"
+    r"(p?lcc|pcc|sro?cc|kro?cc|rmse|correlation|"
+    r"(pearson|spearman|kendall)('s)?( (r|rho|tau|correlation))?)( (vs\.?|with) \w+)?|"
     r"gesamt|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого)\.?:?",
     re.I,
 )
@@ -44,7 +45,7 @@ def _number_raters(cells: list[Cell]) -> bool:
         return False
     numbers = [int(cell) for cell in cells]
     steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
-    return (numbers[0] <= 1 and steps == {1}) or (len(numbers) >= 8 and min(steps) > 0)
+    return (numbers[0] <= 1 and steps == {1}) or (numbers[0] <= 3 and len(numbers) >= 8 and steps <= {1, 2, 3})
 
 
 def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
@@ -57,7 +58,7 @@ def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
 
 
 def _joined(upper: list[Cell], lower: list[Cell]) -> list[Cell] | None:
-    """One header from two rows. None if they are a title and a header."""
+    """One header from two rows, or None if one of them is something else."""
     columns = list(zip(upper, lower, strict=True))
     with_units = [f"{name} ({str(unit).strip('()[]')})" if unit else name for name, unit in columns]
     if all(without_unit(str(both)) != both for both, unit in zip(with_units, lower, strict=True) if unit):
@@ -65,7 +66,8 @@ def _joined(upper: list[Cell], lower: list[Cell]) -> list[Cell] | None:
     # The upper row has some columns' names, and headings that span over the names in the lower.
     names = [below or above for above, below in columns]
     is_title = sum(cell != "" for cell in upper) < 2
-    return names if "" in upper and "" in lower and "" not in names and not is_title else None
+    is_clip = upper[0] == "" and any(above != "" and below != "" for above, below in columns)  # One with no scores
+    return names if "" in upper and "" in lower and "" not in names and not (is_title or is_clip) else None
 
 
 def with_one_header(rows: Rows) -> Rows:
@@ -74,7 +76,8 @@ def with_one_header(rows: Rows) -> Rows:
         return rows
     width = len(rows[start][1])
     upper, lower = ([*cells, *[""] * width][:width] for _, cells in rows[start - 2 : start])
-    header = _joined(upper, lower) if any(lower) else None
+    has_index = lower[0] == "" and str(rows[start][1][0]) == "0"  # pandas leaves the cell above it empty.
+    header = _joined(upper, lower) if any(lower) and not has_index else None
     return [*rows[: start - 2], (rows[start - 1][0], header), *rows[start:]] if header else rows
 
 
@@ -83,8 +86,9 @@ def header_at(rows: Rows) -> int | None:
     top = [cells for _, cells in rows[:50]]
     filled = [sum(cell != "" for cell in cells) for cells in top]
     width = Counter(filled).most_common(1)[0][0]
-    # One cell may be empty, as above a pandas index. Of two columns, a title would look the same but for its place.
-    wide = [n for n, count in enumerate(filled) if count >= width - 1 + (width == 2 and top[n][0] != "")]
+    # One cell may be empty, as above a pandas index. Of two columns, that would more often be a title.
+    is_series = len(top) > 1 and top[0][0] == "" and numerals.is_number(top[1][-1])
+    wide = [index for index, count in enumerate(filled) if count >= width - 1 + (width == 2 and not is_series)]
     for index in wide:
         if _names_clips(top[index]):
             # A header of two rows has its first cells merged downward, and the metrics' names in the lower row.

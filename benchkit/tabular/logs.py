@@ -22,7 +22,7 @@ FEATURE = re.compile(
     r"integer_.*|(float_)?(adm|aim|vif|motion|speed)(\d.*|_.*)?|cambi_.*|vmaf_(bagging|stddev|ci|\d{4}).*|VMAF_\w*feature.*"
 )
 
-_START = re.compile(rb'\s*(Frame,\w|<VMAF|\{\s*"version".*"(frames|pooled_metrics)")', re.S)
+_START = re.compile(rb'\s*(Frame,[\w,]+,\r?\n|<VMAF|\{.*"(frames":\s*\[\s*\{\s*"frameNum|pooled_metrics)")', re.S)
 _ENDING = re.compile(r"[-_./](?:(?:lib)?vmaf|log|scores|metrics)$", re.I)  # As in park_vmaf.json or park/vmaf.json
 
 
@@ -65,7 +65,7 @@ def _read_log(path: Path) -> dict[str, float] | None:
     cells.check_json_size(path, text)
     reader = {"{": _from_json, "<": _from_xml}.get(text[:1], _from_csv)
     try:
-        if not text and path.suffix not in (".log", ".txt"):
+        if not text and path.suffix != ".log":
             raise ValueError("it is empty")
         scores = reader(text)
         if scores == {}:
@@ -77,11 +77,16 @@ def _read_log(path: Path) -> dict[str, float] | None:
         ) from error
 
 
+def _starts_like_log(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as stream:
+        return bool(_START.match(stream.read(2000)))
+    return False
+
+
 def refuse_single_log(path: Path) -> None:
     """Read as a table, its frames would pass for clips."""
-    with contextlib.suppress(OSError), path.open("rb") as stream:
-        if _START.match(stream.read(2000)):
-            raise InputError(f"{path} is libvmaf's log of one clip. Give the folder that holds the logs.")
+    if path.is_file() and _starts_like_log(path):
+        raise InputError(f"{path} is libvmaf's log of one clip. Give the folder that holds the logs.")
 
 
 def read_logs(folder: Path) -> Table:
@@ -92,7 +97,8 @@ def read_logs(folder: Path) -> Table:
         name = path.relative_to(folder)
         if not path.is_file() or any(part.startswith(".") for part in name.parts):
             continue
-        scores = _read_log(path) if path.suffix.lower() in (".json", ".xml", ".csv", ".log", ".txt") else None
+        could_be_log = path.suffix.lower() in (".json", ".xml", ".csv", ".log") or _starts_like_log(path)
+        scores = _read_log(path) if could_be_log else None
         if scores is None:
             others.append(printable(name))
             continue

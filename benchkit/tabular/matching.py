@@ -88,23 +88,29 @@ def _counts_rows(values: pd.Series) -> bool:
     return values.dtype.kind == "i" and values.iloc[0] in (0, 1) and bool((values.diff().dropna() == 1).all())
 
 
-def _unique_text(table: Table, columns: list[str]) -> list[str]:
-    """Those of these columns that hold text, in which no row repeats another."""
+def _unique_text(table: Table) -> list[str]:
+    """The columns of text, in which no row repeats another."""
     by = [column for column in ("dataset", "competitor") if column in table.frame]
-    text = [column for column in columns if column not in table.numeric() and column != "source"]
+    text = [column for column in candidates(table) if column not in table.numeric() and column != "source"]
     return [c for c in text if table.frame[c].notna().all() and not table.frame.duplicated([*by, c]).any()]
 
 
 def candidates(table: Table) -> list[str]:
-    """The columns that could name clips: text, or whole numbers.
+    """The columns that could name clips: text, or whole numbers."""
+    frame, never = table.frame, (*LABEL_COLUMNS, "ref", "dataset", "competitor", "order", "trial")
+    return [column for column in frame if frame[column].dtype.kind != "f" and column not in never]
 
-    The row numbers of any two tables match perfectly, so they count only where there are no other names.
-    """
-    frame, never = table.frame, (*LABEL_COLUMNS, "ref", "dataset", "competitor")
-    columns = [column for column in frame if frame[column].dtype.kind != "f" and column not in never]
-    if {"clip", "dis"} & set(columns) or _unique_text(table, columns):
-        return [column for column in columns if not _counts_rows(frame[column])]
-    return columns
+
+def _has_names(table: Table) -> bool:
+    return bool({"clip", "dis"} & set(table.frame) or _unique_text(table))
+
+
+def possible_names(table: Table) -> set[str]:
+    """What it may call its clips. The row numbers of any two tables match, so they count only for want of names."""
+    columns = candidates(table)
+    if _has_names(table):
+        columns = [column for column in columns if not _counts_rows(table.frame[column])]
+    return loose_names(name for column in columns for name in table.text(column))
 
 
 def _matching_column(table: Table, wanted: set[str]) -> str | None:
@@ -120,12 +126,6 @@ def _matching_column(table: Table, wanted: set[str]) -> str | None:
     return likely[0] if likely else None
 
 
-def _only_text_column(table: Table) -> str | None:
-    """For a table that is matched against nothing."""
-    unique = _unique_text(table, candidates(table))
-    return unique[0] if len(unique) == 1 else None
-
-
 def name_clips(table: Table, stated: str | None, wanted: set[str] | None = None) -> bool:
     """Give the table its `clip` column: the `stated` one, else the one whose names are most among the `wanted`.
 
@@ -136,8 +136,11 @@ def name_clips(table: Table, stated: str | None, wanted: set[str] | None = None)
         return True
     column = _matching_column(table, wanted) if wanted else None
     why = "since its names match the other table's"
-    if column is None and not {"clip", "dis"} & set(table.frame):
-        column, why = _only_text_column(table), "being the only text that differs in every row"
+    if column is None and not {"clip", "dis"} & set(table.frame) and len(text := _unique_text(table)) == 1:
+        column, why = text[0], "being the only text that differs in every row"
+    if column is None and wanted and not _has_names(table):
+        numbered = (column for column in candidates(table) if _counts_rows(table.frame[column]))
+        column, why = next(numbered, None), "for want of other names"
     if column is not None and column != "clip" and (column != "dis" or "clip" in table.frame):
         table.name_clips_by(column)
         table.notes.append(f"{table.path.name}: the column {column!r} names the clips, {why} (see --clip-column).")

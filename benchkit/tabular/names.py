@@ -34,8 +34,7 @@ MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, *PICTURE_SUFFIXES)
 # Our name for a column, then the others it goes by, the likeliest first.
 ALIASES = {
     "clip": "clip_id clip_name video_name videoname video name filename file_name file stimulus pvs",
-    "source": "src source_name src_name source_id content_name content content_id "
-    "source_video src_id src_no ref_name ref_img",
+    "source": "src source_name src_name source_id content_name content content_id",
     "dis": "distorted dist dis_path distorted_path",
     "ref": "reference ref_path reference_path",
     "dataset": "data_set",
@@ -50,14 +49,12 @@ ALIASES = {
 }
 NAME_HEADERS = {name for key in ("clip", "dis") for name in (key, *ALIASES[key].split())}
 
-AGREEMENT = "p?lcc|pcc|sro?cc|kro?cc|rmse"  # As papers abbreviate the statistics
-
 # Numbers that describe a clip or its votes, and are neither a metric nor a rater.
 CONDITION = re.compile(
     r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|res|time|seconds|[km]b(it|/s|it/s)|bpp)"
-    r"|no\.?|nr\.?|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)|(d?mos[_ ])?\d\d ?%[_ ]?ci"
-    r"|d?mos[_ ](z|z[_ -]?score|normali[sz]ed|(re)?scaled|se|sem|variance)|p?lcc|sro?cc|kro?cc",
+    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|res|time|seconds|[km]b(it|/s|it/s))"
+    r"|bpp|no\.?|nr\.?|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)|(d?mos[_ ])?\d\d ?%[_ ]?ci"
+    r"|d?mos[_ ](z|z[_ -]?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc",
     re.I,
 )
 # Other ways to head opinion scores, as slugs.

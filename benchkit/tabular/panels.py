@@ -49,8 +49,9 @@ def _are_counts(votes: pd.DataFrame) -> bool:
         return False
     totals = votes.sum(axis=1)
     have_one_sum = totals.std() < 0.1 * totals.mean() < votes.std().mean()
-    trade_off = len(votes) >= 10 and totals.var() < 0.6 * votes.var().sum() and (votes == 0).mean().mean() > 0.1
-    return bool(have_one_sum or trade_off)
+    could_be_counts = len(votes) >= 10 and votes.max().max() > 5 and (votes == 0).mean().mean() > 0.1
+    trade_off = totals.var() < 0.6 * votes.var().sum()
+    return bool(have_one_sum or (could_be_counts and trade_off and votes.notna().all(axis=None)))
 
 
 def _missing_code(values: Floats) -> float | None:
@@ -59,7 +60,7 @@ def _missing_code(values: Floats) -> float | None:
         return None
     lowest, second, *_ = values
     *_, next_highest, highest = values
-    if (lowest < 0 and second >= 1) or (-lowest in _NINES and second >= 0):
+    if (-lowest in (1, *_NINES) and second >= 1) or (-lowest in _NINES and second >= 0 and highest <= -lowest):
         return float(lowest)
     is_far_above = next_highest - lowest > 2 and next_highest <= (5 if highest == 9 else (highest + 1) / 10)
     return float(highest) if highest in _NINES and is_far_above else None

@@ -207,17 +207,18 @@ def _folded(name: str) -> str:
     return name[: name.rindex(".")] if name.endswith(names.MEDIA_SUFFIXES) else name
 
 
-def _without_folders(folded: pd.Series) -> pd.Series:
-    """`refs/park` is `park`, if that is written too, and no other folder has a `park`."""
+def _without_folders(written: pd.Series) -> pd.Series:
+    """The file `refs/park.yuv` is `park`, if that is written too, and no other folder has a `park`."""
+    folded = written.map(_folded, na_action="ignore").astype("str")
     bare = folded.str.replace(r".*[/\\]", "", regex=True)
-    spellings = folded.groupby(bare).transform("nunique")
-    return folded.mask((spellings == 2) & bare.isin(folded), bare)
+    is_file = written.str.lower().str.endswith(names.MEDIA_SUFFIXES)
+    return folded.mask(is_file & (folded.groupby(bare).transform("nunique") == 2) & bare.isin(folded), bare)
 
 
 def unify_spellings(table: Table, column: str) -> None:
     """One source in two spellings would count as two, and narrow every interval."""
     written = table.frame[column]
-    folded = _without_folders(written.map(_folded, na_action="ignore").astype("str"))
+    folded = _without_folders(written.astype("str"))
     if folded.nunique() == written.nunique():
         return
     spellings = written.groupby(folded).unique()
@@ -238,8 +239,9 @@ def _refuse_exported_merges(table: Table, column: str) -> None:
     is_throughout = len(tops) == named.sum() > 1
     if is_throughout or (tops > 1).sum() > 1 or (column == "source" and (tops > 2).any()):
         raise InputError(
-            f"{table.path}: a {column} is named once and then left empty, as after line {tops.index[0]} and as when "
-            f"merged cells are saved. Fill in the {column} of every row, or give the xlsx file with its merged cells."
+            f"{table.path}: a {column} is named once and then left empty or dittoed, as after line {tops.index[0]} "
+            f"and as when merged cells are saved. Fill in the {column} of every row, "
+            "or give the xlsx file with its merged cells."
         )
 
 

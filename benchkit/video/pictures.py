@@ -61,9 +61,12 @@ def _refuse_other_colours(path: Path, role: str, opened: Image.Image) -> None:
 
 
 def _with_gamma(image: Image.Image, info: dict[Any, Any], steps: list[str]) -> Image.Image:
-    """A PNG may state its gamma, which counts where it has no better tag."""
+    """A PNG's gamma counts only if it is far from a display's, as for linear light.
+
+    Some tools write one of 0.51 or 0.56 that others drop, which would set a picture apart from its own copy.
+    """
     exponent = 1 / (2.2 * (info.get("gamma") or 1 / 2.2))
-    if abs(exponent - 1) < 0.05 or {"srgb", "icc_profile"} & info.keys():
+    if abs(exponent - 1) < 0.25 or {"srgb", "icc_profile"} & info.keys():
         return image
     steps.append(f"converted to sRGB from its gamma of {info['gamma']:.3g}")
     return image.point([round(255 * (level / 255) ** exponent) for level in range(256)] * 3)
