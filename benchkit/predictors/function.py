@@ -38,6 +38,8 @@ _TURNS: dict[str, threading.Lock] = defaultdict(threading.Lock)
 # A function may load a file on its first call only. So what it was seen to read is remembered, by its identity.
 _SEEN: dict[str, dict[str, str]] = {}
 
+_CHECKED: set[str] = set()  # On a worker, once for each function, since its calls may change its modules' state
+
 
 @dataclass(frozen=True, kw_only=True)
 class Function(Predictor):
@@ -45,6 +47,7 @@ class Function(Predictor):
 
     described: FunctionMetric
     named_files: tuple[Path, ...]
+    is_hashed: bool
     _contents: dict[str, str] = field(default_factory=dict, compare=False)  # So that a run reads each file once
 
     @classmethod
@@ -83,6 +86,7 @@ class Function(Predictor):
             notes=tuple(notes),
             described=described,
             named_files=tuple(sorted(found.files)),
+            is_hashed=not found.unreadable,
         )
 
     def accepts(self, stored: Result, context: Context) -> bool:
@@ -91,6 +95,16 @@ class Function(Predictor):
         unknown = read.keys() - self._contents.keys()
         self._contents.update(_digests(map(Path, unknown), context.cache))
         return not has_new_file and read.items() <= self._contents.items()
+
+    def _check_same_as_clients(self) -> None:
+        """A module of the user's own is not sent to a worker, which may have loaded it before it was edited."""
+        expected = self.identity["function"]
+        if expected not in _CHECKED and Fingerprint(self.described.function).sha256 != expected:
+            raise ToolError(
+                f"Its {self.key} differs from the client's, in a module, a library's version or an environment "
+                "variable. If you edited a module, restart the workers."
+            )
+        _CHECKED.add(expected)
 
     def score(self, job: Job, checked: CheckedPair, context: Context) -> Outcome:
         sides: list[Side] = ["ref", "dis"] if self.described.reference else ["dis"]
@@ -102,6 +116,8 @@ class Function(Predictor):
             steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in sides]
         with _TURNS[self.key], context.cache.scratch() as work, contextlib.ExitStack() as stack:
             process.raise_if_stopped()
+            if context.on_worker and self.is_hashed:
+                self._check_same_as_clients()
             before, opened = _digests(self.named_files, context.cache), set[Path]()
             pipes = [
                 stack.enter_context(export.piped(job.pair, checked, side, packing, work, context.timeout_s))
