@@ -14,6 +14,7 @@ import pytest
 from distributed import Client
 
 import benchkit
+from benchkit.reporting.summary import first_screen
 from benchkit.workers.pool import Pool
 from tests.support import BENCHKIT, compare, ffmpeg, leftovers, main, pattern, rows_of, wait_for, wrapper
 
@@ -115,6 +116,7 @@ def test_a_run_whose_only_worker_dies_ends_and_keeps_what_was_finished(manifest,
         analysis = compare(manifest, "deadly", limit=2, scheduler=address, timeout=6)
     assert list(analysis.scores["status"]) == ["failed", "ok"] * 2
     assert rows_of(analysis, "deadly")["message"].str.contains("stalled.* 0 workers").all()
+    assert "incomplete: 2 jobs failed. The commonest reason: The cluster has stalled" in first_screen(analysis).markup
     assert compare(manifest, "psnr", limit=2).run.info.cached == 2
 
 
@@ -138,3 +140,17 @@ def test_stopping_early_and_a_report_on_a_cluster():
         analysis = benchkit.report("refs", scheduler=address, until_decided=True, out="r", **options)
     assert (analysis.verdict.winner, analysis.verdict.n_sources) == ("ssim", 8)
     assert "stopped early, after 8 of 20 sources" in Path("r/report.html").read_text()
+
+
+def test_a_worker_that_has_an_older_helper_module_gives_no_score(manifest, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    namespace, found = {"__name__": "__main__"}, []
+    with cluster({"PYTHONPATH": str(Path.cwd()), "PYTHONDONTWRITEBYTECODE": "1"}) as address:
+        for value in (1, 2):
+            Path("own_helper.py").write_text(f"def value(): return {value}")
+            exec("import own_helper\ndef mine(ref, dis): return own_helper.value()", namespace)
+            found.append(rows_of(compare(manifest, namespace["mine"], limit=1, scheduler=address), "mine").iloc[0])
+            del sys.modules["own_helper"]
+    assert (found[0]["score"], found[1]["status"]) == (1, "failed")
+    assert "restart the workers" in found[1]["message"]

@@ -213,3 +213,16 @@ def test_clips_in_small_groups_are_not_forgiven_in_silence():
 
 def test_a_bound_just_below_0_keeps_its_sign():
     assert markup.figure(-0.00024, 3, signed=True) == "−0.0002"
+
+
+def test_a_slightly_negative_srocc_is_no_wrong_direction():
+    frame = ladders()
+    noise = np.repeat(np.random.default_rng(0).normal(size=(20, 10)), 10, axis=1)
+    weak = next(each for each in noise if -0.2 < frame["vmaf"].corr(pd.Series(each), "spearman") < -0.1)
+    notes = benchkit.analyze(frame.assign(weak=weak, old=-frame["old"])).all_notes
+    assert [note.text.split()[0] for note in notes if "wrong direction" in note.text] == ["old"]
+
+
+def test_of_two_that_are_level_the_closer_stand_in_comes_first():
+    frame = ladders().assign(old=lambda f: f["new"] + 12, psnr=lambda f: f["kbps"] * 1.0)
+    assert benchkit.analyze(frame, same_scale=BOTH).verdict.leader == "new"

@@ -1,15 +1,19 @@
 """The notebooks under papermill and nbval, their parameters, and the page that teaches how to edit them."""
 
+import hashlib
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 
 import benchkit
 from benchkit import notebook
+from benchkit.options import Options
+from benchkit.reporting import driver, summary
 from tests import support
 from tests.support import ROOT, main, strict_json, table
 
@@ -153,5 +157,49 @@ def test_the_walkthrough_in_the_docs(manifest):
         "mae",
     ]
     assert prose.splitlines()[-1] in html
+    assert "not about the data of the verdict" not in html
     assert 'alt="Figure: Our own metric"' in html
     assert Path("mine/forest.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_ladder_is_not_scored_against_a_reference_that_was_replaced(manifest):
+    benchkit.build_corpus(manifest.parent / "refs", crfs=[30], competitors=["ssim"], target="psnr", out="r")
+    support.pattern(manifest.parent / "refs/bars.y4m", "128x72", "-vf", "eq=brightness=0.03")
+    with pytest.raises(benchkit.InputError, match=r"bars\.y4m has changed since its ladder was encoded"):
+        notebook.run_for({"out": "r"})
+
+
+def test_labels_that_were_edited_after_a_run_keep_their_old_hash_and_are_pointed_out(manifest):
+    clips = pd.read_csv(manifest)[["clip"]]
+    clips.assign(mos=[1, 2, 3, 4, 5, 6]).to_csv("mos.csv", index=False)
+    read = hashlib.sha256(Path("mos.csv").read_bytes()).hexdigest()
+    benchkit.run(manifest, labels="mos.csv", competitors=["psnr"], out="r")
+    clips.assign(mos=[6, 5, 4, 3, 2, 1]).to_csv("mos.csv", index=False)
+    stale, fresh = benchkit.analyze("r"), benchkit.analyze("r", labels="mos.csv")
+    assert f"mos.csv: {read}" in summary.checksums(stale)
+    assert ["has changed since" in summary.first_screen(each).markup for each in (stale, fresh)] == [True, False]
+
+
+def with_parameter(name, line):
+    book = nbformat.read(f"mine/{name}.ipynb", 4)
+    book.cells[1].source += f"\n{line}"
+    return book
+
+
+def test_a_report_marks_the_parts_that_are_about_other_data_and_keeps_a_sections_heading(manifest):
+    benchkit.init("mine")
+    book = with_parameter("03_analysis", "frames = 2")
+    book.cells.insert(4, nbformat.v4.new_markdown_cell("Our own paragraph."))
+    nbformat.write(book, "mine/03_analysis.ipynb")
+    benchkit.report(manifest, notebooks="mine", competitors=["ssim"], target="psnr", out="r")
+    html = Path("r/report.html").read_text()
+    assert re.findall("It comes from (\\w+), and a later", html) == ["01_corpus", "02_run"]
+    assert html.index("How accurate is each") < html.index("Our own paragraph")
+
+
+def test_scores_in_a_parameters_cell_with_a_magic_score_no_video():
+    benchkit.init("mine")
+    table().to_csv("mine/t.csv", index=False)
+    nbformat.write(with_parameter("03_analysis", "%load_ext autoreload\nscores = 't.csv'"), "mine/03_analysis.ipynb")
+    steps = driver._steps(Options.of(notebooks="mine"), driver._sources(Path("mine")))
+    assert list(steps) == ["03_analysis.ipynb"]

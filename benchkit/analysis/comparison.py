@@ -40,6 +40,7 @@ _PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p
 # A competitor that scored a smaller share of the clips cannot be the leader, or pass a check.
 COVERAGE = 0.9
 NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
+_CLEAR_RELATION = 0.3
 
 
 class Comparison:
@@ -77,7 +78,9 @@ class Comparison:
 
     def runs_backwards(self, key: str) -> bool:
         """Most often, its direction was not declared."""
-        return self.estimate(key, "srocc").value < -NO_RELATION
+        srocc = self.estimate(key, "srocc")
+        could_be_chance = srocc.high >= 0 and srocc.value > -_CLEAR_RELATION
+        return srocc.value < -NO_RELATION and not could_be_chance
 
     @cached_property
     def stand_ins(self) -> list[str]:
@@ -189,7 +192,9 @@ class Comparison:
         """The competitors that have the ranking statistic: the leader, then the rest by their own values."""
         sign = 1 if self.statistic in ERRORS else -1
         values = {key: sign * self.estimate(key, self.statistic).value for key in self.compared}
-        order = sorted((key for key in values if np.isfinite(values[key])), key=values.__getitem__)
+        # Of two that are exactly level, the closer stand-in comes first.
+        ranked = [key for key in dict.fromkeys([*self.stand_ins, *values]) if np.isfinite(values[key])]
+        order = sorted(ranked, key=lambda key: round(values[key], 12))
         shares = {key: self._share_scored(key) for key in order}
         wide = [key for key in order if shares[key] >= COVERAGE * max(shares.values())]
         leader = wide[0] if wide else None

@@ -1,6 +1,7 @@
 """What a reader should know besides the numbers. Every warning, caveat and omission is a `Note`."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +17,8 @@ from benchkit.stats import krasula
 from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
-from benchkit.wording import STATISTICS, confidence, counted, few, listing
+from benchkit.system import files
+from benchkit.wording import STATISTICS, confidence, counted, few, listing, printable
 
 # Those on the "verdict" stand beside it. The rest close the report.
 Topic = Literal["verdict", "inputs", "left out", "pairs", "predictors", "conversions", "cost"]
@@ -179,8 +181,9 @@ def _stopping(run: Run) -> Iterator[str]:
     if stopping.used < stopping.looks[-1]:
         yield (
             f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
-            f"because what it was asked was settled. {allowance} Estimates at an early stop lean toward the winner, "
-            "so its lead is probably a little smaller than shown. A full run reuses all this work."
+            "because the questions that it was scored with were settled; one that was added later may not be. "
+            f"{allowance} Estimates at an early stop lean toward the winner, so its lead is probably a little smaller "
+            "than shown. A full run reuses all this work."
         )
     else:
         yield f"No early look settled the answer, so the run went through all {stopping.used} sources. {allowance}"
@@ -232,10 +235,28 @@ def on_pairs(run: Run) -> list[str]:
     return [f"{where or 'every clip'}: {message}" for _, where, message in _grouped(warned, run)]
 
 
+def _changed_tables(run: Run) -> Iterator[str]:
+    for path, sha256 in run.tables_read.items():
+        if path.is_file() and files.sha256(path) != sha256:
+            is_labels = printable(path) == run.info.options.get("labels")
+            remedy = "give --labels again" if is_labels else "build and score the corpus again"
+            yield f"{printable(path.name)} has changed since it was read. To use what it holds now, {remedy}."
+
+
+def _failures(run: Run) -> Iterator[str]:
+    failed = run.scores["status"] == "failed"
+    if failed.any() and not run.is_imported:
+        message = run.scores.loc[failed, "message"].fillna("No reason is recorded.").value_counts().index[0]
+        reason = textwrap.shorten(message, 200, placeholder=" ...")
+        yield f"The run is incomplete: {counted(failed.sum(), 'job')} failed. The commonest reason: {reason}"
+
+
 def on_run(run: Run) -> Iterator[Note]:
     scores, about = run.scores, run.info.competitors
     scored = scores[scores["status"] == "ok"]
-    yield from (Note("verdict", text) for text in (*_stopping(run), *run.info.notes))
+    yield from (
+        Note("verdict", text) for text in (*_failures(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
+    )
     if warned := len(scored.dropna(subset="message").drop_duplicates(keys(scores))):
         yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}, which count all the same.")
     yield from (Note("inputs", text) for text in (*run.corpus.info.all_notes, *run.info.added_notes))

@@ -14,7 +14,8 @@ from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options, flag
 from benchkit.predictors.lineup import Lineup
-from benchkit.wording import printable
+from benchkit.system import files
+from benchkit.wording import original, printable
 from benchkit.workers.pool import Pool
 
 _IN_STEP = "--frame-offset is for ready-made pairs; a ladder that benchkit encodes is in step."
@@ -85,7 +86,11 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
     clips["dis"] = [dis if isinstance(dis, str) else None for dis in clips["dis"]]
     if labels:
         clips, joined = labels.join(clips)
+    digests = {printable(rung.ref.path): rung.ref_sha256 for rung in planned.values()}
+    if options.corpus and options.corpus.is_file():
+        digests[printable(options.corpus)] = files.sha256(options.corpus)
     info = CorpusInfo(
+        digests=digests,
         options=options.chosen(),
         demo=options.demo,
         skipped={printable(path): printable(reason) for path, reason in found.skipped.items()},
@@ -111,12 +116,24 @@ def options_for(corpus: Corpus, given: Options) -> Options:
     return options
 
 
+def _refuse_changed_references(corpus: Corpus, pool: Pool) -> None:
+    """A ladder's encodes are of the reference as it was, and would score low against a new one."""
+    for name in sorted(corpus.info.digests.keys() & set(corpus.clips.get("ref", ()))):
+        path = Path(original(name))
+        if path.is_file() and pool.context.cache.digest(path) != corpus.info.digests[name]:
+            raise InputError(
+                f"The reference {name} has changed since its ladder was encoded. "
+                "Build the corpus again, with build_corpus or 01_corpus."
+            )
+
+
 def reshaped(corpus: Corpus, given: Options, options: Options, lineup: Lineup, pool: Pool) -> Draft:
     """A built corpus, with the options that were given anew applied to it."""
     if corpus.info.unencoded:
         return draft(options, lineup, pool)
     if "dis" not in corpus.clips:
         raise InputError("This corpus came from a table of scores, and has no videos to score.")
+    _refuse_changed_references(corpus, pool)
     made, chosen = corpus.info.options, options.chosen()
     changed = {name for name in (*ALIGNMENT_OPTIONS, *LABEL_OPTIONS, "limit") if made.get(name) != chosen.get(name)}
     if not changed and not given.labels:

@@ -40,6 +40,7 @@ class CorpusInfo(Stored):
     labels: Joined | None = None
     unencoded: bool = False
     own_options: list[str] = []
+    digests: dict[str, str] = {}  # The SHA-256 of the manifest, and of each reference that a ladder was made from
     functions: list[str] = []  # The keys among the options that were functions, which no file can hold.
 
     @property

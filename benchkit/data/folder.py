@@ -1,7 +1,6 @@
 """Writing into a folder that may hold the user's own files, or be in use by another run."""
 
 import contextlib
-import hashlib
 import json
 import threading
 from collections.abc import Iterable, Iterator
@@ -24,11 +23,6 @@ REPORT, EARLIER_REPORT = "report.html", "earlier-report.html"
 _held = threading.local()
 
 
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def _contains(path: Path, mark: bytes) -> bool:
     return path.is_file() and mark in path.read_bytes()
 
@@ -42,11 +36,11 @@ def written(folder: Path) -> dict[str, str]:
     ]
     if names:
         names += [path.name for path in folder.glob("0[123]_*.ipynb") if _contains(path, b'"papermill"')]
-    return {name: _sha256(folder / name) for name in names if (folder / name).is_file()}
+    return {name: files.sha256(folder / name) for name in names if (folder / name).is_file()}
 
 
 def is_ours(path: Path, ledger: dict[str, str]) -> bool:
-    return path.is_file() and ledger.get(path.name) == _sha256(path)
+    return path.is_file() and ledger.get(path.name) == files.sha256(path)
 
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
@@ -87,7 +81,7 @@ def writing(folder: Path, names: Iterable[str]) -> Iterator[None]:
         try:
             yield
         finally:
-            ledger |= {name: _sha256(folder / name) for name in names if (folder / name).is_file()}
+            ledger |= {name: files.sha256(folder / name) for name in names if (folder / name).is_file()}
             files.write_json(folder / LEDGER, ledger)
 
 

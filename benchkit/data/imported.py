@@ -1,6 +1,5 @@
 """A run made from a table of scores that already exist."""
 
-import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +14,7 @@ from benchkit.data.run import ABOUT_COLUMNS, LOOKS_COLUMN, SCORE_COLUMNS, Compet
 from benchkit.errors import InputError
 from benchkit.options import Options, words
 from benchkit.schema import STATUSES, first_problem
+from benchkit.system import files
 from benchkit.tabular import labels, logs, panels
 from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, PAIR_COLUMNS, find_name
 from benchkit.tabular.tables import Table, from_frame, read_table, unify_spellings
@@ -169,7 +169,7 @@ def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -
     if path.is_absolute():
         stamp = f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC"
     if path.is_absolute() and path.is_file():
-        digests[printable(path)] = hashlib.sha256(path.read_bytes()).hexdigest()
+        digests[printable(path)] = files.sha256(path)
     info = RunInfo(benchkit=__version__, options=options.chosen(), competitors=about, scored_at=stamp, digests=digests)
     if looks:
         info = info.model_copy(update={"stopping": Stopping(looks=looks, used=sources_of(clips).nunique())})

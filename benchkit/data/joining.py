@@ -1,7 +1,6 @@
 """Joining a file of labels to clips by name."""
 
 import copy
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pandas as pd
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import Record
+from benchkit.system import files
 from benchkit.system.cache import key_of
 from benchkit.tabular import labels, matching
 from benchkit.tabular.names import LABEL_COLUMNS, PAIR_COLUMNS, find_name
@@ -26,6 +26,7 @@ class Joined(Record):
     key: str
     columns: list[str]
     notes: list[str]
+    sha256: str | None = None
 
 
 def _sources(own: pd.Series, stated: pd.Series) -> pd.Series | None:
@@ -77,6 +78,7 @@ class Labels:
     table: Table
     options: Options
     key: str
+    sha256: str
 
     @classmethod
     def of(cls, options: Options) -> "Labels | None":
@@ -85,9 +87,8 @@ class Labels:
         table = labels.open_labels(options.labels, options.votes, dmos_falls=dmos_falls(options))
         target = find_name(options.target or "", table.frame.columns.difference(LABEL_COLUMNS))
         more = [options.clip_column] if options.clip_column else []
-        return cls(
-            table, options, key_of(hashlib.sha256(table.path.read_bytes()).hexdigest(), options.votes, target, *more)
-        )
+        sha256 = files.sha256(table.path)
+        return cls(table, options, key_of(sha256, options.votes, target, *more), sha256)
 
     def has_column(self, name: str) -> bool:
         return self.table.column_headed(name) is not None
@@ -119,7 +120,7 @@ class Labels:
         added = [column for column in found if column not in clips and column not in _NEVER_JOINED]
         if unused := [column for column in found if column not in (*added, "clip", "source", "dataset")]:
             notes.append(f"{name}: these columns were not used, since the clips have their own: {few(unused, 12)}.")
-        return clips.join(found[added]), Joined(key=self.key, columns=added, notes=notes)
+        return clips.join(found[added]), Joined(key=self.key, columns=added, notes=notes, sha256=self.sha256)
 
 
 def need_clip_column(name: str, labels: Labels | None) -> None:

@@ -16,7 +16,7 @@ from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
 from benchkit.system import files
 from benchkit.tabular.names import PAIR_COLUMNS
 from benchkit.tabular.own_csv import read_own_csv, write_csv
-from benchkit.wording import Brief, counted, few
+from benchkit.wording import Brief, counted, few, original
 
 SCORE_COLUMNS = (
     *("clip", "source", "competitor", "score", "status", "message", "runtime_ms"),
@@ -103,6 +103,14 @@ class Run(Brief):
         verb = "from a table last changed" if self.is_imported else "scored"
         when = f", {verb} on {self.info.scored_at}" if self.info.scored_at else ""
         return f"{self.corpus.name} ({self.corpus.size}){when}"
+
+    @property
+    def tables_read(self) -> dict[Path, str]:
+        """The manifest and the file of labels, each with its SHA-256 when it was read."""
+        about = self.corpus.info
+        manifest, labels = about.options.get("corpus"), self.info.options.get("labels")
+        found = {manifest: about.digests.get(manifest or ""), labels: about.labels and about.labels.sha256}
+        return {Path(original(name)): sha256 for name, sha256 in found.items() if name and sha256}
 
     @property
     def jobs(self) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchkit.data import folder as folders
 from benchkit.errors import InputError
-from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, Options
+from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LADDER_OPTIONS, Options
 from benchkit.reporting import handoff
 from benchkit.reporting.kernel import Kernel
 from benchkit.system import files, scratch, shipped
@@ -24,6 +24,10 @@ _RUN_FILES = (
     *("scores.csv", "frames.csv", "run.json", "unfinished.txt", "superseded.txt"),
 )
 _NEEDED_LAST = ("benchkit.analysis.study", "benchkit.reporting.page", "benchkit.reporting.tables")
+_OTHER_DATA = (
+    '<div class="care"><p><strong>The next part is not about the data of the verdict.</strong> '
+    "It comes from {}, and a later notebook changed the corpus.</p></div>"
+)
 _NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
 
 
@@ -48,8 +52,9 @@ def _parameters_cell(path: Path) -> str:
 
 
 def _sets_scores(cell: str) -> bool:
+    without_magics = re.sub(r"(?m)^([ \t]*)[%!].*", r"\1pass", cell)
     with contextlib.suppress(SyntaxError):  # Running it will say so.
-        for statement in reversed(ast.parse(cell).body):
+        for statement in reversed(ast.parse(without_magics).body):
             match statement:
                 case ast.Assign(targets=[ast.Name(id="scores")], value=value):
                     return not (isinstance(value, ast.Constant) and not value.value)
@@ -112,6 +117,21 @@ def _tidied(path: Path, staging: Path, out: Path) -> Any:
     return notebook
 
 
+def _mark_other_data(notebooks: list[Any], staging: Path, run: Any) -> None:
+    """A later notebook may set another corpus, so that the figures of an earlier one are not about the verdict's."""
+    import nbformat
+
+    built = json.loads((staging / "corpus.json").read_bytes())["options"] if (staging / "corpus.json").exists() else {}
+    used = run.corpus.info.options
+    has_other_corpus = any(built.get(name) != used.get(name) for name in (*CORPUS_SOURCES, *LADDER_OPTIONS, "frames"))
+    has_other_run = run.info.options_before is not None
+    for notebook, name, is_other in zip(notebooks, _NOTEBOOKS, (has_other_corpus, has_other_run), strict=False):
+        if is_other or run.is_imported:
+            is_picky = any("report" in cell.metadata.get("tags", ()) for cell in notebook.cells)
+            caution = _OTHER_DATA.format(Path(name).stem)
+            notebook.cells.insert(0, nbformat.v4.new_markdown_cell(caution, metadata={"tags": ["report"] * is_picky}))
+
+
 def _publish(staging: Path, out: Path, *, keeps_run: bool) -> None:
     """Move in all that the notebooks wrote, and remove what is left of an earlier report."""
     kept = (*_RUN_FILES, _CORPUS, _RUN) if keeps_run else ()
@@ -154,6 +174,8 @@ def drive(options: Options) -> Any:
 
         analysis = handoff.answered(Path(private))
         *others, last = (_tidied(staging / name, staging, out) for name in steps)
+        if analysis and others:
+            _mark_other_data(others, staging, analysis.run)
         title = analysis.title if analysis else options.title or "benchkit report"
         files.write_text(staging / "report.html", page.render(last, others, title, folder))
         _publish(staging, out, keeps_run=[path.resolve() for path in options.inputs] == [out.resolve()])

@@ -88,18 +88,22 @@ def _is_nothing(parts: list[str]) -> bool:
 
 
 def _parts(cells: list[Cell], folder: Path) -> Iterator[str]:
-    heading, held = "", None
+    heading, held, follows_held = "", None, False
     for cell in cells:
         if cell.cell_type == "markdown":
             heading = next(iter(re.findall(r"^#+ (.*)", cell.source, re.M)), heading)
             prose = f"<section>{_embedded(str(_MARKDOWN(cell.source)), cell, folder)}</section>"
-            held = prose if "if-output" in _tags(cell) else None
-            if held is None:
-                yield prose
-        elif cell.cell_type == "code" and not _is_nothing(shown := list(_outputs(cell, heading, folder))):
-            yield from filter(None, [held])
-            yield from shown
+            if "if-output" in _tags(cell):
+                held, follows_held = prose, True
+                continue
+            # A paragraph that a user put straight under a section's opening belongs to that section.
+            yield from filter(None, [held if follows_held else None, prose])
             held = None
+        elif cell.cell_type == "code":
+            follows_held = False
+            if not _is_nothing(shown := list(_outputs(cell, heading, folder))):
+                yield from filter(None, [held, *shown])
+                held = None
 
 
 def _shown(notebook: Cell) -> list[Cell]:

@@ -169,12 +169,10 @@ def reproduction(analysis: Analysis, out: str | Path | None = None) -> str:
 
 def checksums(analysis: Analysis) -> list[str]:
     """Of the tables that were read, and one for all the videos."""
-    options, digests = analysis.options, dict(analysis.run.info.digests)
+    digests = analysis.run.info.digests
     videos = set(analysis.run.corpus.clips.reindex(columns=["ref", "dis"]).stack().dropna()) & set(digests)
     lines = [f"{Path(path).name}: {digest}" for path, digest in digests.items() if path not in videos]
-    for path in (options.corpus, options.labels):
-        if path and path.is_file():
-            lines.append(f"{printable(path.name)}: {hashlib.sha256(path.read_bytes()).hexdigest()}")
+    lines += [f"{printable(path.name)}: {digest}" for path, digest in analysis.run.tables_read.items()]
     if videos:
         together = hashlib.sha256("\n".join(sorted(digests[path] for path in videos)).encode()).hexdigest()
         lines.append(f"the sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}")

@@ -71,18 +71,24 @@ def stand_ins(comparison: Comparison) -> pd.DataFrame:
     return table.rename_axis("Stand-in")
 
 
+def _gap(value: float | None, low: float | None, high: float | None, digits: int, *, signed: bool = False) -> str:
+    """With its interval, if it has one. A figure near 0 gets enough digits to show its side."""
+    shown = [markup.figure(each, digits, signed=signed) for each in (value, low, high)]
+    return shown[0] if pd.isna(low) else "{} ({} to {})".format(*shown)
+
+
 def ranking(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     """Each competitor's standing beside the leader."""
     statistic, level = comparison.statistic, confidence(comparison.alpha)
-    how = f".{decimals(statistic, comparison)}f"
+    digits = decimals(statistic, comparison)
+    how = f".{digits}f"
     name = STATISTICS[statistic]
     table = with_intervals(comparison.estimates, {statistic: (f"{name[0].upper()}{name[1:]} ({level})", how)})
     table = table.reindex(comparison.in_order, fill_value="–")
     behind, standing = [], []
     for key in table.index:
         lead = comparison.lead(verdict.leader, key) if verdict.leader not in (None, key) and verdict.leader else None
-        bounds = "" if lead is None or pd.isna(lead.low) else f" ({number(lead.low, how)} to {number(lead.high, how)})"
-        behind.append("–" if lead is None else number(lead.difference, how) + bounds)
+        behind.append("–" if lead is None else _gap(lead.difference, lead.low, lead.high, digits))
         words: dict[str, Sequence[str | None]] = {
             "wins": [verdict.winner],
             "leads": [verdict.leader],
@@ -104,16 +110,13 @@ def checks(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     for check in verdict.checks:
         is_tolerance = check["check"] == "tolerance"
         statistic = check.statistic
-        value, low, high = (
-            markup.figure(check[name], decimals(statistic, comparison), signed=not is_tolerance)
-            for name in ("value", "low", "high")
-        )
-        bounds = "" if check["low"] is None else f" ({low} to {high})"
+        digits = decimals(statistic, comparison)
+        figures = _gap(check["value"], check["low"], check["high"], digits, signed=not is_tolerance)
         what = "raw RMSE" if is_tolerance else f"{STATISTICS[statistic]} minus the baseline's"
         rows[check["competitor"], check["check"]] = (
             check["check"],
             check["outcome"],
-            f"{what}: {value}{bounds}",
+            f"{what}: {figures}",
         )
     index = pd.Index([key for key, _ in rows], name="Predictor")
     return pd.DataFrame(list(rows.values()), index, ["Check", "Outcome", f"Figure ({confidence(comparison.alpha)})"])

@@ -1,6 +1,7 @@
 """Writing files so that a reader sees the old version or the new one, never a part."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -74,3 +75,8 @@ def anchored(value: str) -> str:
     """A variable's value that means the same in another working folder."""
     is_on_path = "/" not in value and shutil.which(value)
     return os.path.abspath(value) if os.path.exists(value) and not is_on_path else value  # noqa: PTH100, PTH110
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
