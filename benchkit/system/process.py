@@ -95,6 +95,14 @@ class Finished:
         return re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f]", "", text)
 
 
+def _descendants(root: psutil.Process) -> list[psutil.Process]:
+    """psutil reads every process of the machine to find them. Linux can say at once that there are none."""
+    with contextlib.suppress(OSError):
+        if not any((task / "children").read_bytes() for task in Path(f"/proc/{root.pid}/task").iterdir()):
+            return []
+    return root.children(recursive=True) if root.is_running() else []
+
+
 class _Meter:
     """Samples the memory and CPU time of a process tree, often at first and then rarely."""
 
@@ -108,7 +116,7 @@ class _Meter:
     def sample(self) -> Usage:
         rss, cpu_s = 0, 0.0
         with contextlib.suppress(psutil.Error):
-            for member in [self.root, *self.root.children(recursive=True)]:
+            for member in [self.root, *_descendants(self.root)]:
                 with contextlib.suppress(psutil.Error):
                     rss += member.memory_info().rss
                     cpu_s += sum(member.cpu_times()[:4])
@@ -161,7 +169,7 @@ class _Output:
 def _kill_tree(root: psutil.Process) -> None:
     # Children are listed as well as the group: some, such as `timeout`, start a group of their own.
     with contextlib.suppress(psutil.Error):
-        for member in root.children(recursive=True):
+        for member in _descendants(root):
             with contextlib.suppress(psutil.Error):
                 member.kill()
     _kill_group(root.pid)
