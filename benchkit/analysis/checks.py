@@ -99,7 +99,7 @@ def _against(comparison: Comparison, key: str, baseline: str, margin: float) -> 
     # A mapping turns a reversed predictor round, so PLCC and RMSE would not show it.
     is_reversed = statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
     is_useless = (is_reversed and own.high < 0) or (comparison.is_constant(key) and theirs.low > 0)
-    is_low_bar = statistic != "rmse_raw" and theirs.high < 0
+    is_low_bar = statistic != "rmse_raw" and comparison.runs_backwards(baseline)
     return _check(
         key,
         "baseline",

@@ -40,7 +40,7 @@ _PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p
 # A competitor that scored a smaller share of the clips cannot be the leader, or pass a check.
 COVERAGE = 0.9
 NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
-_CLEAR_RELATION = 0.3
+_CLEAR_RELATION = 0.3  # One further from 0 has, even if few sources leave its interval wide.
 
 
 class Comparison:

@@ -181,7 +181,7 @@ def _stopping(run: Run) -> Iterator[str]:
     if stopping.used < stopping.looks[-1]:
         yield (
             f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
-            "because the questions that it was scored with were settled; one that was added later may not be. "
+            "because the answer was settled. That need not hold for a check or a target that was chosen afterwards. "
             f"{allowance} Estimates at an early stop lean toward the winner, so its lead is probably a little smaller "
             "than shown. A full run reuses all this work."
         )

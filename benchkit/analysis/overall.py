@@ -72,8 +72,8 @@ def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Ite
     if len({c.sample.target for c in comparisons}) > 1:
         each = listing(f"{c.sample.target} in {c.sample.dataset}" for c in comparisons)
         yield f"The targets differ ({each}), so the overall figure mixes agreement with each of them."
+    rated = [c for c in comparisons if len(c.sample.clips)]
     for key in overall.compared:
-        rated = [c for c in comparisons if len(c.sample.clips)]
         if lacking := [c.sample.dataset for c in rated if key not in (*c.compared, c.sample.target)]:
             yield f"{key} is not measured in {listing(lacking)}, so its overall figure is on other clips than the rest."
     if other := [c.sample.dataset for c in comparisons if c.order and c.statistic != overall.statistic]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchkit.errors import InputError, unknown
 from benchkit.schema import VoteMethod
-from benchkit.tabular import datasets, layout, matching
+from benchkit.tabular import datasets, matching, summaries
 from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, find_name
 from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
 from benchkit.tabular.tables import Table, read_table
@@ -197,12 +197,12 @@ def read_labels(
 
 def _without_summaries(values: pd.DataFrame) -> list[str]:
     """A column headed Max may be a person, so it must also be what its header says."""
-    headed = [column for column in values if layout.names_a_summary(column)]
+    headed = [column for column in values if summaries.names_a_summary(column)]
     rest = values.drop(columns=headed)
     if not headed or rest.shape[1] < 4:  # Among so few, a kind rater could be the highest every time.
         return list(values)
-    summaries = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")]
-    derived = [column for column in headed if any(((values[column] - each).abs() <= 0.5).all() for each in summaries)]
+    per_clip = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")]
+    derived = [column for column in headed if any(((values[column] - each).abs() <= 0.5).all() for each in per_clip)]
     return [column for column in values if column not in derived]
 
 

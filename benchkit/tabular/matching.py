@@ -91,7 +91,8 @@ def _counts_rows(values: pd.Series) -> bool:
 def _unique_text(table: Table) -> list[str]:
     """The columns of text, in which no row repeats another."""
     by = [column for column in ("dataset", "competitor") if column in table.frame]
-    text = [column for column in candidates(table) if column not in table.numeric() and column != "source"]
+    never = {*table.numeric(), "source"}
+    text = [column for column in candidates(table) if column not in never]
     return [c for c in text if table.frame[c].notna().all() and not table.frame.duplicated([*by, c]).any()]
 
 

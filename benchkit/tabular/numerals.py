@@ -71,3 +71,7 @@ def parse(cell: Cell, marks: set[str]) -> float:
     if _GROUPED.fullmatch(text):
         return float(text.replace(",", ""))
     raise ValueError("is not a number")
+
+
+def is_value(cell: Cell) -> bool:
+    return is_number(cell) or is_missing(cell)

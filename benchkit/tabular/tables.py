@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.errors import InputError
-from benchkit.tabular import layout, names, numerals
+from benchkit.tabular import headers, names, numerals, summaries
 from benchkit.tabular.cells import MAX_CELLS, Cell, Rows, read_rows, to_cell, too_large
 from benchkit.tabular.names import ALIASES, RATE_UNITS, TEXT_COLUMNS, find_name, slug
 from benchkit.tabular.own_csv import as_written
@@ -258,10 +258,10 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
         # R writes no header cell above its row names.
         if all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, (_, cells) in enumerate(body, 1)):
             header.insert(0, "")
-    if summaries := layout.summary_rows(body, path):
-        body = [row for row in body if row[0] not in summaries]
+    if totals := summaries.summary_rows(body, path):
+        body = [row for row in body if row[0] not in totals]
         table.notes.append(
-            f"{path.name}: lines {few(summaries)} were left out as summary rows: {few(summaries.values())}. "
+            f"{path.name}: lines {few(totals)} were left out as summary rows: {few(totals.values())}. "
             "If one is a clip, rename it."
         )
     for line, cells in body:
@@ -301,8 +301,8 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
 
 def read_table(path: Path) -> Table:
     rows, delimiter = read_rows(path)
-    rows = layout.with_one_header(rows)
-    return table_of(rows, path, delimiter, header_at=layout.header_at(rows))
+    rows = headers.with_one_header(rows)
+    return table_of(rows, path, delimiter, header_at=headers.header_at(rows))
 
 
 def with_index(frame: pd.DataFrame) -> pd.DataFrame:
