@@ -96,6 +96,11 @@ def test_groups_are_pooled_by_size_weighted_fisher_z_and_keep_their_sign():
     assert "tiny" in comparison.sample.notes[0]
 
 
+def test_a_smallest_group_with_no_groups_is_said_to_be_idle():
+    assert one(table(), min_group=8).sample.notes == ["--min-group has no effect without --group."]
+    assert one(table(), min_group=5).sample.notes == []
+
+
 @pytest.mark.parametrize("size", [6, 12, 40])
 def test_in_groups_a_perfect_ranking_beats_one_swap(size):
     ranks = np.arange(size, dtype=float)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import benchkit
 from benchkit.reporting import summary
 from benchkit.stats.bd_rate import UnusableCurveError, bd_rate, convex_hull
-from tests.support import ffmpeg, pattern, table
+from tests.support import compare, ffmpeg, pattern, table
 
 # The two JCT-VC cases in Netflix's vmaf: the anchor's and the test's rates and PSNRs, and the BD-rate.
 JCT_VC = [
@@ -178,3 +178,19 @@ def test_clips_with_no_rate_and_goals_off_the_scale_are_named():
     notes = " ".join(map(str, benchkit.analyze(frame, goals=[3.5]).all_notes))
     assert "bitrate: s0_x265_80." in notes
     assert "No choice is at stake for 3.5" in notes
+
+
+@pytest.mark.parametrize("header", ["codec", "encoder", "video_codec"])
+def test_a_codec_in_two_spellings_is_one_under_any_header(header):
+    frame = ladders()
+    frame.loc[frame.index[frame["codec"] == "x264"][0], "codec"] = "X264"
+    found = benchkit.analyze(frame.rename(columns={"codec": header}), metrics=["high"]).bd_rates
+    assert list(found["bd_rate"]) == pytest.approx([-50] * 12)
+
+
+def test_a_manifests_encoder_column_gives_the_anchor_and_the_ladders_colours(manifest):
+    pd.read_csv(manifest).assign(encoder=["x264", "x265"] * 3).to_csv(manifest, index=False)
+    analysis = compare(manifest, "ssim", anchor="x265")
+    assert set(analysis.bd_rates["anchor"]) == {"x265"}
+    legend = benchkit.plots.ladder(analysis).get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["x264", "x265"]

@@ -13,10 +13,9 @@ from benchkit.analysis.comparison import Comparison
 from benchkit.stats import bd_rate, replicates, uncertainty
 from benchkit.stats.mappings import Floats
 from benchkit.tabular import rates
-from benchkit.tabular.names import find_name, slug
+from benchkit.tabular.names import codec_column, find_name, slug
 from benchkit.wording import few, listing
 
-_CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
 _FORMAT = re.compile(r"(.*_)?(height|width|res|resolution|fps|frame_?rate)")
 _USUAL_ANCHOR = re.compile(r"[xh][._ ]?264|\bavc", re.I)
 _FEWEST_SHOWING = 3  # Sources in which an amount is above 0
@@ -35,8 +34,7 @@ class Encodes:
         self.comparison, self.sample = comparison, comparison.sample
         clips = self.sample.clips
         self.unitless = rates.unitless_column(clips) if not self._has_own_kbps() else None
-        named = [column for column in clips if _CODEC.fullmatch(slug(column))]
-        codec = min(named, key=lambda column: (clips[column].nunique() < 2, column != "codec"), default=None)
+        codec = codec_column(clips)
         points = pd.DataFrame(
             {
                 "clip": clips["clip"],

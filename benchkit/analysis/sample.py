@@ -219,6 +219,8 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
                 f"{options.min_group} clips (--min-group): {few(values[small].unique())}."
             )
         kept = kept[~small]
+    elif "min_group" in options.chosen():
+        notes.append("--min-group has no effect without --group.")
     return Sample(
         dataset=dataset,
         target=target,

@@ -7,6 +7,7 @@ from matplotlib.lines import Line2D
 from benchkit.analysis.study import Analysis
 from benchkit.plots import style
 from benchkit.plots.style import INK, Data, label
+from benchkit.tabular.names import codec_column
 
 
 def information(data: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -33,6 +34,8 @@ def ladder(data: Data, *, ax: Axes | None = None) -> Axes:
     >>> plots.ladder(corpus.clips)
     """
     clips = data.run.corpus.clips if isinstance(data, Analysis) else data
+    if column := codec_column(clips):
+        clips = clips.assign(codec=clips[column])
     rungs = clips.reindex(columns=["source", "ref", "codec", "height", "crf", "kbps"]).dropna(subset=["crf", "kbps"])
     rungs = rungs.astype({"codec": object}).fillna({"codec": ""})
     ax = style.new_axes(ax, 3.3)

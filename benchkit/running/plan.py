@@ -23,7 +23,7 @@ from benchkit.running.collect import Cell, Collector
 from benchkit.scoring import models
 from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_labels
-from benchkit.tabular.names import need_name, need_names
+from benchkit.tabular.names import codec_column, need_name, need_names
 from benchkit.video import measure
 from benchkit.wording import listing, original, printable
 from benchkit.workers.context import Context
@@ -48,9 +48,8 @@ def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
     need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
     if options.anchor:
-        need_name(
-            "codec", options.anchor, list(clips["codec"].dropna().astype(str).unique()) if "codec" in clips else []
-        )
+        codec = codec_column(clips)
+        need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
     for path in options.add_scores:
         if not path.exists():
             raise InputError(f"--add-scores {path} does not exist.")

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
+import pandas as pd
+
 from benchkit.errors import unknown
 from benchkit.options import words
 from benchkit.schema import PICTURE_SUFFIXES, Alignment
@@ -57,6 +59,7 @@ CONDITION = re.compile(
     r"|d?mos[_ ](z|z[_ -]?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc",
     re.I,
 )
+_CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
 # Other ways to head opinion scores, as slugs.
 _OF_VIEWERS = r"(mean|avg|subjective|raw|acr|dcr|dsis)"
 _OPINION_HEADER = re.compile(rf"{_OF_VIEWERS}_d?mos|d?mos(_{_OF_VIEWERS}|_?\({_OF_VIEWERS}.*\)|/\d+)")
@@ -73,6 +76,12 @@ def opinion_column(header: str) -> str | None:
     if not _OPINION_HEADER.fullmatch(slug(header)):
         return None
     return "dmos" if "dmos" in slug(header) else "mos"
+
+
+def codec_column(clips: pd.DataFrame) -> str | None:
+    """Such as `codec` or `encoder`. Of several, one that tells the clips apart comes first."""
+    named = [column for column in clips if _CODEC.fullmatch(slug(str(column)))]
+    return min(named, key=lambda column: (clips[column].nunique() < 2, column != "codec"), default=None)
 
 
 def rate_unit(text: str) -> str | None:

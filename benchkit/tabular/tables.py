@@ -289,7 +289,7 @@ def table_of(rows: Rows, path: Path, delimiter: str = "", *, header_at: int | No
         columns[name] = cells
         table.headers[name] = as_headed[index] or name
     _type_columns(table, columns, [line for line, _ in body], delimiter)
-    for column in ("source", "dataset", "codec", "ref"):
+    for column in ("source", "dataset", names.codec_column(table.frame) or "codec", "ref"):
         if column in table.frame and table.frame[column].dtype.kind not in "fi" and len(table.frame):
             if column in ("source", "ref"):
                 table.frame[column] = table.frame[column].mask(table.frame[column].str.lower().isin(_NO_SOURCE))
