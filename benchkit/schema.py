@@ -68,7 +68,7 @@ class Video(Record):
 
 
 class Alignment(Record):
-    """How two videos are lined up. Each field is also a column of a manifest.
+    """How two videos are lined up. Each field has a column in a manifest.
 
     Frame n of the distorted clip is paired with frame n + `frame_offset` of the reference. Both are brought to
     the `quality_` size, by default the reference's. The `enc_` fields describe the encode that a clip was

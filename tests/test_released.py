@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import benchkit
@@ -128,3 +129,12 @@ def test_the_released_notebooks_make_a_report(manifest):
     shutil.copytree(RELEASED / "notebooks", "mine")
     analysis = benchkit.report(manifest, notebooks="mine", competitors=["psnr", "ssim"], limit=4, out="r")
     assert analysis.verdict.headline in html.unescape(Path("r/report.html").read_text())
+
+
+def test_a_manifests_own_columns_stay_conditions(manifest):
+    before = compare(manifest, "ssim")
+    columns = {"enc_height": "180p", "quality_width": 64, "resampling_type": "lanczos"}
+    pd.read_csv(manifest).assign(**columns).to_csv(manifest, index=False)
+    after = compare(manifest, "ssim")
+    assert after.run.info.cached == len(before.scores)
+    assert after.scores.loc[0, list(columns)].to_dict() == columns

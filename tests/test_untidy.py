@@ -173,3 +173,52 @@ def test_sparse_yes_or_no_votes_are_votes():
     assert list(read_labels("l.csv").frame["mos"]) == pytest.approx(
         list(cast.groupby("clip", sort=False)["vote"].mean())
     )
+
+
+@pytest.mark.parametrize("column", ["codec", "dataset"])
+def test_h264_and_h265_are_not_one_name_with_two_extensions(column):
+    frame = FRAME.assign(**{column: ["H.264", "H.265", "h.265"] * 8})
+    assert benchkit.analyze(frame).scores[column].nunique() == 2
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("park joy {}", "Park_Joy-{}"), ("ParkJoy{}", "park_joy_{}"), ("0{}", "{}")]
+)
+def test_sources_are_not_split_by_separators_or_leading_zeros(one, other):
+    spelt = [(one, other)[row % 2].format(row // 8) for row in FRAME.index]
+    assert figures(FRAME.assign(source=spelt)) == figures(FRAME)
+
+
+def test_sources_that_differ_in_their_numbers_stay_apart():
+    assert figures(FRAME.assign(source=np.repeat(["1_11", "11_1", "111"], 8))) == figures(FRAME)
+
+
+@pytest.mark.parametrize("values", [["0%", "1%", "5%"], ["0", "1%", "2%"], ["50ms", "100 ms", "200ms"]])
+def test_a_setting_with_a_unit_is_a_condition(values):
+    analysis = benchkit.analyze(FRAME.assign(loss=values * 8))
+    assert set(analysis.scores["competitor"]) == {"good", "twin", "poor"}
+    assert set(analysis.scores["loss"]) == set(values)
+
+
+def test_nr_is_a_metric_unless_it_numbers_the_rows():
+    assert "nr" in benchkit.analyze(FRAME.assign(nr=FRAME["good"])).overall.compared
+    assert "nr" not in benchkit.analyze(FRAME.assign(nr=range(1, 25))).overall.compared
+
+
+@pytest.mark.parametrize(
+    "column", [{"reference": ["yes", None, None, None] * 6}, {"codec": ["x264", "x265", None, None] * 6}]
+)
+def test_blanks_below_one_recurring_word_are_no_merged_cells(column):
+    assert figures(FRAME.assign(**column)) == figures(FRAME)
+
+
+def test_a_hidden_reference_in_the_last_row_is_a_clip():
+    frame = FRAME.copy()
+    frame.loc[24] = ["hidden", "s2", None, 5.0, 9.0, 9.0, 9.0]
+    assert set(benchkit.analyze(frame).table["n_clips"]) == {25}
+
+
+def test_a_bitrate_that_cannot_be_read_is_named():
+    Path("t.csv").write_text(FRAME.assign(kbps=["325", "1,403"] * 12).round(0).to_csv(index=False, float_format="%d"))
+    assert "its bitrates could not be used" in main("analyze", "t.csv").err
+    assert "line 3: '1,403'" in main("analyze", "t.csv").err

@@ -8,13 +8,13 @@ from typing import Any
 from benchkit.corpora.manifest import Found
 from benchkit.data.joining import dmos_falls
 from benchkit.options import Options
-from benchkit.schema import Alignment
 from benchkit.tabular import datasets
 from benchkit.tabular.datasets import Entry
+from benchkit.tabular.names import ALIGNMENT_COLUMNS
 from benchkit.video.formats import fps_in, is_raw
 
-# Keys that change the measurement. Those of the first kind are manifest columns of the same name.
-_OBEYED = [name for name in Alignment.model_fields if name.startswith(("quality_", "resampling_", "enc_"))]
+# Keys that change the measurement. Those of the first kind have a column in the manifest.
+_OBEYED = {key: column for key, column in ALIGNMENT_COLUMNS.items() if column != key}
 _REFUSED = ("crop_cmd", "pad_cmd", "fps_cmd", "workfile_yuv_type")
 _SCALERS = ("bicubic", "bilinear", "lanczos")
 
@@ -63,7 +63,7 @@ def _columns(ref: dict[str, Any], dis: dict[str, Any], ref_path: Path, dis_path:
             columns |= {f"ref_{name}": value for name, value in own.items()}
     if dis.get("end_frame") is not None:
         columns["frame_limit"] = dis["end_frame"] + 1
-    return columns | {name: value for name, value in dis.items() if name in _OBEYED}
+    return columns | {column: dis[key] for key, column in _OBEYED.items() if key in dis}
 
 
 def read_dataset(path: Path, options: Options) -> Found:

@@ -14,7 +14,7 @@ from benchkit.errors import InputError, RefusedError
 from benchkit.functions import FunctionMetric
 from benchkit.schema import Alignment, Pair, Stored, Video, first_problem
 from benchkit.system import files
-from benchkit.tabular.names import LABEL_COLUMNS, PAIR_COLUMNS
+from benchkit.tabular.names import ALIGNMENT_COLUMNS, LABEL_COLUMNS, PAIR_COLUMNS
 from benchkit.tabular.own_csv import read_own_csv, write_csv
 from benchkit.video.formats import is_raw, locate
 from benchkit.wording import Brief, counted, few, original
@@ -166,8 +166,9 @@ def pair_of(row: Mapping[str, Any]) -> Pair:
         raise RefusedError(row["encoding_error"])
     if "dis" not in row:
         raise RefusedError("The clip has no video.")
+    stated = {name: row[column] for name, column in ALIGNMENT_COLUMNS.items() if column in row}
     try:
-        alignment = Alignment.model_validate({name: row[name] for name in Alignment.model_fields if name in row})
+        alignment = Alignment.model_validate(stated)
     except ValidationError as error:
         raise InputError(f"Bad manifest cell {first_problem(error)}.") from error
     return Pair(dis=_video(row, "dis"), ref=_video(row, "ref") if "ref" in row else None, alignment=alignment)

@@ -12,23 +12,15 @@ from benchkit import __version__
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, sources_of, tidy
 from benchkit.data.run import ABOUT_COLUMNS, LOOKS_COLUMN, SCORE_COLUMNS, Competitor, Run, RunInfo, Stopping
 from benchkit.errors import InputError
-from benchkit.options import Options, words
+from benchkit.options import Options
 from benchkit.schema import STATUSES, first_problem
 from benchkit.system import files
 from benchkit.tabular import labels, logs, panels
-from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, PAIR_COLUMNS, find_name
+from benchkit.tabular.names import LABEL_COLUMNS, PAIR_COLUMNS, find_name, is_condition, named_among
 from benchkit.tabular.tables import Table, from_frame, read_table, unify_spellings
 from benchkit.wording import few, printable
 
 Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, scores and competitors
-
-
-def named_among(names: tuple[str, ...], among: list[str]) -> list[str]:
-    """Those of the names that this table has. The analysis reports any that no table has."""
-    spellings = [
-        word for name in names for word in ([name] if find_name(name, among) else (*name.split(","), *words(name)))
-    ]
-    return list(dict.fromkeys(filter(None, (find_name(word, among) for word in spellings))))
 
 
 def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -> Parts:
@@ -39,8 +31,8 @@ def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) ->
     numeric = [c for c in table.numeric() if c in others]
     roles = named_among((options.group or "", *options.by), others)
     from_logs = table.path.is_dir()
-    not_metric = logs.FEATURE if from_logs else CONDITION
-    usual = [c for c in numeric if c not in roles and not not_metric.fullmatch(c)]
+    not_metrics = [c for c in numeric if (logs.FEATURE.fullmatch(c) if from_logs else is_condition(frame[c]))]
+    usual = [c for c in numeric if c not in (*roles, *not_metrics)]
     # A check must not pass over a competitor because its column is empty.
     checked = usual if options.baseline else named_among(options.same_scale, usual)
     usual = [c for c in usual if frame[c].notna().any() or c in checked]

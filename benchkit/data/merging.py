@@ -8,12 +8,11 @@ import pandas as pd
 
 from benchkit.data import joining
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
-from benchkit.data.imported import named_among
 from benchkit.data.run import Competitor, Run
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.names import LABEL_COLUMNS, find_name
+from benchkit.tabular.names import LABEL_COLUMNS, find_name, named_among
 from benchkit.wording import counted, printable
 
 

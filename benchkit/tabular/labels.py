@@ -9,7 +9,7 @@ import pandas as pd
 from benchkit.errors import InputError, unknown
 from benchkit.schema import VoteMethod
 from benchkit.tabular import datasets, matching, summaries
-from benchkit.tabular.names import CONDITION, LABEL_COLUMNS, find_name
+from benchkit.tabular.names import LABEL_COLUMNS, find_name, is_condition
 from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
 from benchkit.tabular.tables import Table, read_table
 from benchkit.wording import few
@@ -57,7 +57,7 @@ def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None
         table.notes += notes
         rest = numbers.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore")
         alike = _whole(rest) & (rest.min() >= frame[raters].min().min()) & (rest.max() <= frame[raters].max().max())
-        if passed := [column for column in alike.index[alike] if not CONDITION.fullmatch(column)]:
+        if passed := [column for column in alike.index[alike] if not is_condition(rest[column])]:
             table.notes.append(
                 f"{name}: these columns look like votes but were not read as raters: {few(passed, 12)}. "
                 f"If they are, name them like {raters[0]!r}."
@@ -208,7 +208,7 @@ def _without_summaries(values: pd.DataFrame) -> list[str]:
 
 def _raters_by_name(table: Table) -> list[str]:
     """Columns headed by people's names count as votes only if all are whole numbers on one scale."""
-    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not CONDITION.fullmatch(c)]
+    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not is_condition(table.frame[c])]
     table.need_numbers(columns)
     columns = _without_summaries(table.frame[columns])
     values = table.frame[columns]

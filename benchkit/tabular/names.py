@@ -10,6 +10,11 @@ from benchkit.errors import unknown
 from benchkit.options import words
 from benchkit.schema import PICTURE_SUFFIXES, Alignment
 
+# The column for each field. Netflix's keys have a prefix, since a manifest's own `enc_height` is just a condition.
+ALIGNMENT_COLUMNS = {
+    name: f"netflix_{name}" if name.startswith(("quality_", "resampling_", "enc_")) else name
+    for name in Alignment.model_fields
+}
 # These say which frames are scored.
 PAIR_COLUMNS = (
     "dis",
@@ -18,7 +23,7 @@ PAIR_COLUMNS = (
     "ref_width",
     "ref_height",
     "ref_pixfmt",
-    *Alignment.model_fields,
+    *ALIGNMENT_COLUMNS.values(),
     "encoding_error",
 )
 LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
@@ -51,14 +56,14 @@ ALIASES = {
 }
 NAME_HEADERS = {name for key in ("clip", "dis") for name in (key, *ALIASES[key].split())}
 
-# Numbers that describe a clip or its votes, and are neither a metric nor a rater.
-CONDITION = re.compile(
+_CONDITION = re.compile(
     r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|res|time|seconds|[km]b(it|/s|it/s))"
-    r"|bpp|no\.?|nr\.?|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)|(d?mos[_ ])?\d\d ?%[_ ]?ci"
+    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|time|seconds|[km]b(it|/s|it/s))"
+    r"|bpp|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)|(d?mos[_ ])?\d\d ?%[_ ]?ci"
     r"|d?mos[_ ](z|z[_ -]?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc",
     re.I,
 )
+_WHOLE_CONDITION = re.compile(r"no\.?|nr\.?|(.*[_ ])?res", re.I)  # With decimals, `nr` is a no-reference metric.
 _CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
 # Other ways to head opinion scores, as slugs.
 _OF_VIEWERS = r"(mean|avg|subjective|raw|acr|dcr|dsis)"
@@ -76,6 +81,13 @@ def opinion_column(header: str) -> str | None:
     if not _OPINION_HEADER.fullmatch(slug(header)):
         return None
     return "dmos" if "dmos" in slug(header) else "mos"
+
+
+def is_condition(values: pd.Series) -> bool:
+    """Whether a column of numbers describes the clips or their votes, and is neither a metric nor a rater."""
+    name = str(values.name)
+    has_decimals = values.dtype.kind == "f" and (values.dropna() % 1).any()
+    return bool(_CONDITION.fullmatch(name) or (_WHOLE_CONDITION.fullmatch(name) and not has_decimals))
 
 
 def codec_column(clips: pd.DataFrame) -> str | None:
@@ -117,6 +129,14 @@ def find_name(name: str, among: Iterable[str]) -> str | None:
     in_kbps = ["kbps" if slug(name) in RATE_UNITS else re.sub(r"_m?bps$", "_kbps", slug(name))]
     matches = [name, *alike, *ours, *with_unit, *in_kbps]
     return next((match for match in matches if match in among), None)
+
+
+def named_among(names: tuple[str, ...], among: list[str]) -> list[str]:
+    """Those of the names that this table has. The analysis reports any that no table has."""
+    spellings = [
+        word for name in names for word in ([name] if find_name(name, among) else (*name.split(","), *words(name)))
+    ]
+    return list(dict.fromkeys(filter(None, (find_name(word, among) for word in spellings))))
 
 
 def need_name(what: str, name: str, among: Collection[str], choices: Iterable[str] | None = None) -> str:

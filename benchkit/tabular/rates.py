@@ -13,16 +13,18 @@ _NAME = re.compile(
 _SHORT = r"(?i)^(?P<number>\d+(?:\.\d+)?) ?(?P<prefix>[km])$"  # As ffmpeg takes it: 500k, 2M
 
 
+def is_named(column: str) -> bool:
+    """Whether it is headed as bitrates. A target bitrate is not one."""
+    found = _NAME.fullmatch(slug(column))
+    return bool(found and (found["unit"] is not None or "bit" in column.lower()))
+
+
 def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
-    """The columns of bitrates with their units, the plainest name first. A target bitrate is not one."""
-    names = sorted(
-        (column for column in clips if clips[column].dtype.kind in "fi"), key=lambda c: (c != "kbps", len(c))
-    )
-    found = {column: _NAME.fullmatch(slug(column)) for column in names}
-    units = {column: match["unit"] for column, match in found.items() if match}
-    return {
-        c: None if unit is None else f"{unit}bps" for c, unit in units.items() if unit is not None or "bit" in c.lower()
-    }
+    """The columns of bitrates with their units, the plainest name first."""
+    names = [column for column in clips if clips[column].dtype.kind in "fi" and is_named(column)]
+    names.sort(key=lambda column: (column != "kbps", len(column)))
+    units = {column: found["unit"] for column in names if (found := _NAME.fullmatch(slug(column)))}
+    return {column: None if unit is None else f"{unit}bps" for column, unit in units.items()}
 
 
 def stated_kbps(clips: pd.DataFrame) -> pd.Series:

@@ -133,7 +133,7 @@ def summary_rows(body: Rows, path: Path) -> dict[int, str]:
             return found | {line: next(iter(_words(cells)), "unnamed") for line, cells in footer}
         own = [(column[start], above) for column, above in zip(table, columns, strict=True) if above]
         outside = [not min(above) <= value <= max(above) for value, above in own if math.isfinite(value)]
-        if len(_words(cells)) < usual_words and sum(outside) > max(1, len(outside) / 2):
+        if len(_words(cells)) < min(2, usual_words) and sum(outside) > max(1, len(outside) / 2):
             raise InputError(
                 f"{path}, line {line}: {next(iter(_words(cells)), 'this row')!r} looks like a summary row, not a clip. "
                 "It lacks cells that the others have, and its numbers lie outside theirs. Remove it, or fill it in."

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchkit.errors import InputError
-from benchkit.tabular import headers, names, numerals, summaries
+from benchkit.tabular import headers, names, numerals, rates, spellings, summaries
 from benchkit.tabular.cells import MAX_CELLS, Cell, Rows, read_rows, to_cell, too_large
 from benchkit.tabular.names import ALIASES, RATE_UNITS, TEXT_COLUMNS, find_name, slug
 from benchkit.tabular.own_csv import as_written
@@ -16,6 +16,7 @@ from benchkit.wording import few
 
 # Marks for "as above" and for "unknown". Each would otherwise be one more source, made of all the others' clips.
 _NO_SOURCE = ('"', "''", "〃", "″", "”", "ditto", "idem", "-", "--", "–", "—", "?", "n/a", "#n/a")
+_MOST_SETTINGS = 8
 
 
 @dataclass
@@ -129,6 +130,15 @@ def _is_mostly_numbers(cells: list[Cell]) -> bool:
     return 2 * sum(map(numerals.is_number, filled)) >= len(filled)
 
 
+def _is_setting(name: str, cells: list[Cell]) -> bool:
+    """A few values with a unit, over and over, such as a loss of 0%, 1% or 5%. Bitrates are needed as numbers."""
+    values = set(cells)
+    if name in names.LABEL_COLUMNS or len(values) > min(_MOST_SETTINGS, len(cells) / 3):
+        return False
+    units = {numerals.split_unit(value)[1] for value in values} - {""}
+    return bool(units) and not any(map(names.rate_unit, units))
+
+
 def _numbers(table: Table, name: str, cells: list[Cell], lines: list[int], marks: set[str]) -> tuple[str, pd.Series]:
     """The column's name and values. Raises `ValueError` with the problem."""
     values = []
@@ -161,7 +171,7 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
     numeric = {
         name: numerals.decimal_marks(numerals.split_unit(cell)[0] for cell in cells[:2000])
         for name, cells in columns.items()
-        if name not in TEXT_COLUMNS and _is_mostly_numbers(cells)
+        if name not in TEXT_COLUMNS and _is_mostly_numbers(cells) and not _is_setting(name, cells)
     }
     in_table = set().union(*numeric.values())
     typed = {}
@@ -175,6 +185,8 @@ def _type_columns(table: Table, columns: dict[str, list[Cell]], lines: list[int]
                 own_name, values = _numbers(table, name, cells, lines, numeric[name] or (used & likely))
             except ValueError as error:
                 table.problems[name] = str(error)
+                if rates.is_named(name):
+                    table.notes.append(f"Check that {name!r} holds numbers: its bitrates could not be used. {error}")
             else:
                 typed[name if own_name in columns else own_name] = values
                 continue
@@ -201,33 +213,16 @@ def _apply_aliases(header: list[str], table: Table) -> list[str]:
     return header
 
 
-def _folded(name: str) -> str:
-    name = " ".join(names.same_text(name).casefold().split())
-    name = re.sub(r"^(\d+)\.0$", r"\1", name)  # A whole number that went through a column of floats
-    return name[: name.rindex(".")] if name.endswith(names.MEDIA_SUFFIXES) else name
-
-
-def _without_folders(written: pd.Series) -> pd.Series:
-    """The file `refs/park.yuv` is `park`, if that is written too, and no other folder has a `park`."""
-    folded = written.map(_folded, na_action="ignore").astype("str")
-    bare = folded.str.replace(r".*[/\\]", "", regex=True)
-    is_file = written.str.lower().str.endswith(names.MEDIA_SUFFIXES)
-    return folded.mask(is_file & (folded.groupby(bare).transform("nunique") == 2) & bare.isin(folded), bare)
-
-
 def unify_spellings(table: Table, column: str) -> None:
     """One source in two spellings would count as two, and narrow every interval."""
     written = table.frame[column]
-    folded = _without_folders(written.astype("str"))
+    texts = written.astype("str")
+    folded = spellings.of_sources(texts) if column == "source" else texts.map(spellings.plain, na_action="ignore")
     if folded.nunique() == written.nunique():
         return
-    spellings = written.groupby(folded).unique()
     table.frame[column] = folded.map(written.groupby(folded).agg(lambda names: names.mode()[0])).astype("str")
-    alike = [" = ".join(each) for each in spellings if len(each) > 1]
-    table.notes.append(
-        f"{table.path.name}: in {column!r}, spellings that differ only in case, folder or extension "
-        f"are one: {few(alike)}."
-    )
+    alike = [" = ".join(each) for each in written.groupby(folded).unique() if len(each) > 1]
+    table.notes.append(f"{table.path.name}: in {column!r}, these spellings were taken as one: {few(alike)}.")
 
 
 def _refuse_exported_merges(table: Table, column: str) -> None:
@@ -236,6 +231,8 @@ def _refuse_exported_merges(table: Table, column: str) -> None:
     named, blank = values.notna(), values.isna()
     blanks_below = blank.groupby(named.cumsum()).transform("sum")
     tops = blanks_below[named & (values != values.shift()) & (blanks_below > 0)]
+    if column not in ("source", "dataset") and values[tops.index].nunique() < 2:
+        return  # A flag such as `reference`, or a codec that some clips lack.
     is_throughout = len(tops) == named.sum() > 1
     if is_throughout or (tops > 1).sum() > 1 or (column == "source" and (tops > 2).any()):
         raise InputError(
