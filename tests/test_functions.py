@@ -170,6 +170,7 @@ def test_a_file_whose_name_is_worked_out_counts_for_every_clip(manifest, load):
     for value in (1, 1, 2):
         Path("w_7.txt").write_text(str(value))
         function = defined(source, {"__name__": "__main__"})
+        assert function(None, None) == value  # People try a metric before they run it.
         run = benchkit.run(manifest, competitors=[function], target=function, limit=2)
         found.append((list(run.scores["score"]), run.info.cached))
     assert found == [([1, 1], 0), ([1, 1], 2), ([2, 2], 0)]

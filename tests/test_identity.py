@@ -10,6 +10,8 @@ import onnx
 import pytest
 
 import benchkit
+from benchkit.predictors import identity, registry
+from benchkit.system.cache import Cache
 from tests import support
 from tests.support import DATA, calls, compare, needs_data, rows_of, scores_of, variant, wrapper
 
@@ -81,6 +83,8 @@ def test_a_bad_variant_is_named(manifest, toml, cause):
         'here="$(cd "$(dirname "$0")" && pwd)"\n: "${MY_MODEL:=$here/../../w.txt}"; weights=$MY_MODEL',
         'HERE=$(dirname "$(readlink -f "$0")"); MY_MODEL=$HERE/../../w.txt; weights=$MY_MODEL',
         "MY_MODEL={folder}/w.txt; weights=$MY_MODEL",
+        "set -- --model {folder}/w.txt; weights=$2",
+        'set -- --weights="$HOME/w.txt"; weights=${1#*=}',
     ],
 )
 def test_weights_that_run_sh_finds_for_itself_count(manifest, line):
@@ -170,3 +174,35 @@ def test_a_file_that_a_wrapper_writes_fails_no_job(manifest, line, reruns):
     assert compare(manifest, "mine", limit=2).exit_code == 0
     calls()
     assert (compare(manifest, "mine", limit=2).exit_code, len(calls())) == (0, reruns)
+
+
+@pytest.mark.parametrize(("line", "is_told"), [('cat "$HOME/notes.txt"', True), ('echo >> "$HOME/notes.txt"', False)])
+def test_a_declared_tool_does_not_vouch_for_the_other_files_that_run_sh_reads(manifest, monkeypatch, line, is_told):
+    Path("notes.txt").touch()
+    monkeypatch.setenv("MY_TOOL", "cksum")
+    wrapper("mine", f"{line}; answer 1", 'needs = ["MY_TOOL"]')
+    compare(manifest, "mine", limit=1)
+    assert ("--rescore mine" in " ".join(compare(manifest, "mine", limit=1).notes())) == is_told
+
+
+@pytest.mark.parametrize("line", ['echo $RANDOM > "$HOME/last.pt"', "LOG=$HOME/stats.bin; echo $RANDOM >> $LOG"])
+def test_what_run_sh_writes_is_no_model(manifest, line):
+    wrapper("mine", f"{line}; answer 1", "reads = []")
+    assert [compare(manifest, "mine", limit=1).run.info.cached for _ in range(2)] == [0, 2]
+
+
+@pytest.mark.parametrize("name", ["README.md", "m.py"])
+def test_weights_that_are_declared_keep_their_released_identity_wherever_else_they_are_named(monkeypatch, name):
+    weights = Path("best.pt").absolute()
+    weights.touch()
+    monkeypatch.setenv("MY_NET", str(weights))
+    (wrapper("mine", "answer 1", 'needs = ["MY_NET"]') / name).write_text(f"# For example, {weights}")
+    found = identity.of(registry.find(Path("wrappers"))["mine"], identity.Probed(), Cache.at())
+    assert set(found) == {"wrapper", "ffmpeg", "MY_NET"}
+
+
+def test_a_probe_may_mean_something_else_by_kind(caplog):
+    assert identity.Probed.model_validate_json('{"kind": "cnn", "direction": "lower"}').model_dump(
+        include={"kind", "direction"}
+    ) == {"kind": None, "direction": "lower"}
+    assert "'cnn'" in caplog.text

@@ -97,7 +97,10 @@ def _variables_named(texts: set[str]) -> list[str]:
 
 
 class Fingerprint:
-    """`unreadable` names the types whose content could not be hashed. `files` are those that its values name."""
+    """`unreadable` names the types whose content could not be hashed. `files` are those that its values name.
+
+    `memoized` are the user's helpers that remember their answers, as with `functools.cache`.
+    """
 
     def __init__(self, value: object) -> None:
         self._hash = hashlib.sha256()
@@ -105,6 +108,7 @@ class Fingerprint:
         self._texts: set[str] = set()
         self._reads_environment = False
         self.unreadable: set[str] = set()
+        self.memoized: list[Any] = []
         try:
             self._add(value)
         except RecursionError:
@@ -164,6 +168,8 @@ class Fingerprint:
             self.unreadable.add("np.frompyfunc")
         elif _only_wraps(value):
             self._add((type(value).__name__, value.__wrapped__))
+            if hasattr(value, "cache_clear") and _library_of(getattr(value, "__module__", None)) is None:
+                self.memoized.append(value)
         else:
             self._add_state(value)
 

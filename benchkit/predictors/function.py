@@ -54,6 +54,8 @@ class Function(Predictor):
     def prepare(cls, described: FunctionMetric, cache: Cache) -> "Function":
         _check_arguments(described)
         found, notes = Fingerprint(described.function), []
+        for helper in found.memoized:
+            helper.cache_clear()  # Its answer may be of an older file, which would not be seen to be opened.
         identity = {
             "function": found.sha256,
             "python": platform.python_version(),

@@ -1,35 +1,24 @@
 """Everything about a wrapper that could change its scores. It is part of each job's cache key."""
 
 import difflib
+import logging
 import os
 import re
 import shutil
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from benchkit.errors import UnavailableError, explain
 from benchkit.predictors import corrections, protocol, weights
 from benchkit.predictors.registry import Wrapper
+from benchkit.predictors.run_sh import NAMES_MODEL, OURS, OWN, RunSh
 from benchkit.schema import Direction, Kind, Record, first_problem
 from benchkit.system import files, process
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg
 
-_NAMES_MODEL = re.compile(r"\w*(MODEL|WEIGHTS?|CHECKPOINT|CKPT)S?(_(DIR|FILE|PATH|NAME))?")
-# The usual spellings of "the folder that this script is in".
-_OWN_FOLDER = re.compile(
-    r"""\$\(dirname (?:-- )?"?(?:\$0|\$\{0\}|\$\{?BASH_SOURCE(?:\[0\])?\}?)"?\)|\$\{(?:0|BASH_SOURCE(?:\[0\])?)%/\*\}"""
-)
-_RESOLVED = re.compile(r"""\$\((?:readlink -f|realpath) "?(\$0|\$\{BASH_SOURCE\[0\]\})"?\)""")
-_OWN = "__WRAPPER__"
-_DEFAULT = re.compile(r"""\$\{([A-Za-z_]\w*):?[-=]((?:[^{}\n]|\{\w+\})*)\}""")
-_ASSIGNMENT = re.compile(
-    r"""(?:^|[;\s])([A-Za-z_]\w*)=("(?:\$\([^()\n]*\)|[^"\n])*"|'[^'\n]*'|\$\([^()\n]*\)\S*|[^\s;]*)"""
-)
-# benchkit sets these for every wrapper, or reads them itself.
-_OURS = re.compile(r"BENCHKIT_(PYTHON|FFMPEG|THREADS|COLOR_RANGE|MEMO_DIR|CACHE_DIR|WRAPPER)")
-
+log = logging.getLogger(__name__)
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|z)?sh|matlab|octave|Rscript|julia|node|java|perl|uv|conda|docker")
 
 INFERRED = "weights that its files name"  # One of them may really be its output.
@@ -42,6 +31,18 @@ class Probed(Record):
     files: list[Path] | None = None
     kind: Kind | None = None
     direction: Direction | None = None
+
+    @field_validator("kind", "direction", mode="wrap")
+    @classmethod
+    def _if_ours(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """A released probe may use these keys for something else."""
+        try:
+            return validate(value)
+        except ValidationError:
+            log.warning(
+                "A probe answered %r, which is no kind or direction that benchkit knows. It is not used.", value
+            )
+            return None
 
 
 def probe(wrapper: Wrapper, cache: Cache) -> Probed:
@@ -58,49 +59,6 @@ def probe(wrapper: Wrapper, cache: Cache) -> Probed:
         raise UnavailableError(f"`run.sh --probe` printed a bad answer: {first_problem(error)}.") from error
 
 
-class _Script:
-    """What the variables of a run.sh stand for, as far as that can be told without running it."""
-
-    def __init__(self, wrapper: Wrapper) -> None:
-        self.wrapper = wrapper
-        text = wrapper.script.read_text(errors="replace")
-        self.mentioned = re.findall(r"\$\{?([A-Z][A-Z0-9_]+)", text)
-        text = _RESOLVED.sub(r"\1", re.sub(r"(?m)^\s*#.*", "", text))
-        text = _OWN_FOLDER.sub(_OWN, text)
-        self.text = re.sub(rf"""\$\(cd "?{_OWN}([\w./-]*)"?[^()\n]*&& *pwd[^()\n]*\)""", rf"{_OWN}\1", text)
-        self.defaults = dict(_DEFAULT.findall(self.text))
-        self.assigned = dict(_ASSIGNMENT.findall(self.text))
-
-    def value(self, name: str, seen: tuple[str, ...] = ()) -> str | None:
-        """None if it is unset. What cannot be worked out is left as it is written, with its `$`."""
-        written = self.assigned.get(name)
-        if written is not None and name not in seen:
-            return self.expanded(written, (*seen, name))
-        if stated := self.wrapper.variable(name):
-            return stated
-        if name in self.defaults and seen.count(name) < 2:
-            return self.expanded(self.defaults[name], (*seen, name, name))
-        return None
-
-    def paths(self) -> dict[str, str]:
-        """The models and programs whose place the script itself works out, by how it names them."""
-        found = {written: self.expanded(written.lstrip("-")) for written in weights.FILE.findall(self.text)}
-        for name in (*self.defaults, *self.assigned):
-            value = "" if _OURS.fullmatch(name) else self.value(name) or ""
-            is_program = name in self.defaults and "/" in value and shutil.which(value)
-            if is_program or (value and _NAMES_MODEL.fullmatch(name.upper())):
-                found[name] = value
-        return found
-
-    def expanded(self, written: str, seen: tuple[str, ...] = ()) -> str:
-        def variable(found: re.Match[str]) -> str:
-            return self.value(found[1] or found[2], seen) or found[0]
-
-        text = re.sub(r"\$\{(\w+)(?::?[-=?](?:[^{}]|\{\w+\})*)?\}|\$(\w+)", variable, written)
-        text = text.replace('"', "").replace("'", "").replace(_OWN, str(self.wrapper.script.parent))
-        return os.path.expanduser(text)  # noqa: PTH111 (`~name` may be no user)
-
-
 def _named(value: str, cache: Cache, *, folders: bool = True) -> str | None:
     """The content of the program, files or folder that a value names, or else the value itself."""
     path = shutil.which(value) or value
@@ -113,20 +71,26 @@ def _named(value: str, cache: Cache, *, folders: bool = True) -> str | None:
     return value
 
 
-def _variables(script: _Script, cache: Cache, *, folders: bool) -> dict[str, str | None]:
+def _declared_files(wrapper: Wrapper, probed: Probed) -> set[Path]:
+    values = filter(None, map(wrapper.variable, (*wrapper.needs, *wrapper.reads, *wrapper.env)))
+    return {*map(Path, values), *(probed.files or ())}
+
+
+def _variables(script: RunSh, probed: Probed, cache: Cache) -> dict[str, str | None]:
     """Without wrapper.toml nothing is declared, but a program or a model surely matters. Other files may be logs."""
-    wrapper = script.wrapper
-    listed = [*wrapper.needs, *wrapper.reads, *filter(_NAMES_MODEL.fullmatch, script.mentioned)]
+    wrapper, folders = script.wrapper, probed.files is None
+    listed = [*wrapper.needs, *wrapper.reads, *filter(NAMES_MODEL.fullmatch, script.mentioned)]
     found: dict[str, str | None] = {}
     for name in dict.fromkeys([*listed, *script.mentioned]):
         default = script.defaults.get(name, "").strip("\"'")
         value = wrapper.variable(name) or (
-            default if re.fullmatch(r"[\w./+-]+", default) and _OWN not in default else ""
+            default if re.fullmatch(r"[\w./+-]+", default) and OWN not in default else ""
         )
-        if value and not _OURS.fullmatch(name) and (name in listed or shutil.which(value)):
+        if value and not OURS.fullmatch(name) and (name in listed or shutil.which(value)):
             found[name] = _named(value, cache, folders=folders)
     for name, path in script.paths().items():
-        if (os.path.exists(path) or weights.several(path)) and not _is_own(path, wrapper):  # noqa: PTH110
+        is_covered = _is_own(path, wrapper) or Path(path) in (probed.files or ())
+        if (os.path.exists(path) or weights.several(path)) and not is_covered:  # noqa: PTH110
             content = _named(path, cache, folders=folders)
             if content not in found.values():
                 found[f"{name} in run.sh"] = content
@@ -149,11 +113,13 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
     try:
         folders = [corrections.as_released(cache.contents(files.tree(folder))) for folder in wrapper.folders]
         found: dict[str, str | None] = {"wrapper": folders[0], "ffmpeg": cache.digest(ffmpeg.executable())}
-        if not _declares_nothing(wrapper) and (named := weights.named_in_folders(wrapper.folders)):
+        declared = _declared_files(wrapper, probed)
+        named = [path for path in weights.named_in_folders(wrapper.folders) if path not in declared]
+        if named and not _declares_nothing(wrapper):
             found[INFERRED] = key_of([weights.digest(path, cache) for path in named])
         if wrapper.extends:
             found["extends"] = key_of(folders[1:])
-        found |= _variables(_Script(wrapper), cache, folders=probed.files is None)
+        found |= _variables(RunSh(wrapper), probed, cache)
         found |= {name: _named(value, cache) for name, value in wrapper.env.items()}
         found |= probed.versions
         if probed.files:
@@ -168,24 +134,24 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
 
 
 def unresolved(wrapper: Wrapper) -> list[str]:
-    """The variables and paths that seem to name a model, but that only the shell can work out."""
-    if wrapper.probe:
-        return []
-    script = _Script(wrapper)
-    names = [name for name in (*script.defaults, *script.assigned) if _NAMES_MODEL.fullmatch(name.upper())]
-    unknown = [name for name in dict.fromkeys(names) if re.search(r"[$`]", script.value(name) or "")]
-    for written in dict.fromkeys(weights.FILE.findall(script.text)):
-        path = script.expanded(written.lstrip("-"))
-        in_own_folder = any((folder / Path(path).name).exists() for folder in wrapper.folders)
-        if weights.is_surely_weights(written) and not os.path.exists(path) and not in_own_folder:  # noqa: PTH110
-            unknown.append(written.replace(_OWN, ".").rstrip("}"))
-    return unknown
+    """The models that run.sh names in a way that only the shell can work out, unless a probe lists its files."""
+    return [] if wrapper.probe else RunSh(wrapper).unresolved()
+
+
+def _names_other_files(wrapper: Wrapper) -> bool:
+    """Whether run.sh gives the full path of a file that it may read, and that is no part of its identity."""
+    script = RunSh(wrapper)
+    known = {*script.paths().values(), *script.outputs, *map(str, _declared_files(wrapper, Probed()))}
+    others = [path for path in script.full_paths() - known if not _INTERPRETER.fullmatch(Path(path).name)]
+    return any(os.path.isfile(path) and not _is_own(path, wrapper) for path in others)  # noqa: PTH113
 
 
 def is_declared(wrapper: Wrapper) -> bool:
-    """Whether wrapper.toml says which tool or weights it uses. A setting or an interpreter alone does not."""
+    """Whether wrapper.toml says which tools and weights it uses. A setting or an interpreter alone does not."""
     if wrapper.is_shipped or wrapper.probe or _declares_nothing(wrapper):
         return True
+    if _names_other_files(wrapper):
+        return False
     values = filter(None, map(wrapper.variable, (*wrapper.needs, *wrapper.reads, *wrapper.env)))
     return any(
         (os.path.exists(value) or shutil.which(value) or weights.several(value))  # noqa: PTH110

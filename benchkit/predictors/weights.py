@@ -13,6 +13,7 @@ _SURELY = r"onnx|pth\.tar|pth?|ckpt|safetensors|keras"
 FILE = re.compile(rf"""[^\s"'=:;()<>|]+\.(?:{_SURELY}|h5|pb|tflite|pkl|joblib|mat|npz|bin|weights)\b""")
 _ABSOLUTE = re.compile(rf"""(?<![\w.}}/])~?/[^\s"'=:;,()<>|]+\.(?:{_SURELY})\b""")
 _WRITES = re.compile(r"""(save|write|dump|export)\w*\(|["'][wa]b?["']|^\W*out""", re.I)
+_NOT_RUN = (".md", ".rst", ".html")
 # These hold a graph, and may keep its weights in a file of the same stem.
 _GRAPHS = (".onnx", ".xml", ".param", ".prototxt", ".cfg")
 _LARGEST_TEXT_BYTES = 1 << 16
@@ -34,9 +35,10 @@ def _named_in(path: Path) -> list[Path]:
 
 
 def named_in_folders(folders: Iterable[Path]) -> list[Path]:
-    """Of a wrapper's own files. run.sh is read more closely elsewhere."""
-    own = (path for folder in folders for path in (*files.tree(folder), *folder.glob(".env")))
-    return [named for path in own if path.name != "run.sh" and path.is_file() for named in _named_in(path)]
+    """Of a wrapper's own code and settings. run.sh and wrapper.toml are read more closely elsewhere."""
+    own = [path for folder in folders for path in (*files.tree(folder), *folder.glob(".env")) if path.is_file()]
+    code = [path for path in own if path.name not in ("run.sh", "wrapper.toml") and path.suffix not in _NOT_RUN]
+    return [named for path in code for named in _named_in(path)]
 
 
 def several(value: str) -> list[Path]:

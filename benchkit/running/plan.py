@@ -141,8 +141,8 @@ class Runner:
             yield from predictor.notes
             if predictor.may_be_stale and predictor.key in reused:
                 yield (
-                    f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not say which tools or "
-                    f"weights it uses. If one has changed, give --rescore {predictor.key}."
+                    f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not declare all the "
+                    f"tools and weights that it may use. If one has changed, give --rescore {predictor.key}."
                 )
         if "ref" in clips:
             for names in sources_of(clips).groupby(clips["ref"].map(self.digests)).unique():
