@@ -57,15 +57,14 @@ def _options(args: Args) -> dict[str, Any]:
 
 
 def _check_outputs(args: Args, *outputs: Path | None) -> None:
+    from benchkit.data.corpus import MANIFEST_FILES
+    from benchkit.data.folder import REPORT
+    from benchkit.data.run import RUN_FILES
+
     options = Options.of(**_options(args))
     inputs = [path for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
-    inputs += [
-        file
-        for path in inputs
-        if (path / "run.json").exists()
-        for file in path.iterdir()
-        if file.name != "verdict.json" and file.stem != "summary"
-    ]
+    stored = (*RUN_FILES, *MANIFEST_FILES, REPORT)
+    inputs += [path / name for path in inputs if (path / "run.json").exists() for name in stored]
     written = [path.resolve() for path in outputs if path and (path.is_file() or not path.exists())]
     if len(set(written)) < len(written):
         raise InputError("Two of the --out- options name the same file.")
@@ -81,10 +80,14 @@ def _show(analysis: Analysis) -> None:
 
 
 def _write(args: Args, analysis: Analysis, rows: list[dict[str, Any]]) -> None:
+    from benchkit.data.folder import staying_ours
+
     if args.out_json:
-        files.write_json(args.out_json, rows)
+        with staying_ours(args.out_json):
+            files.write_json(args.out_json, rows)
     if args.out_verdict:
-        files.write_json(args.out_verdict, analysis.verdict_rows())
+        with staying_ours(args.out_verdict):
+            files.write_json(args.out_verdict, analysis.verdict_rows())
 
 
 def _write_scores(args: Args, run: Run) -> None:

@@ -226,3 +226,65 @@ def test_a_slightly_negative_srocc_is_no_wrong_direction():
 def test_of_two_that_are_level_the_closer_stand_in_comes_first():
     frame = ladders().assign(old=lambda f: f["new"] + 12, psnr=lambda f: f["kbps"] * 1.0)
     assert benchkit.analyze(frame, same_scale=BOTH).verdict.leader == "new"
+
+
+@pytest.mark.parametrize("other", ["refs/{}.y4m", "/data/{}.yuv", None])
+def test_footage_that_recurs_under_another_spelling_counts_once(other):
+    first = ladders().query("source < 's4'")
+    second = first.assign(source=first["source"].map(other.format)) if other else first.drop(columns="source")
+    verdict = benchkit.analyze([first, second]).verdict
+    assert (verdict.n_sources, verdict.winner) == (4, None)
+
+
+def test_one_file_name_in_several_folders_is_not_one_source():
+    first, second = (ladders(n, name).assign(source=lambda f: f["source"] + "/ref.yuv") for n, name in enumerate("st"))
+    assert benchkit.analyze([first, second]).verdict.n_sources == 20
+
+
+def test_the_same_reference_under_another_name_counts_once(manifest):
+    first = compare(manifest, "ssim").run
+    pd.read_csv(manifest).assign(source=lambda f: "copy of " + f["source"]).to_csv(manifest, index=False)
+    analysis = benchkit.analyze([first, compare(manifest, "ssim").run])
+    assert analysis.verdict.n_sources == 2
+    assert "copy of bars = bars" in " ".join(analysis.notes())
+
+
+def biased(seed=0, name="s"):
+    """`new` has the better order, but reads 12 too high."""
+    return ladders(seed, name).assign(new=lambda f: f["new"] + 12, old=lambda f: 2 * f["old"] - f["vmaf"])
+
+
+def test_scores_carry_their_declared_scale_and_direction():
+    analysis = benchkit.analyze(biased(), same_scale=BOTH, out="run")
+    for scores in (analysis.scores, "run/scores.csv"):
+        assert benchkit.analyze(scores).verdict.winner == analysis.verdict.winner == "old"
+    benchkit.analyze(ladders().assign(new=lambda f: -f["new"]), lower_is_better="new", out="falling")
+    assert benchkit.analyze("falling/scores.csv").verdict.leader == "new"
+
+
+def test_an_overall_winner_by_srocc_is_said_to_be_a_biased_stand_in():
+    sets = {name: biased(seed, name).assign(psnr=lambda f: np.log(f["kbps"])) for seed, name in enumerate("ab")}
+    verdict = benchkit.analyze(sets, same_scale=BOTH).verdict
+    assert verdict.winner == "new"
+    assert "new is shown to have a higher raw RMSE than old in a and b" in verdict.headline
+
+
+def test_added_scores_with_another_target_cannot_pass_a_gate():
+    gate = {"metrics": ["new"], "baseline": "old", "margin": 0.01}
+    added = ladders()[["clip", "vmaf", "old"]]
+    assert benchkit.analyze(ladders().drop(columns="old"), add_scores=added, **gate).exit_code == 0
+    analysis = benchkit.analyze(ladders().drop(columns="old"), add_scores=added.assign(vmaf=added["vmaf"] + 5), **gate)
+    assert analysis.exit_code == 6
+    assert "may be of other clips" in analysis.verdict.headline
+
+
+def test_one_sets_target_is_not_checked_in_another():
+    sets = [ladders(), ladders(1, "t").rename(columns={"vmaf": "mos"})]
+    analysis = benchkit.analyze(sets, baseline="old", margin=0.01)
+    assert (outcomes(analysis), analysis.exit_code) == ({"new": "pass"}, 0)
+
+
+def test_an_overall_check_has_the_figures_of_the_worst_set():
+    sets = [ladders(), ladders(1, "t").assign(new=lambda f: f["old"])]
+    analysis = benchkit.analyze(sets, metrics=["new"], same_scale=["new"], tolerance=5)
+    assert analysis.verdict.checks[0].value == analysis.verdicts[1].checks[0].value > 1.5

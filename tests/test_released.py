@@ -138,3 +138,33 @@ def test_a_manifests_own_columns_stay_conditions(manifest):
     after = compare(manifest, "ssim")
     assert after.run.info.cached == len(before.scores)
     assert after.scores.loc[0, list(columns)].to_dict() == columns
+
+
+def test_a_released_run_opens_with_what_is_now_refused():
+    folder = shutil.copytree(STORED / "run", Path("run"))
+    expected = benchkit.analyze(folder).rows()
+    info = json.loads((folder / "run.json").read_text())
+    info["options"]["dmos"] = "lower"
+    (folder / "run.json").write_text(json.dumps(info))
+    assert benchkit.analyze(folder).rows() == expected
+
+    for name in ("manifest.csv", "scores.csv", "frames.csv"):
+        rows = pd.read_csv(folder / name)
+        is_first = rows["clip"] == rows["clip"].min()
+        rows.assign(dataset=np.where(is_first, "overall", "rest")).to_csv(folder / name, index=False)
+    assert set(benchkit.analyze(folder).scores["dataset"]) == {"overall (data set)", "rest"}
+
+
+def test_none_for_labels_and_votes_leaves_a_runs_opinion_scores():
+    frame = support.table(3)
+    votes = frame[["clip"]].assign(**{f"user{n}": (frame["mos"] + n / 7).round() for n in range(4)})
+    run = benchkit.analyze(frame.drop(columns="mos"), labels=votes, votes="p910").run
+    assert benchkit.analyze(run, labels=None, votes=None).rows() == benchkit.analyze(run).rows()
+
+
+def test_results_may_be_written_into_a_run_folder_again_and_again():
+    benchkit.analyze(support.table(3), out="run")
+    for name in ("linear.json", "linear.json", "summary.json"):
+        assert support.main("analyze", "run", "--mapping", "linear", "--out-json", f"run/{name}").code == 0
+    assert benchkit.analyze("run", out="run").exit_code == 0
+    assert support.main("analyze", "run", "--out-json", "run/run.json").code == 2

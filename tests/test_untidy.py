@@ -222,3 +222,9 @@ def test_a_bitrate_that_cannot_be_read_is_named():
     Path("t.csv").write_text(FRAME.assign(kbps=["325", "1,403"] * 12).round(0).to_csv(index=False, float_format="%d"))
     assert "its bitrates could not be used" in main("analyze", "t.csv").err
     assert "line 3: '1,403'" in main("analyze", "t.csv").err
+
+
+@pytest.mark.parametrize("code", [999, -1])
+def test_a_code_for_no_mos_is_called_out(code):
+    frame = FRAME.assign(mos=FRAME["mos"].mask(FRAME.index == 3, code))
+    assert f"The mos of c3 is {code}, far from" in " ".join(map(str, benchkit.analyze(frame).all_notes))

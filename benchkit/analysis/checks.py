@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from benchkit.analysis.comparison import COVERAGE, Comparison
+from benchkit.analysis.comparison import COVERAGE, ERRORS, Comparison
 from benchkit.errors import InputError
 from benchkit.schema import Statistic
 from benchkit.stats.differences import sources_needed
@@ -16,7 +16,8 @@ from benchkit.wording import few
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
 _VAST_MARGIN = 0.5  # In SROCC
 
-Obstacle = Literal["unscored", "ungrouped", "reversed baseline"]  # Why a check cannot pass, whatever its interval
+# Why a check cannot pass, whatever its interval
+Obstacle = Literal["unscored", "ungrouped", "reversed baseline", "other clips"]
 
 
 class Check(dict[str, Any]):
@@ -72,6 +73,11 @@ def _gaps(comparison: Comparison, key: str, among: Masks) -> Obstacle | None:
     return None if comparison.scored(key)[due].sum() >= COVERAGE * due.sum() else "unscored"
 
 
+def _other_clips(comparison: Comparison, *keys: str) -> Obstacle | None:
+    about = comparison.run.info.competitors
+    return "other clips" if any(about[key].target_differs for key in keys) else None
+
+
 def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
     every = np.ones(len(comparison.sample.clips), bool)
     are_few = len(every) < COVERAGE * (len(every) + comparison.sample.n_ungrouped)
@@ -82,7 +88,7 @@ def _tolerance(comparison: Comparison, most: float) -> Iterator[Check]:
             "tolerance",
             "rmse_raw",
             (found.value, found.low, found.high),
-            obstacle="ungrouped" if are_few else _gaps(comparison, key, every),
+            obstacle="ungrouped" if are_few else _other_clips(comparison, key) or _gaps(comparison, key, every),
             passes=found.high <= most,
             fails=found.low > most,
             needed=sources_needed(found.value - most, found.standard_error, comparison.n_sources(key)),
@@ -100,12 +106,13 @@ def _against(comparison: Comparison, key: str, baseline: str, margin: float) -> 
     is_reversed = statistic in ("plcc", "rmse") and own.value < 0 < theirs.value
     is_useless = (is_reversed and own.high < 0) or (comparison.is_constant(key) and theirs.low > 0)
     is_low_bar = statistic != "rmse_raw" and comparison.runs_backwards(baseline)
+    obstacle = _other_clips(comparison, key, baseline) or _gaps(comparison, key, comparison.scored(baseline))
     return _check(
         key,
         "baseline",
         statistic,
         (found.difference, found.low, found.high),
-        obstacle="reversed baseline" if is_low_bar else _gaps(comparison, key, comparison.scored(baseline)),
+        obstacle="reversed baseline" if is_low_bar else obstacle,
         passes=lead.low >= -margin and not is_reversed,
         fails=lead.high < -margin or (is_useless and statistic != "rmse_raw"),
         needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),
@@ -177,15 +184,17 @@ def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
         raise InputError(f"--baseline is {baseline}, but no other competitor has scores to check against it.")
 
 
+def _merit(check: Check) -> tuple[int, float]:
+    sign = -1 if check.statistic in ERRORS else 1
+    return list(EXIT_CODES).index(check.outcome), -np.inf if check.value is None else sign * check.value
+
+
 def worst(checks: Sequence[Check]) -> list[Check]:
-    """Over several data sets, a competitor passes only if it passes in each."""
-    ranks = list(EXIT_CODES)
-    found: dict[tuple[str, str], Check] = {}
+    """Over several data sets, a competitor passes only if it passes in each. The figures are its worst set's."""
+    alike: dict[tuple[str, str], list[Check]] = {}
     for check in checks:
-        name = (check["competitor"], check["check"])
-        if name not in found or ranks.index(check["outcome"]) < ranks.index(found[name]["outcome"]):
-            found[name] = check
-    return list(found.values())
+        alike.setdefault((check.competitor, check.check), []).append(check)
+    return [min(own, key=_merit) for own in alike.values()]
 
 
 def exit_code(checks: Sequence[Check]) -> int:

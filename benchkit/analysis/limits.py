@@ -25,9 +25,16 @@ def _on_data_sets(comparison: Comparison) -> Iterator[str]:
         yield f"Nothing is known from {listing(bare, 4)}, where every clip had to be left out."
 
 
+def _on_added_scores(comparison: Comparison) -> Iterator[str]:
+    about = comparison.run.info.competitors
+    if doubtful := [key for key in comparison.compared if about[key].target_differs]:
+        yield f"The comparison with {listing(doubtful, 4)} may be unfair: the added file has other target scores."
+
+
 def of(comparison: Comparison) -> Iterator[str]:
     sample = comparison.sample
     yield from _stronger_backwards(comparison)
+    yield from _on_added_scores(comparison)
     if sample.dataset == OVERALL:
         yield from _on_data_sets(comparison)
     if sample.n_ungrouped:

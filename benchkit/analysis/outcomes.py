@@ -18,6 +18,8 @@ _FINDINGS = {
     ("tolerance", "ungrouped"): "too many clips are left out to tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
     ("baseline", "reversed baseline"): "{baseline} runs the wrong way, so anything would look no worse",
+    ("tolerance", "other clips"): "{its} added scores may be of other clips",
+    ("baseline", "other clips"): "the added scores may be of other clips, which leaves open whether {it_is} worse",
     ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
     ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
 }

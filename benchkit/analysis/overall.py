@@ -9,6 +9,7 @@ import pandas as pd
 from benchkit.analysis import sample
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import OVERALL
+from benchkit.analysis.verdict import Verdict
 from benchkit.wording import STATISTICS, listing
 
 _MOST_CONFLICTS = 3
@@ -49,6 +50,23 @@ def _has_leader(comparison: Comparison) -> bool:
     """Not if the best two are level."""
     order = comparison.order
     return len(order) == 1 or (len(order) > 1 and not comparison.lead(order[0], order[1]).is_level)
+
+
+def on_bias(comparisons: Sequence[Comparison], overall: Verdict) -> Iterator[str]:
+    """The overall ranking is by a correlation, which would hide that its winner is a biased stand-in."""
+    winner = overall.winner
+    closer: dict[str, list[str | None]] = {}
+    for comparison in comparisons:
+        if winner and winner in comparison.stand_ins[1:]:
+            closest = comparison.stand_ins[0]
+            if comparison.lead(closest, winner, "rmse_raw").low > 0:
+                closer.setdefault(closest, []).append(comparison.sample.dataset)
+    if closer:
+        where = "; ".join(f"{key} in {listing(names)}" for key, names in closer.items())
+        yield (
+            f"The ranking is by {STATISTICS[overall.statistic]}, which does not see a bias. "
+            f"As a stand-in, {winner} is shown to have a higher raw RMSE than {where}."
+        )
 
 
 def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Iterator[str]:

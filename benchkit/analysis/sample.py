@@ -1,13 +1,13 @@
 """Choosing one data set's target, competitors and clips."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from benchkit.data import merging
+from benchkit.data import merging, recurring
 from benchkit.data.corpus import keys, sources_of
 from benchkit.data.run import Run
 from benchkit.errors import InputError
@@ -238,13 +238,24 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     )
 
 
+def without_mere_targets(samples: Sequence[Sample]) -> list[Sample]:
+    """One data set's target is no competitor in the others, unless one of them measured it."""
+    measured = {key for sample in samples for key, status in sample.statuses.items() if status != "not_measured"}
+    idle = {sample.target for sample in samples} - measured
+    return [
+        replace(sample, statuses={key: status for key, status in sample.statuses.items() if key not in idle})
+        for sample in samples
+    ]
+
+
 def pooled(samples: Sequence[Sample]) -> Sample:
     """All the data sets, each a group of its own so that scales never mix. A source that recurs counts once."""
     parts = []
     for number, sample in enumerate(samples):
         within = sample.clips[sample.group].astype(str) if sample.group else ""
-        names = sample.clips[["clip"]].assign(dataset=sample.dataset)
-        parts.append(names.assign(source=sample.sources.str.casefold(), part=f"{number}/" + within))
+        names = sample.clips.reindex(columns=["clip", "source"])
+        parts.append(names.assign(dataset=sample.dataset, part=f"{number}/" + within))
+    clips = pd.concat(parts)
     scores = pd.concat(sample.scores * [sample.signs[key] for key in sample.scores] for sample in samples)
     statuses = pd.DataFrame([sample.statuses for sample in samples])
     targets = list(dict.fromkeys(sample.target for sample in samples))
@@ -252,7 +263,7 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         dataset=OVERALL,
         target=targets[0] if len(targets) == 1 else "each data set's target",
         target_sign=1,
-        clips=pd.concat(parts),
+        clips=clips.assign(source=recurring.pooled_sources(clips)),
         scores=scores,
         truth=pd.concat(sample.target_sign * sample.truth for sample in samples),
         outcomes=pd.concat(sample.outcomes for sample in samples),

@@ -293,6 +293,8 @@ class Standing:
             return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
         if any(check.obstacle == "ungrouped" for check in self.checks):
             return "Leaving out --group, which a raw RMSE does not need, so that every clip counts."
+        if any(check.obstacle == "other clips" for check in self.checks):
+            return "Added scores of these very clips and frames. If they are so already, remove their file's target."
         if self.closer:
             return (
                 "How the scores will be used. If they are to stand in for the target's, go by each data set's verdict."

@@ -14,7 +14,7 @@ from benchkit.analysis import checks, clips, notes, overall, reproduce
 from benchkit.analysis.comparison import ERRORS, Comparison
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.notes import Note
-from benchkit.analysis.sample import OVERALL, falling, select
+from benchkit.analysis.sample import OVERALL, falling, select, without_mere_targets
 from benchkit.analysis.verdict import Verdict, verdict
 from benchkit.data.corpus import sources_of
 from benchkit.data.run import Run
@@ -60,9 +60,8 @@ class Analysis(Brief):
         if apart and (all_clips["dataset"] == OVERALL).any():
             raise InputError(f"A data set cannot be called {OVERALL!r}, which is the name of all of them together.")
         parts = all_clips.groupby("dataset", sort=False) if apart else [(None, all_clips)]
-        analysis = cls(
-            run, options, [Comparison(run, options, select(run, part, name, options)) for name, part in parts]
-        )
+        samples = without_mere_targets([select(run, part, name, options) for name, part in parts])
+        analysis = cls(run, options, [Comparison(run, options, sample) for sample in samples])
         analysis._refuse_idle_options()
         return analysis
 
@@ -141,7 +140,11 @@ class Analysis(Brief):
         if len(self.comparisons) == 1:
             return self.verdicts[0]
         pooled = verdict(self.overall, parts=self.verdicts)
-        return replace(pooled, details=[*pooled.details, *overall.disagreements(self.comparisons, self.overall)])
+        return replace(
+            pooled,
+            headline=" ".join([pooled.headline, *overall.on_bias(self.comparisons, pooled)]),
+            details=[*pooled.details, *overall.disagreements(self.comparisons, self.overall)],
+        )
 
     def verdict_rows(self) -> list[dict[str, Any]]:
         """The contents of verdict.json."""
@@ -168,7 +171,6 @@ class Analysis(Brief):
     def scores(self) -> pd.DataFrame:
         """A row for each clip and competitor, with the clip's conditions and labels beside its score."""
         scores = self.run.long_table()
-        scores.loc[scores["competitor"].isin(falling(self.run, self.options)), "direction"] = "lower"
         return scores if "dataset" in scores else scores.assign(dataset=None)
 
     @property

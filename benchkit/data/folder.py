@@ -4,6 +4,7 @@ import contextlib
 import json
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from benchkit.errors import InputError
@@ -83,6 +84,11 @@ def writing(folder: Path, names: Iterable[str]) -> Iterator[None]:
         finally:
             ledger |= {name: files.sha256(folder / name) for name in names if (folder / name).is_file()}
             files.write_json(folder / LEDGER, ledger)
+
+
+def staying_ours(path: Path) -> AbstractContextManager[None]:
+    """For a file that the user named. If it is one of a run folder's, a later run may still replace it."""
+    return writing(path.parent, [path.name]) if is_ours(path, written(path.parent)) else contextlib.nullcontext()
 
 
 def outdate(folder: Path, names: Iterable[str]) -> None:

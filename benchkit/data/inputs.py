@@ -38,12 +38,26 @@ def is_run_folder(source: Input) -> bool:
     return isinstance(source, Path) and any((source / name).exists() for name in ("run.json", "corpus.json"))
 
 
+def _as_released(run: Run) -> Run:
+    """The first release stored no digests, and accepted an idle --dmos and a data set called `overall`."""
+    if run.info.digests:
+        return run
+    clips = run.corpus.clips
+    if "dmos" not in clips:
+        run = run.with_options({name: value for name, value in run.info.options.items() if name != "dmos"})
+    if "dataset" in clips and (clips["dataset"] == "overall").any():
+        tables = (clips, run.scores, run.frames)
+        clips, scores, frames = (rows.replace({"dataset": {"overall": "overall (data set)"}}) for rows in tables)
+        run = Run(replace(run.corpus, clips=clips), scores, frames, run.info)
+    return run
+
+
 def _stored(source: Input) -> Run | None:
     if isinstance(source, Run):
         return source
     if not isinstance(source, Path) or not is_run_folder(source):
         return None
-    run = Run.load(source)
+    run = _as_released(Run.load(source))
     if (source / UNFINISHED).exists():
         note = f"A later run into {source.name} did not finish. These are the scores of the run before it."
         run = replace(run, info=run.info.model_copy(update={"notes": [*run.info.notes, note]}))
@@ -136,6 +150,9 @@ def load(
     stored = [_stored(source) for source in sources]
     runs = [run for run in stored if run]
     earlier = runs[0].info.options if len(sources) == len(runs) == 1 else _shared_options(runs, given)
+    if "labels" in earlier and given.given().get("labels", "") is None and given.votes == "mean":
+        # The labels are in the run and cannot be taken out, so neither can the method that made them.
+        given.model_fields_set.difference_update({"labels", "votes"})
     options = given.inheriting(earlier, settled=_SETTLED, by="this run" if runs else "a table of scores")
     if given.rescore or (given.functions.keys() - {key for run in runs for key in run.info.competitors}):
         raise InputError("An analysis scores no video, so it takes no function or --rescore. Use compare or run.")

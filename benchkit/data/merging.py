@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchkit.data import joining
+from benchkit.data import joining, recurring
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
 from benchkit.data.run import Competitor, Run
 from benchkit.errors import InputError
@@ -78,8 +78,11 @@ def as_datasets(runs: dict[str, Run]) -> Run:
             "stopping": max(stoppings, key=lambda stopping: len(stopping.looks), default=None),
         }
     )
+    all_clips, renamed = recurring.with_shared_sources(all_clips, info.digests)
     skipped = {path: why for run in runs.values() for path, why in run.corpus.info.skipped.items()}
-    about = CorpusInfo(notes=notes, skipped=skipped, demo=all(run.corpus.info.demo for run in runs.values()))
+    about = CorpusInfo(
+        notes=[*notes, *renamed], skipped=skipped, demo=all(run.corpus.info.demo for run in runs.values())
+    )
     all_scores = _completed(pd.concat(scores), all_clips, list(competitors))
     return Run(Corpus(all_clips, about), all_scores, pd.concat(frames, ignore_index=True), info)
 
@@ -111,16 +114,6 @@ def _target_note(run: Run, theirs: pd.DataFrame, target: str, name: str) -> list
     ]
 
 
-def _as_declared(key: str, about: Competitor, run: Run) -> Competitor:
-    """With what its run's options said of it, since those stay behind."""
-    options = Options.of(**run.info.options)
-    if named_among(options.lower_is_better, [key]):
-        about = about.model_copy(update={"direction": "lower"})
-    if named_among(options.same_scale, [key]):
-        about = about.model_copy(update={"scale": options.target or default_label(run.corpus.clips) or "vmaf"})
-    return about
-
-
 def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     """`run` with the competitors of `other`, which came from `path`. A key that is taken becomes KEY@STEM."""
     ours, stem = run.corpus.clips, printable(path.stem)
@@ -137,14 +130,16 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
             raise InputError(f"Two of the files in --add-scores are called {stem}, and both have {key}. Rename one.")
         if other.is_imported and key in competitors:  # A table does not say what its namesake's wrapper does.
             about = about.model_copy(update=competitors[key].model_dump(include={"kind", "scale", "direction"}))
-        about = _as_declared(key, about, other)
+        about = other.as_declared(key, about)
         renamed[key] = new
         competitors[new] = about.model_copy(update={"added_from": printable(path)})
     if not renamed:
         raise InputError(f"{path} has no competitor with a score, other than the target.")
 
     their_scores, their_frames = (_moved(rows, theirs, ours, at) for rows in (other.scores, other.frames))
-    notes += _target_note(run, their_scores, target, path.name)
+    if doubt := _target_note(run, their_scores, target, path.name):
+        notes += doubt
+        competitors |= {key: competitors[key].model_copy(update={"target_differs": True}) for key in renamed.values()}
     scores, frames = (
         rows.assign(competitor=rows["competitor"].astype(str).map(renamed)).dropna(subset="competitor")
         for rows in (their_scores, their_frames)

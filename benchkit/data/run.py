@@ -12,9 +12,11 @@ from benchkit.data import folder as folders
 from benchkit.data.corpus import MANIFEST_FILES, SCORED_FILES, SUPERSEDED, Corpus, keys
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
+from benchkit.options import Options
 from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
 from benchkit.system import files
-from benchkit.tabular.names import PAIR_COLUMNS
+from benchkit.tabular.labels import default_label
+from benchkit.tabular.names import PAIR_COLUMNS, named_among
 from benchkit.tabular.own_csv import read_own_csv, write_csv
 from benchkit.wording import Brief, counted, few, original
 
@@ -34,7 +36,10 @@ def now() -> str:
 
 
 class Competitor(Record):
-    """`ranked` is off for a wrapper that ran only because it is the target. `added_from` is for --add-scores."""
+    """`ranked` is off for a wrapper that ran only because it is the target.
+
+    `added_from` is for --add-scores, and `target_differs` says that the target has other scores in that file.
+    """
 
     description: str = ""
     kind: Kind | None = None
@@ -48,6 +53,7 @@ class Competitor(Record):
     ranked: bool = True
     is_function: bool = False
     added_from: str | None = None
+    target_differs: bool = False
 
 
 class Stopping(Record):
@@ -161,6 +167,16 @@ class Run(Brief):
         by = keys(corpus.clips)
         return Run(corpus, renamed(self.scores, [*by, "source"]), renamed(self.frames, by), self.info)
 
+    def as_declared(self, key: str, about: Competitor) -> Competitor:
+        """With what the run's options say of it, for where its scores go without them."""
+        options = Options.of(**self.info.options)
+        names = [key, key.partition("@")[0]] if about.added_from else [key]
+        if named_among(options.lower_is_better, names):
+            about = about.model_copy(update={"direction": "lower"})
+        if named_among(options.same_scale, names):
+            about = about.model_copy(update={"scale": options.target or default_label(self.corpus.clips) or "vmaf"})
+        return about
+
     def long_table(self) -> pd.DataFrame:
         """`scores`, with all that `analyze` needs: what each competitor is, and each clip's labels and conditions.
 
@@ -170,7 +186,7 @@ class Run(Brief):
         carried = self.corpus.clips.drop(columns=[*PAIR_COLUMNS, "source"], errors="ignore")
         taken = {*SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
         carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
-        competitors = self.info.competitors
+        competitors = {key: self.as_declared(key, about) for key, about in self.info.competitors.items()}
         about = pd.DataFrame(
             [c.model_dump(include=set(ABOUT_COLUMNS)) for c in competitors.values()], list(competitors), ABOUT_COLUMNS
         )

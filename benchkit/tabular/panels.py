@@ -54,8 +54,9 @@ def _are_counts(votes: pd.DataFrame) -> bool:
     return bool(have_one_sum or (could_be_counts and trade_off and votes.notna().all(axis=None)))
 
 
-def _missing_code(values: Floats) -> float | None:
-    """The lowest or the highest of these distinct votes, if it is a usual code and far from the others."""
+def missing_code(votes: Floats) -> float | None:
+    """The lowest or the highest of these votes or opinion scores, if it is a usual code and far from the others."""
+    values = np.unique(votes[np.isfinite(votes)])
     if len(values) < 3:
         return None
     lowest, second, *_ = values
@@ -75,7 +76,7 @@ def _doubts(votes: pd.DataFrame, name: str) -> list[str]:
         )
     values = np.unique(votes.to_numpy(float))
     values = values[np.isfinite(values)]
-    if (code := _missing_code(values)) is not None:
+    if (code := missing_code(values)) is not None:
         raise InputError(
             f"In {name}, some votes are {code:g}, far from all the others. "
             "If that stands for a missing vote, leave those cells empty, or write None in a dataset file."
