@@ -288,3 +288,23 @@ def test_an_overall_check_has_the_figures_of_the_worst_set():
     sets = [ladders(), ladders(1, "t").assign(new=lambda f: f["old"])]
     analysis = benchkit.analyze(sets, metrics=["new"], same_scale=["new"], tolerance=5)
     assert analysis.verdict.checks[0].value == analysis.verdicts[1].checks[0].value > 1.5
+
+
+def test_added_scores_may_have_the_target_rounded():
+    added = ladders()[["clip", "vmaf", "old"]].round({"vmaf": 0})
+    assert benchkit.analyze(ladders().drop(columns="old"), add_scores=added, baseline="old").exit_code == 0
+
+
+def test_another_data_set_never_merges_a_sets_own_sources(manifest):
+    first = compare(manifest, "ssim", limit=3).run
+    swapped = pd.read_csv(manifest).replace({"source": {"bars": "other", "fractal": "bars"}})
+    swapped.to_csv(manifest, index=False)
+    assert benchkit.analyze([first, compare(manifest, "ssim").run]).verdicts[1].n_sources == 2
+
+
+def test_numbered_clips_are_no_namesakes_and_a_dataset_column_is_like_several_files():
+    first = ladders().assign(clip=range(100))
+    unrelated = ladders(1).assign(clip=[f"{n:04}.mp4" for n in range(100)]).drop(columns="source")
+    assert benchkit.analyze([first, unrelated]).verdict.n_sources == 110
+    both = [ladders().assign(dataset=name, source=lambda f, name=name: f"{name}/" + f["source"]) for name in "ab"]
+    assert benchkit.analyze(pd.concat(both, ignore_index=True)).verdict.n_sources == 10

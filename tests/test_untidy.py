@@ -175,7 +175,7 @@ def test_sparse_yes_or_no_votes_are_votes():
     )
 
 
-@pytest.mark.parametrize("column", ["codec", "dataset"])
+@pytest.mark.parametrize("column", ["codec", "dataset", "source"])
 def test_h264_and_h265_are_not_one_name_with_two_extensions(column):
     frame = FRAME.assign(**{column: ["H.264", "H.265", "h.265"] * 8})
     assert benchkit.analyze(frame).scores[column].nunique() == 2
@@ -193,9 +193,17 @@ def test_sources_that_differ_in_their_numbers_stay_apart():
     assert figures(FRAME.assign(source=np.repeat(["1_11", "11_1", "111"], 8))) == figures(FRAME)
 
 
-@pytest.mark.parametrize("values", [["0%", "1%", "5%"], ["0", "1%", "2%"], ["50ms", "100 ms", "200ms"]])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["0", "1%", "2%"],
+        [f"{n}%" for n in range(12)],
+        [f"{n}00ms" for n in range(24)],
+        ["375kbps", "2 Mbps", "original"],
+    ],
+)
 def test_a_setting_with_a_unit_is_a_condition(values):
-    analysis = benchkit.analyze(FRAME.assign(loss=values * 8))
+    analysis = benchkit.analyze(FRAME.assign(loss=np.resize(values, 24)))
     assert set(analysis.scores["competitor"]) == {"good", "twin", "poor"}
     assert set(analysis.scores["loss"]) == set(values)
 
@@ -206,16 +214,28 @@ def test_nr_is_a_metric_unless_it_numbers_the_rows():
 
 
 @pytest.mark.parametrize(
-    "column", [{"reference": ["yes", None, None, None] * 6}, {"codec": ["x264", "x265", None, None] * 6}]
+    "column",
+    [
+        {"reference": ["yes", None, None, None] * 6},
+        {"codec": ["x264", "x265", None, None] * 6},
+        {"codec": ["a", "b"] * 9 + ["a", None, None, "b", None, None]},
+    ],
 )
-def test_blanks_below_one_recurring_word_are_no_merged_cells(column):
+def test_blanks_in_a_flag_or_among_codecs_are_no_merged_cells(column):
     assert figures(FRAME.assign(**column)) == figures(FRAME)
 
 
-def test_a_hidden_reference_in_the_last_row_is_a_clip():
+@pytest.mark.parametrize(("name", "without"), [("hidden", []), ("park_ref", ["source"])])
+def test_a_hidden_reference_in_the_last_row_is_a_clip(name, without):
     frame = FRAME.copy()
-    frame.loc[24] = ["hidden", "s2", None, 5.0, 9.0, 9.0, 9.0]
-    assert set(benchkit.analyze(frame).table["n_clips"]) == {25}
+    frame.loc[24] = [name, "s2", None, 5.0, 9.0, 9.0, 9.0]
+    assert set(benchkit.analyze(frame.drop(columns=without)).table["n_clips"]) == {25}
+
+
+def test_n_beside_y_is_no_count():
+    frame = FRAME.drop(columns=["source", "codec"]).assign(clip=FRAME.index.astype(str), hdr=["Y", "Y", "N"] * 8)
+    frame.loc[24] = ["Average", *frame[["mos", "good", "twin", "poor"]].mean(), None]
+    assert set(benchkit.analyze(frame).table["n_clips"]) == {24}
 
 
 def test_a_bitrate_that_cannot_be_read_is_named():

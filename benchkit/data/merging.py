@@ -106,7 +106,9 @@ def _target_note(run: Run, theirs: pd.DataFrame, target: str, name: str) -> list
     own, other = (rows[rows["competitor"] == target] for rows in (run.scores, theirs))
     both = own.merge(other, on=keys(run.corpus.clips))
     gap = (both["score_x"] - both["score_y"]).abs()
-    if not (differing := (gap > 0.01 * np.nan_to_num(both["score_x"].std()) + 1e-9).sum()):
+    is_rounded = not (both["score_y"].dropna() % 1).any()
+    allowed = max(0.01 * np.nan_to_num(both["score_x"].std()), 0.5 if is_rounded else 0) + 1e-9
+    if not (differing := (gap > allowed).sum()):
         return []
     return [
         f"Check that {name} is for these very clips: its {target} differs from this run's on "

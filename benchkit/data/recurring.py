@@ -15,7 +15,9 @@ def _renamed(clips: pd.DataFrame, mark: pd.Series) -> pd.Series:
     is_shared = source.groupby([dataset, mark]).transform("nunique") > 1
     mark = mark.mask(mark.isin(mark[is_shared]))
     first = source.groupby(mark).transform("first")
-    return first.groupby([dataset, source]).transform("first").fillna(source)
+    renamed = first.groupby([dataset, source]).transform("first").fillna(source)
+    is_taken = source.groupby([dataset, renamed]).transform("nunique") > 1  # By another source of its data set
+    return renamed.mask(is_taken, source)
 
 
 def with_shared_sources(clips: pd.DataFrame, digests: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
@@ -38,7 +40,8 @@ def with_shared_sources(clips: pd.DataFrame, digests: Mapping[str, str]) -> tupl
 
 def pooled_sources(clips: pd.DataFrame) -> pd.Series:
     """A clip with no source has that of its namesake in another data set, or else is a source of its own."""
+    source = with_shared_sources(clips, {})[0]["source"].astype("str")
     name = clips["clip"].map(spellings.bare_source)
-    source = clips.reindex(columns=["source"])["source"].astype("str")
+    name = name.mask(name.str.fullmatch(r"(row|clip|video)?\d+"))  # Any two numbered sets would match.
     of_namesake = source.groupby(name).transform("first")
     return source.fillna(of_namesake).fillna(clips["clip"]).str.casefold()

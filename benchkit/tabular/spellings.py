@@ -15,7 +15,7 @@ def plain(name: str) -> str:
 def _source(name: str) -> str:
     """`Park Joy`, `park_joy` and `ParkJoy.yuv` are one, and so are `01`, `1` and `1.0`."""
     name = plain(name)
-    if name.endswith(MEDIA_SUFFIXES):
+    if name.endswith(MEDIA_SUFFIXES) and not re.search(r"\bh\.26\d$", name.replace("_", " ")):
         name = name[: name.rindex(".")]
     name = re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)
     name = re.sub(r"[ _-]+", "_", name)

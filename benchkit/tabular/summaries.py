@@ -3,6 +3,7 @@
 import math
 import re
 import statistics
+from collections import Counter
 from pathlib import Path
 
 from benchkit.errors import InputError
@@ -20,6 +21,7 @@ _SUMMARY = re.compile(
 _ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|n:?|\d\d%", re.I)  # Alone, these could be clips.
 _IN_LABEL = re.compile(r"(?<![a-z])((sub-?)?total|sum|mean|average|avg|mittelwert|ergebnis|moyenne)(?![a-z])", re.I)
 _FILLER = re.compile(r"all( \w+)?|alle|\*", re.I)
+_LIKE_A_CLIP = re.compile(r"_|\.\w|^(ref|orig)", re.I)  # A hidden reference, too, lies outside the others.
 _MOST_FOOTER_ROWS = 8
 _COLUMNS_TRIED = 6
 
@@ -33,15 +35,18 @@ def _words(cells: list[Cell]) -> list[str]:
 
 
 def _labelled_summaries(body: Rows) -> dict[int, str]:
-    labels = {}
+    labels, numbered = {}, Counter[str]()
     for line, cells in body:
         texts = (cell for cell in cells if isinstance(cell, str) and not cell[:3].replace(".", "").isdigit())
         if any(map(names_a_summary, texts)):
             words = _words(cells)
             if len(words) == 1:
                 labels[line] = words[0]
+                numbered[words[0]] += numerals.is_number(cells[0])
             elif not words and isinstance(cells[0], str) and _ALSO_SUMMARY.fullmatch(cells[0]):
                 labels[line] = cells[0]
+    # A word that recurs among numbered clips is a condition, such as N beside Y.
+    labels = {line: label for line, label in labels.items() if numbered[label] < 3}
     if not labels or 2 * len(labels) > len(body):
         return {}
     if any(map(_SUMMARY.fullmatch, labels.values())):
@@ -133,9 +138,11 @@ def summary_rows(body: Rows, path: Path) -> dict[int, str]:
             return found | {line: next(iter(_words(cells)), "unnamed") for line, cells in footer}
         own = [(column[start], above) for column, above in zip(table, columns, strict=True) if above]
         outside = [not min(above) <= value <= max(above) for value, above in own if math.isfinite(value)]
-        if len(_words(cells)) < min(2, usual_words) and sum(outside) > max(1, len(outside) / 2):
+        words = _words(cells)
+        is_bare = len(words) < min(2, usual_words) and not any(map(_LIKE_A_CLIP.search, words))
+        if is_bare and sum(outside) > max(1, len(outside) / 2):
             raise InputError(
-                f"{path}, line {line}: {next(iter(_words(cells)), 'this row')!r} looks like a summary row, not a clip. "
+                f"{path}, line {line}: {next(iter(words), 'this row')!r} looks like a summary row, not a clip. "
                 "It lacks cells that the others have, and its numbers lie outside theirs. Remove it, or fill it in."
             )
     return found

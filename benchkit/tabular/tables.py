@@ -16,7 +16,7 @@ from benchkit.wording import few
 
 # Marks for "as above" and for "unknown". Each would otherwise be one more source, made of all the others' clips.
 _NO_SOURCE = ('"', "''", "〃", "″", "”", "ditto", "idem", "-", "--", "–", "—", "?", "n/a", "#n/a")
-_MOST_SETTINGS = 8
+_MOST_SETTINGS = 12
 
 
 @dataclass
@@ -131,12 +131,14 @@ def _is_mostly_numbers(cells: list[Cell]) -> bool:
 
 
 def _is_setting(name: str, cells: list[Cell]) -> bool:
-    """A few values with a unit, over and over, such as a loss of 0%, 1% or 5%. Bitrates are needed as numbers."""
+    """Whether its cells have a unit, and yet are no scores or bitrates: a stall of 500ms, or a loss of 0% or 1%."""
     values = set(cells)
-    if name in names.LABEL_COLUMNS or len(values) > min(_MOST_SETTINGS, len(cells) / 3):
-        return False
     units = {numerals.split_unit(value)[1] for value in values} - {""}
-    return bool(units) and not any(map(names.rate_unit, units))
+    if not units or name in (*names.LABEL_COLUMNS, "fps", "runtime_ms", "cpu_ms"):
+        return False
+    if any(map(names.rate_unit, units)):
+        return not (rates.is_named(name) or rates.is_named(f"{name}_kbps"))
+    return units <= {"ms", "fps"} or len(values) <= min(_MOST_SETTINGS, len(cells) / 2)
 
 
 def _numbers(table: Table, name: str, cells: list[Cell], lines: list[int], marks: set[str]) -> tuple[str, pd.Series]:
@@ -232,7 +234,9 @@ def _refuse_exported_merges(table: Table, column: str) -> None:
     blanks_below = blank.groupby(named.cumsum()).transform("sum")
     tops = blanks_below[named & (values != values.shift()) & (blanks_below > 0)]
     if column not in ("source", "dataset") and values[tops.index].nunique() < 2:
-        return  # A flag such as `reference`, or a codec that some clips lack.
+        return  # A flag such as `reference`
+    if column not in ("source", "dataset", "ref") and blank.mean() < 0.5:
+        return  # A codec that some clips lack
     is_throughout = len(tops) == named.sum() > 1
     if is_throughout or (tops > 1).sum() > 1 or (column == "source" and (tops > 2).any()):
         raise InputError(
