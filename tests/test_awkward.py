@@ -240,3 +240,8 @@ def test_vp9_that_was_cut_before_a_key_frame_is_scored():
     ffmpeg("-i", "whole.webm", "-ss", 0.2, "-c", "copy", "-copyinkf", "cut.webm")
     ffmpeg("-i", "whole.webm", "-vf", "trim=start_frame=12", "-fps_mode", "passthrough", "-crf", 30, "dis.mp4")
     assert len(benchkit.score("cut.webm", "dis.mp4").frames) == 18
+
+
+def test_the_ladder_of_an_odd_sized_reference_is_scored():
+    pattern("refs/odd.y4m", "160x96", "-vf", "scale=161:97,setsar=0", frames=2)
+    assert 25 < scores_of("refs", "psnr", crfs=[20])["psnr"] < 60

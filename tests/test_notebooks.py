@@ -85,6 +85,14 @@ def test_only_the_present_text_of_the_parameters_cell_counts():
     assert after(first, "# Parameters\nlimit = 3\n") == {"limit": 3, "seed": 1}
     with pytest.raises(benchkit.InputError, match="Did you mean 'limit'"):
         after("# Parameters.\nlimt = 5")
+    with pytest.raises(benchkit.InputError, match="Did you mean 'limit'"):
+        after(first, "# Parameters\nlimt = 3\n")
+
+
+@pytest.mark.parametrize("own", ["# Parameters for my figures\nwidth = 7", "# Parameters of my noise\nseed = 7"])
+@pytest.mark.parametrize(("injected", "limit"), [([], 5), (["# Parameters\nlimit = 3\n"], 3)])
+def test_a_users_own_cell_of_parameters_is_not_the_parameters_cell(own, injected, limit):
+    assert after("# Parameters. Edit me.\nlimit = 5\nseed = 1", *injected, own) == {"limit": limit, "seed": 1}
 
 
 def test_02_inherits_from_01_and_leaves_its_manifest_alone(manifest):
@@ -203,3 +211,18 @@ def test_scores_in_a_parameters_cell_with_a_magic_score_no_video():
     nbformat.write(with_parameter("03_analysis", "%load_ext autoreload\nscores = 't.csv'"), "mine/03_analysis.ipynb")
     steps = driver._steps(Options.of(notebooks="mine"), driver._sources(Path("mine")))
     assert list(steps) == ["03_analysis.ipynb"]
+
+
+def test_what_a_notebook_writes_into_a_subfolder_is_replaced_unless_the_user_changed_it():
+    def publish(**texts):
+        Path("staging/figures").mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            Path("staging/figures", name).write_text(text)
+        driver._publish(Path("staging"), Path("out"), keeps_run=False)
+        return {path.name: path.read_text() for path in Path("out/figures").iterdir()}
+
+    publish(forest="first", dropped="first")
+    Path("out/figures/mine").write_text("mine")
+    assert publish(forest="second") == {"forest": "second", "mine": "mine"}
+    with pytest.raises(benchkit.InputError, match="benchkit did not write it"):
+        publish(mine="theirs")

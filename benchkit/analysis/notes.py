@@ -264,7 +264,7 @@ def on_run(run: Run) -> Iterator[Note]:
         Note("verdict", text) for text in (*_failures(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
     )
     if warned := len(scored.dropna(subset="message").drop_duplicates(keys(scores))):
-        yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}, which count all the same.")
+        yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}. Such clips still count.")
     yield from (Note("inputs", text) for text in (*run.corpus.info.all_notes, *run.info.added_notes))
     yield from (Note("left out", text) for text in left_out(run))
     yield from (Note("pairs", text) for text in on_pairs(run))

@@ -294,7 +294,7 @@ class Standing:
         if any(check.obstacle == "ungrouped" for check in self.checks):
             return "Leaving out --group, which a raw RMSE does not need, so that every clip counts."
         if any(check.obstacle == "other clips" for check in self.checks):
-            return "Added scores of these very clips and frames. If they are so already, remove their file's target."
+            return "Scores from these very clips and frames. If the added ones are, leave the target out of their file."
         if self.closer:
             return (
                 "How the scores will be used. If they are to stand in for the target's, go by each data set's verdict."

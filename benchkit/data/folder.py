@@ -40,17 +40,18 @@ def written(folder: Path) -> dict[str, str]:
     return {name: files.sha256(folder / name) for name in names if (folder / name).is_file()}
 
 
-def is_ours(path: Path, ledger: dict[str, str]) -> bool:
-    return path.is_file() and ledger.get(path.name) == files.sha256(path)
+def is_ours(folder: Path, name: str, ledger: dict[str, str]) -> bool:
+    return (folder / name).is_file() and name in ledger and ledger[name] == files.sha256(folder / name)
 
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
     ledger = written(folder)
-    for path in (folder / name for name in names):
+    for name in names:
+        path = folder / name
         if path.is_dir():
             raise InputError(f"Cannot write {path}: it is a folder.")
-        if (path.exists() or path.is_symlink()) and not is_ours(path, ledger):
-            why = "it was changed after benchkit wrote it" if path.name in ledger else "benchkit did not write it"
+        if (path.exists() or path.is_symlink()) and not is_ours(folder, name, ledger):
+            why = "it was changed after benchkit wrote it" if name in ledger else "benchkit did not write it"
             raise InputError(f"This would overwrite your {path}: {why}. Move it, or choose another --out.")
 
 
@@ -88,15 +89,16 @@ def writing(folder: Path, names: Iterable[str]) -> Iterator[None]:
 
 def staying_ours(path: Path) -> AbstractContextManager[None]:
     """For a file that the user named. If it is one of a run folder's, a later run may still replace it."""
-    return writing(path.parent, [path.name]) if is_ours(path, written(path.parent)) else contextlib.nullcontext()
+    folder = path.parent
+    return writing(folder, [path.name]) if is_ours(folder, path.name, written(folder)) else contextlib.nullcontext()
 
 
 def outdate(folder: Path, names: Iterable[str]) -> None:
     """Remove these results of other data, and rename their report, so that neither passes for today's."""
     ledger = written(folder)
-    stale = [name for name in names if is_ours(folder / name, ledger)]
+    stale = [name for name in names if is_ours(folder, name, ledger)]
     earlier = folder / EARLIER_REPORT
-    moves = is_ours(folder / REPORT, ledger) and (not earlier.exists() or is_ours(earlier, ledger))
+    moves = is_ours(folder, REPORT, ledger) and (not earlier.exists() or is_ours(folder, EARLIER_REPORT, ledger))
     with writing(folder, [*stale, *([REPORT, EARLIER_REPORT] if moves else [])]):
         for name in stale:
             (folder / name).unlink()

@@ -108,7 +108,8 @@ class Run(Brief):
         """Which data this is, and when it was scored."""
         verb = "from a table last changed" if self.is_imported else "scored"
         when = f", {verb} on {self.info.scored_at}" if self.info.scored_at else ""
-        return f"{self.corpus.name} ({self.corpus.size}){when}"
+        reused = f", with {counted(self.info.cached, 'result')} from earlier runs" if self.info.cached else ""
+        return f"{self.corpus.name} ({self.corpus.size}){when}{reused}"
 
     @property
     def tables_read(self) -> dict[Path, str]:
@@ -137,7 +138,7 @@ class Run(Brief):
         scored = self.scores[self.scores["status"] == "ok"]
         return [
             f"Run of {self.origin}.",
-            f"{len(scored):,} of {counted(len(self.scores), 'job')} gave a score, {self.info.cached:,} from the cache.",
+            f"{len(scored):,} of {counted(len(self.scores), 'job')} gave a score.",
             f"Scored by: {few(scored['competitor'].unique(), 12) or 'nobody'}.",
             "The tables are .scores, .frames and .jobs.",
         ]

@@ -135,16 +135,17 @@ def _mark_other_data(notebooks: list[Any], staging: Path, run: Any) -> None:
 def _publish(staging: Path, out: Path, *, keeps_run: bool) -> None:
     """Move in all that the notebooks wrote, and remove what is left of an earlier report."""
     kept = (*_RUN_FILES, _CORPUS, _RUN) if keeps_run else ()
-    made = [path for path in staging.iterdir() if path.name not in (folders.LEDGER, *kept)]
-    ledger, names = folders.written(out), [path.name for path in made if path.is_file()]
-    stale = [name for name in ledger if name not in (*names, *kept) and folders.is_ours(out / name, ledger)]
+    made = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
+    names = [name for name in made if name not in (folders.LEDGER, *kept)]
+    ledger = folders.written(out)
+    stale = [name for name in ledger if name not in (*names, *kept) and folders.is_ours(out, name, ledger)]
     with folders.writing(out, [*names, *stale]):
         for name in stale:
             (out / name).unlink()
         # report.html comes last, so that it is never newer than the files beside it.
-        for path in sorted(made, key=lambda path: path.name == "report.html"):
-            if path.is_file() or not (out / path.name).exists():
-                path.replace(out / path.name)
+        for name in sorted(names, key=lambda name: name == "report.html"):
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).replace(out / name)
 
 
 def drive(options: Options) -> Any:

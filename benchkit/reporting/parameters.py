@@ -39,10 +39,16 @@ def _assigned(node: ast.AST) -> Iterator[str]:
             yield from _assigned(child)
 
 
+def _options_in(cell: str) -> set[str]:
+    return set(_assigned(_parsed(cell))) & set(_OPTIONS)
+
+
 def _is_parameters(cell: str) -> bool:
-    """By its first line; or, if that was edited away, by setting `out` among other options."""
-    names = set(_assigned(_parsed(cell))) & set(_OPTIONS)
-    return cell.lstrip().startswith("# Parameters") or ("out" in names and len(names) > 2)
+    """By its first line; or, if that was edited, by setting `out`. A user's `# Parameters of my plot` is not it."""
+    names = _options_in(cell)
+    if cell.lstrip().startswith("# Parameters.") or (names and _is_injected(cell)):
+        return True
+    return "out" in names and (len(names) > 2 or cell.lstrip().startswith("# Parameters"))
 
 
 def _is_injected(cell: str) -> bool:
@@ -59,12 +65,16 @@ def _cells(history: list[str]) -> list[int]:
     """Where in the history the parameters cell was last run, and papermill's cell after it, if there is one."""
     found = [number for number, cell in enumerate(history) if _is_parameters(cell)]
     if not found:
-        found = [number for number, cell in enumerate(history) if set(_assigned(_parsed(cell))) & set(_OPTIONS)]
+        found = [number for number, cell in enumerate(history) if _options_in(cell)]
+    if found and not _is_injected(history[found[-1]]):
+        following = found[-1] + 1
+        if following < len(history) and _is_injected(history[following]):  # It sets no option, so it may be misspelt.
+            found.append(following)
     if not found or not _is_injected(history[found[-1]]):
         return found[-1:]
     last = found[-1]
     before = history[last - 1] if last else ""
-    is_own_cell = last - 1 in found or (len(found) == 1 and set(_assigned(_parsed(before))) & set(_OPTIONS))
+    is_own_cell = last - 1 in found or (len(found) == 1 and _options_in(before))
     return [last - 1, last] if is_own_cell and before != history[last] else [last]
 
 
@@ -92,7 +102,7 @@ def read(namespace: Mapping[str, Any]) -> dict[str, Any]:
     cells = [_parsed(history[number]) for number in numbers]
     _check_spelling(cells[0], cells[1:])
     names = [name for name in _OPTIONS if any(name in set(_assigned(cell)) for cell in cells)]
-    later = {name for cell in history[numbers[-1] + 1 : -1] for name in _assigned(_parsed(cell))} & set(_OPTIONS)
+    later = {name for cell in history[numbers[-1] + 1 : -1] for name in _options_in(cell)}
     values = dict(namespace)
     if later & set(names):  # A later cell has taken a parameter's name, so the cell's own values are made again.
         for cell in cells:

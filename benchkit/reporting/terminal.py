@@ -88,7 +88,8 @@ def commentary(analysis: Analysis) -> Iterator[str]:
             )
         )
     verdict = analysis.verdict
-    yield from ("", verdict.headline, *(f"  {line}" for line in (*verdict.details, verdict.outlook)))
+    yield from ("", verdict.headline, *(f"  {line}" for line in verdict.details))
+    yield f"  What would change it: {verdict.outlook}"
 
 
 def wrappers(found: list[dict[str, Any]]) -> str:

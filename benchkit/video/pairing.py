@@ -104,6 +104,9 @@ def _with_crops_settled(streams: dict[Side, Stream]) -> tuple[dict[Side, Stream]
 
 def _same_shape(dis: Stream, ref: Stream, *, displayed: bool) -> bool:
     """Whether one is a scaled copy of the other, allowing for rounding to even sizes."""
+    is_evened = max(abs(dis.width - ref.width), abs(dis.height - ref.height)) <= 1  # One side up, and one down
+    if is_evened and (dis.sar == ref.sar or not displayed):
+        return True
     dis_aspect, ref_aspect = (s.width / s.height * (s.sar if displayed else 1) for s in (dis, ref))
     return abs(dis_aspect / ref_aspect - 1) < 2 / min(max(s.width, s.height) for s in (dis, ref))
 
