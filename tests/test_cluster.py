@@ -144,10 +144,9 @@ def test_stopping_early_and_a_report_on_a_cluster():
 
 def test_a_worker_that_has_an_older_helper_module_gives_no_score(manifest, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     namespace, found = {"__name__": "__main__"}, []
-    with cluster({"PYTHONPATH": str(Path.cwd()), "PYTHONDONTWRITEBYTECODE": "1"}) as address:
-        for value in (1, 2):
+    with cluster({"PYTHONPATH": str(Path.cwd())}) as address:
+        for value in (1, 22):  # Python keeps its bytecode after an edit of the same size within the second.
             Path("own_helper.py").write_text(f"def value(): return {value}")
             exec("import own_helper\ndef mine(ref, dis): return own_helper.value()", namespace)
             found.append(rows_of(compare(manifest, namespace["mine"], limit=1, scheduler=address), "mine").iloc[0])
