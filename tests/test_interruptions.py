@@ -53,16 +53,24 @@ def test_a_signal(manifest, stalled, command, number):
     assert_only_the_rest_is_run(manifest)
 
 
+def reply_to(request, client):
+    """A kernel that was slow to start first answers the client's repeated handshakes."""
+    while True:
+        reply = client.get_shell_msg(timeout=60)
+        if reply["parent_header"]["msg_id"] == request:
+            return reply["content"]
+
+
 def test_a_notebook_interrupt(manifest, stalled):
     manager, client = start_new_kernel()
     try:
-        client.execute(
+        request = client.execute(
             f"import benchkit; benchkit.run('{manifest}', competitors=['stalls'], target='psnr', "
             "wrappers_dir='wrappers', jobs=1)"
         )
         pid = stalled()
         manager.interrupt_kernel()
-        assert client.get_shell_msg(timeout=60)["content"]["ename"] == "KeyboardInterrupt"
+        assert reply_to(request, client)["ename"] == "KeyboardInterrupt"
         assert (alive(pid), leftovers()) == (False, [])
     finally:
         client.stop_channels()
