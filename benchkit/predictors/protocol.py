@@ -138,7 +138,7 @@ def environment(cache: Cache, work: Path | None = None, *, color_range: str = "t
 
 def failure(key: str, words: Sequence[str], done: process.Finished, *, hint: str = "") -> BenchkitError:
     """Why a wrapper gave no answer."""
-    if done.returncode == 3 and not done.timed_out:
+    if done.returncode == 3:
         return UnavailableError(done.last_words or f"{key} exited with 3 (tool not installed) and no message.")
     what = done.ending if done.returncode else "exited with 0 but wrote no output file"
     if done.last_words:

@@ -163,7 +163,8 @@ class Script(Wrapped):
             words = self.command({"batch": work / "batch.json"}, context)
             environment = self.environment(context, work)
             done = process.run(words, env=environment, timeout_s=context.timeout_s, on_tick=batch.harvest)
-            batch.harvest(lambda: done.usage)
+            if not done.timed_out:  # What was written during the killing may rest on part of a clip.
+                batch.harvest(lambda: done.usage)
         return batch.outcomes
 
 

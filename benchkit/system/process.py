@@ -78,7 +78,7 @@ class Finished:
 
     @property
     def killed(self) -> bool:
-        return self.timed_out or 0 < self._signal < 32
+        return 0 < self._signal < 32
 
     @property
     def ending(self) -> str:
@@ -167,12 +167,15 @@ class _Output:
 
 
 def _kill_tree(root: psutil.Process) -> None:
+    """Parents die first. A script that outlived its tool would go on to its next command."""
     # Children are listed as well as the group: some, such as `timeout`, start a group of their own.
+    members: list[psutil.Process] = []
     with contextlib.suppress(psutil.Error):
-        for member in _descendants(root):
-            with contextlib.suppress(psutil.Error):
-                member.kill()
+        members = _descendants(root)
     _kill_group(root.pid)
+    for member in members:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
 
 
 def _kill_group(pid: int) -> None:
@@ -193,6 +196,7 @@ def run(
 
     `env` is added to the environment. `on_stderr` sees every line of stderr. `on_tick` is called
     while the tool runs, with a function that gives the usage so far; returning True restarts the timeout.
+    A tool that times out counts as killed, however it exits.
     """
     raise_if_stopped()
     try:
@@ -228,13 +232,14 @@ def run(
             now = time.monotonic()
             if now >= meter.due:
                 meter.sample()
-            if on_tick and on_tick(meter.sample):
+            if on_tick and not timed_out and on_tick(meter.sample):
                 since = now
             if timeout_s is not None and now - since > timeout_s and not timed_out:
                 timed_out = True
                 _kill_tree(meter.root)
             output.read(min(0.05, max(0.005, meter.due - now)))
-        child.returncode = os.waitstatus_to_exitcode(ended[1])
+        # Once the killing has begun, an exit with 0 does not mean that the work is whole.
+        child.returncode = -signal.SIGKILL if timed_out else os.waitstatus_to_exitcode(ended[1])
         usage = meter.total(ended[2])
         _kill_group(child.pid)
         for _ in range(64):  # Bounded, because a daemon it left may hold the pipes and keep writing.
