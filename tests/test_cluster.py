@@ -113,6 +113,8 @@ def test_a_run_whose_only_worker_dies_ends_and_keeps_what_was_finished(manifest,
     monkeypatch.setattr("benchkit.workers.cluster._LEAST_PATIENCE_S", 1)
     wrapper("deadly", "kill -9 $PPID")
     with cluster({}) as address:
+        # The worker loads benchkit first, which on a busy machine takes longer than the timeout.
+        compare(manifest, "psnr", limit=1, scheduler=address, cache_dir="other")
         analysis = compare(manifest, "deadly", limit=2, scheduler=address, timeout=6)
     assert list(analysis.scores["status"]) == ["failed", "ok"] * 2
     assert rows_of(analysis, "deadly")["message"].str.contains("stalled.* 0 workers").all()
