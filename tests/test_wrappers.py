@@ -157,10 +157,15 @@ def test_x264_pvmaf_encodes_the_ladder_and_scores_only_that(monkeypatch, footage
     assert ([row["n_clips"] for row in mixed.rows()], mixed.exit_code) == ([3, 4], 0)
 
 
-def test_x264_pvmaf_refuses_a_stock_binary_and_a_short_log(monkeypatch, footage):
+def test_x264_pvmaf_refuses_a_wrong_build_and_a_short_log(monkeypatch, footage):
     support.fake_x264(monkeypatch)
     flags = ["compare", footage / "refs", "--competitors", "x264-pvmaf", "--limit", 1, "--target", "psnr"]
-    for mode, code, cause in (("stock", 3, "stock x264"), ("short", 1, "7 rows")):
+    cases = [
+        ("stock", 3, "stock x264"),
+        ("misconfigured", 3, "./configure --bit-depth=8 --chroma-format=420 --disable-interlaced"),
+        ("short", 1, "7 rows"),
+    ]
+    for mode, code, cause in cases:
         monkeypatch.setenv("FAKE_X264", mode)
         done = main(*flags)
         assert done.code == code

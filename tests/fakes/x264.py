@@ -1,7 +1,11 @@
-"""Behaves as x264-pVMAF was seen to. FAKE_X264 is `stock` for a plain x264, or `short` to lose a row."""
+"""Behaves as x264-pVMAF was seen to.
+
+FAKE_X264 is `stock` for a plain x264, `misconfigured` for a build from a bare ./configure, or `short` to lose a row.
+"""
 
 import getopt
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +19,11 @@ except getopt.GetoptError as error:
     print(f"x264: unrecognized option '--{error.opt}'", file=sys.stderr)
     sys.exit(255)
 flags = dict(listed)
+if MODE == "misconfigured" and "--pvmaf" in flags:
+    failed = "x264_param_parse: Assertion `X264_CHROMA_FORMAT == X264_CSP_I420' failed."
+    print(f"x264: common/base.c:1400: {failed}", file=sys.stderr)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.abort()
 if "--version" in flags:
     print("x264 0.164.x\nx264 configuration: --chroma-format=i420")
     sys.exit(0)

@@ -15,6 +15,7 @@ from benchkit.errors import InputError, ToolError, UnavailableError
 
 KEY = "x264-pvmaf"
 VARIABLE = "EXTERNAL_BENCH_X264_PVMAF"
+CONFIGURE = "./configure --bit-depth=8 --chroma-format=420 --disable-interlaced"
 LAYERS = ((24, 16), (16, 16), (16, 1))  # Upstream's network, which the binary does not report.
 
 
@@ -28,6 +29,9 @@ def find() -> tuple[str, str]:
         raise UnavailableError(
             f"{binary} is a stock x264: it does not know --pvmaf. Set {VARIABLE} to a build of x264-pVMAF."
         )
+    # --pvmaf asserts the build's settings, such as X264_CHROMA_FORMAT.
+    if "Assertion" in done.stderr and "X264_" in done.stderr:
+        raise UnavailableError(f"{binary} was built with settings that pVMAF refuses. Rebuild it after {CONFIGURE}")
     if done.returncode or not done.stdout.startswith("x264"):
         raise UnavailableError(f"{VARIABLE} names {binary}, which does not answer like x264. {done.stderr}")
     return binary, done.stdout.splitlines()[0].removeprefix("x264 ")
