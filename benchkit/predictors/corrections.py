@@ -27,7 +27,7 @@ _RELEASED_HASHES: dict[str, str] = {
         "dce3e038bb7098d78f1974b14b5623ecc14fa6c5e93a8f95d64cfae63ae3725a"
     ),
     # x264-pvmaf
-    "9876adb6e5ff0fc110408187e7b26f672e806fd9a46e280632d81be915ffdbbf": (
+    "d3163c479494a94b1a5c37164c2f0d35f8bb70c61116fb929f49aad185a91a77": (
         "37e55906c8f38edbb9e30f241a64e2c8b88eed64a6d4933441c8bc3b7537f1af"
     ),
 }
