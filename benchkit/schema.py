@@ -141,6 +141,10 @@ class Plan(Record):
     def matrix(self) -> str | None:
         return self.rgb_matrix or (self.ref.matrix if self.ref else None) or self.dis.matrix
 
+    @property
+    def transfer(self) -> str | None:
+        return (self.ref.transfer if self.ref else None) or self.dis.transfer
+
     def stream(self, side: Literal["dis", "ref"]) -> Stream:
         return self.ref if side == "ref" and self.ref else self.dis
 

@@ -122,13 +122,20 @@ def traced(words: Sequence[str]) -> str:
     return shlex.join(["bash", "-x", *words[1:]])
 
 
-def environment(cache: Cache, work: Path | None = None, *, color_range: str = "tv") -> dict[str, str]:
+def colour(plan: Plan | None) -> dict[str, str]:
+    """What raw frames cannot say of themselves."""
+    if plan is None:
+        return {"color_range": "tv", "color_transfer": "unknown"}
+    return {"color_range": plan.range, "color_transfer": plan.transfer or "unknown"}
+
+
+def environment(cache: Cache, work: Path | None = None, plan: Plan | None = None) -> dict[str, str]:
     """Each job gets one core, so that costs compare and jobs do not crowd each other."""
     pools = ("BENCHKIT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
     return {
         "BENCHKIT_PYTHON": sys.executable,
         "BENCHKIT_FFMPEG": str(ffmpeg.executable()),
-        "BENCHKIT_COLOR_RANGE": color_range,
+        **{f"BENCHKIT_{name.upper()}": value for name, value in colour(plan).items()},
         "BENCHKIT_MEMO_DIR": str(cache.root / "memos"),
         "ORT_DISABLE_TELEMETRY": "1",
         **dict.fromkeys(pools, "1"),

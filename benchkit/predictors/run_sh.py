@@ -27,7 +27,7 @@ _WRITTEN = re.compile(rf"(?:>+|(?<![\w-])(?:tee(?: -a)?|-o|--(?:out|save|dump|lo
 _ABSOLUTE = re.compile(r"""(?<![\w.}/)$~])(?:~|\$HOME|\$\{HOME\})?/[^\s"'=:;,(){}<>|]+""")
 _SYSTEM = ("/dev/", "/proc/", "/sys/", "/etc/", "/usr/", "/bin/", "/lib")
 # benchkit sets these for every wrapper, or reads them itself.
-OURS = re.compile(r"BENCHKIT_(PYTHON|FFMPEG|THREADS|COLOR_RANGE|MEMO_DIR|CACHE_DIR|WRAPPER)")
+OURS = re.compile(r"BENCHKIT_(PYTHON|FFMPEG|THREADS|COLOR_\w+|MEMO_DIR|CACHE_DIR|WRAPPER)")
 
 
 class RunSh:

@@ -12,7 +12,7 @@ from benchkit.errors import BenchkitError, ToolError
 from benchkit.predictors import costs, protocol
 from benchkit.predictors.base import Item, Job, Outcome, Outcomes, Unscored, attempt
 from benchkit.predictors.wrapped import Wrapped
-from benchkit.schema import CheckedPair, Result, Scores, Usage
+from benchkit.schema import CheckedPair, Plan, Result, Scores, Usage
 from benchkit.system import files, process
 from benchkit.video import colour, export, pairing
 from benchkit.video.export import Exported, Packing, Pipe
@@ -77,8 +77,8 @@ class Script(Wrapped):
         """A variant's script answers under the key of the wrapper that it belongs to."""
         return [folder.name for folder in self.wrapper.folders]
 
-    def environment(self, context: Context, work: Path, color_range: str = "tv") -> dict[str, str]:
-        return protocol.environment(context.cache, work, color_range=color_range) | self.here(context).wrapper.env
+    def environment(self, context: Context, work: Path, plan: Plan | None = None) -> dict[str, str]:
+        return protocol.environment(context.cache, work, plan) | self.here(context).wrapper.env
 
     def command(self, flags: protocol.Flags, context: Context) -> list[str]:
         return protocol.command(self.here(context).wrapper.script, flags)
@@ -118,7 +118,7 @@ class Script(Wrapped):
 
     def _run(self, call: Call, context: Context) -> tuple[Scores, Usage]:
         words = self.command(call.flags, context)
-        environment = self.environment(context, call.work, call.checked.range)
+        environment = self.environment(context, call.work, call.checked)
         done = process.run(words, env=environment, timeout_s=context.timeout_s)
         hint = ""
         if call.videos and not done.last_words and (done.returncode or not call.out.exists()):
@@ -158,7 +158,7 @@ class Script(Wrapped):
                     batch.waiting.append(self._hand_over(job, checked, own, stack, context))
                 except BenchkitError as error:
                     batch.outcomes[job.key] = Unscored.by(error, context)
-            listed = [{**call.flags, "color_range": call.checked.range} for call in batch.waiting]
+            listed = [{**call.flags, **protocol.colour(call.checked)} for call in batch.waiting]
             (work / "batch.json").write_text(json.dumps(listed, default=str))
             words = self.command({"batch": work / "batch.json"}, context)
             environment = self.environment(context, work)
