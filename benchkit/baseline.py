@@ -21,7 +21,10 @@ def measure_flags(args: argparse.Namespace, metric: Metric, work: Path, *, refer
         raise InputError("This is a full-reference wrapper: --ref is required.")
     geometry = {"width": args.width, "height": args.height, "pixfmt": args.pixfmt, "fps": args.fps}
     pair = Pair(dis=locate(args.dis, **geometry), ref=locate(args.ref, **geometry) if reference else None)
-    return measure(pair, pairing.plan(pair), [metric], work)
+    plan = pairing.plan(pair)
+    if reason := metric.why_not(plan):
+        raise InputError(reason)
+    return measure(pair, plan, [metric], work)
 
 
 def main(folder: Path) -> None:
@@ -33,7 +36,7 @@ def main(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as work:
             measured = measure_flags(args, metric, Path(work), reference=wrapper.kind != "no-reference")
             scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
-        metadata = scores.metadata | {"warnings": measured.pair.warnings}
+        metadata = scores.metadata | {"warnings": measured.pair.findings}
         return adapter.payload(folder.name, scores.frame_scores, metadata, score=scores.score)
 
     adapter.main(adapter.parser(folder.name), score)

@@ -259,7 +259,7 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--out-scores", type=Path, metavar="FILE", help="write a CSV row per clip and wrapper")
     compare.add_argument("--out-jsonl", type=Path, metavar="FILE", help="write the scores as JSON Lines")
 
-    score = command("score", _score, "VMAF of one pair", "cache_dir", "trim")
+    score = command("score", _score, "VMAF of one pair", "cache_dir", "trim", "accept")
     score.add_argument("ref", metavar="REF")
     score.add_argument("dis", metavar="DIS")
     score.add_argument("--model", metavar="NAME", help="a built-in model or a file (default vmaf_v0.6.1)")

@@ -43,6 +43,7 @@ ModelName = Annotated[str, Field(description="NAME or version=NAME from list_mod
 Precision = Annotated[str | int | None, Field(description="Accepted and not used: libvmaf logs six decimals")]
 Offset = Annotated[int, Field(description="Pair distorted frame n with reference frame n + frame_offset")]
 Trim = Annotated[bool, Field(description="Score clips of unequal length up to the shorter one")]
+Accepted = Annotated[Literal["pairs"] | None, Field(description="Score a pair that the pixel checks refuse")]
 
 _booleans: dict[str, Any] = {name: (bool, ...) for name in BACKENDS if name != "auto"}
 Backends = create_model("Backends", **_booleans)
@@ -188,6 +189,7 @@ async def vmaf_score(
     precision: Precision = None,
     frame_offset: Offset = 0,
     trim: Trim = False,
+    accept: Accepted = None,
     summary: Annotated[bool, Field(description="Leave out the frames, and give only the pooled scores")] = False,
 ) -> Annotated[CallToolResult, messages.Score]:
     """VMAF of a distorted video against its reference. A backend that is not seen to work is refused.
@@ -195,6 +197,7 @@ async def vmaf_score(
     Scores are never adjusted: under v0.6.1, identical clips get about 97.4 on still frames.
     """
     rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
+    rest["accept"] = accept
 
     def work() -> CallToolResult:
         return messages.of_score(_checked(api.score, ref, dis, model, pixfmt, bitdepth, **rest), summary=summary)
@@ -216,10 +219,12 @@ async def describe_worst_frames(
     precision: Precision = None,
     frame_offset: Offset = 0,
     trim: Trim = False,
+    accept: Accepted = None,
     n: Annotated[int, Field(ge=1, le=worst.MOST)] = 5,
 ) -> Annotated[CallToolResult, worst.WorstFrames]:
     """The n frames with the lowest VMAF, worst first: each with its score, picture, PNG file and measurements."""
     rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
+    rest["accept"] = accept
 
     def work() -> CallToolResult:
         found = _checked(api.describe_worst_frames, ref, dis, model, pixfmt, bitdepth, n=n, **rest)

@@ -22,7 +22,7 @@ from pydantic import (
 
 from benchkit.errors import InputError, unknown
 from benchkit.functions import FunctionMetric, metric
-from benchkit.schema import Backend, Direction, Mapping, Record, Statistic, VoteMethod, first_problem
+from benchkit.schema import Accept, Backend, Direction, Mapping, Record, Statistic, VoteMethod, first_problem
 from benchkit.wording import original, printable
 
 Encoder = Literal["x264", "x265", "svt-av1", "vp9"]
@@ -114,6 +114,9 @@ class Options(Record):
     tolerance: float | None = Field(None, ge=0, description="check that each stand-in's raw RMSE is at most this")
     baseline: str | None = Field(None, description="check that no competitor is worse than this one")
     margin: float | None = Field(None, ge=0, description="by how much it may be worse than the baseline (default 0)")
+    accept: Annotated[tuple[Accept, ...], Many, Once] = Field(
+        (), description="gaps: judge a competitor on what it scored; pairs: score what the pixel checks refuse"
+    )
     anchor: str | None = Field(None, description="the codec that BD-rates are against")
     goals: Annotated[tuple[float, ...], Many, Once] = Field((), description="quality goals, on the target's scale")
 
@@ -231,7 +234,7 @@ CHECK_OPTIONS = ("tolerance", "baseline")
 ANALYSIS_OPTIONS = (
     *("target", *LABEL_OPTIONS, "dmos", "add_scores", "lower_is_better", "same_scale"),
     *("mapping", "group", "min_group", "by", "seed"),
-    *("rank_by", *CHECK_OPTIONS, "margin", "anchor", "goals"),
+    *("rank_by", *CHECK_OPTIONS, "margin", "accept", "anchor", "goals"),
 )
 
 _NEVER_INHERITED = ("out", "notebooks", "rescore")

@@ -14,6 +14,7 @@ Backend = Literal["auto", "cpu", "cuda", "sycl", "vulkan", "hip", "metal"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
 Mapping = Literal["none", "linear", "cubic", "logistic4"]
 VoteMethod = Literal["mean", "bt500", "p910"]
+Accept = Literal["gaps", "pairs"]
 Direction = Literal["higher", "lower"]
 Kind = Literal["full-reference", "no-reference", "in-encoder"]
 Status = Literal["ok", "unavailable", "not_applicable", "failed", "not_measured"]
@@ -135,7 +136,7 @@ class Plan(Record):
     warnings: tuple[str, ...] = ()
     rgb_matrix: str | None = optional()  # By which an RGB side becomes YUV.
     encoded_as: tuple[int, int, int] | None = optional()  # The encode's width, height and depth.
-    revision: int = optional(0)  # See predictors/corrections.py.
+    revision: int = optional(0)  # Of the checks that made it
 
     @property
     def matrix(self) -> str | None:
@@ -150,9 +151,29 @@ class Plan(Record):
 
 
 class CheckedPair(Plan):
-    """A plan whose videos decoded whole into `frames` paired frames."""
+    """A plan whose videos decoded whole into `frames` paired frames.
+
+    Its `warnings` come from the headers. `suspicions` come from the pixels, and may be intended. `faults` are so
+    plainly wrong that the pair is refused, unless it is accepted.
+    """
 
     frames: int
+    suspicions: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+
+    @property
+    def findings(self) -> list[str]:
+        return [*self.faults, *self.warnings, *self.suspicions]
+
+    @property
+    def refusal(self) -> str:
+        return " ".join([*self.faults, *self.warnings, "To score the pair as it is, give --accept pairs."])
+
+    def reads_like(self, other: "CheckedPair") -> bool:
+        """Whether both give a predictor the same frames."""
+        reading = {"index", "crop_ignored", "picture_steps"}
+        parts: Any = {"dis": reading, "ref": reading} | dict.fromkeys(("width", "height", "pixfmt", "frames"), True)
+        return self.model_dump(include=parts) == other.model_dump(include=parts)
 
 
 class Machine(Record):
@@ -190,7 +211,6 @@ class Result(Scores):
     """One (clip, wrapper) job. `measured` is the job as it ran; `cost` is the competitor alone."""
 
     competitor: str
-    identity: dict[str, str]
     pair: CheckedPair
     measured: Usage
     cost: Usage

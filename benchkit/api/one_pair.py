@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from benchkit.api.arguments import Place
@@ -34,6 +34,7 @@ def score(
     frame_offset: int = 0,
     trim: bool = False,
     frames: int | None = None,
+    accept: str | Sequence[str] = (),
     cache_dir: Place | None = None,
     **misspelt: Any,
 ) -> PairScore:
@@ -51,6 +52,8 @@ def score(
         Of raw video, if its name does not state them.
     frame_offset, trim, frames
         Pair distorted frame n with reference frame n + `frame_offset`; stop at the shorter clip; or after `frames`.
+    accept
+        "pairs" scores a pair that the pixel checks refuse.
     cache_dir
         By default $BENCHKIT_CACHE_DIR, or ~/.cache/benchkit.
 
@@ -73,7 +76,7 @@ def score(
         trim=trim,
         frames=frames,
     )
-    return score_pair(pair, Model.named(model), backend, Cache.at(cache_dir))
+    return score_pair(pair, Model.named(model), backend, Cache.at(cache_dir), size=(width, height), accept=accept)
 
 
 def describe_worst_frames(
@@ -90,6 +93,7 @@ def describe_worst_frames(
     frame_offset: int = 0,
     trim: bool = False,
     frames: int | None = None,
+    accept: str | Sequence[str] = (),
     cache_dir: Place | None = None,
     **misspelt: Any,
 ) -> WorstFrames:
@@ -116,7 +120,8 @@ def describe_worst_frames(
         frames=frames,
     )
     cache = Cache.at(cache_dir)
-    return WorstFrames.of(pair, score_pair(pair, Model.named(model), backend, cache), n, cache)
+    scored = score_pair(pair, Model.named(model), backend, cache, size=(width, height), accept=accept)
+    return WorstFrames.of(pair, scored, n, cache)
 
 
 def list_backends() -> dict[Backend, str | None]:

@@ -16,7 +16,7 @@ from benchkit.predictors.encoder import Encoder
 from benchkit.schema import Alignment, Pair, Plan, Usage, Video
 from benchkit.system import progress
 from benchkit.system.cache import key_of
-from benchkit.video import decoding, export, pairing
+from benchkit.video import decoding, export, headerless, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
 from benchkit.workers.context import Context, Failure
@@ -125,7 +125,7 @@ def _encode(rung: Rung, context: Context) -> Path:
     return paths[0]
 
 
-def _opened(path: str, context: Context) -> tuple[Video, str, Plan]:
+def _opened(path: str, accepts_faults: bool, context: Context) -> tuple[Video, str, Plan]:
     ref, cache = locate(path), context.cache
     check_file(ref, "reference")
     key = key_of("reference", cache.digest(ref.path), ref.raw, context.ffmpeg_sha256, pairing.RECIPE_VERSION)
@@ -133,6 +133,9 @@ def _opened(path: str, context: Context) -> tuple[Video, str, Plan]:
     if plan is None or plan.revision != pairing.REVISION:
         plan = pairing.plan(Pair(ref=ref, dis=ref))
         cache.put("pairs", key, plan)
+    # Its encodes would be misread alike, so no check of a pair could tell.
+    if not accepts_faults and (fault := next(headerless.faults(ref, "ref"), None)):
+        raise RefusedError(f"{fault} To encode it as it is, give --accept pairs.")
     return ref, cache.digest(ref.path), plan
 
 
@@ -165,7 +168,7 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
     at_once = pool.local_slots if options.limit else max(1, len(found.references))
     for start in range(0, len(found.references), at_once):
         references = found.references[start : start + at_once]
-        opened = pool.each([partial(_opened, reference["ref"]) for reference in references])
+        opened = pool.each([partial(_opened, reference["ref"], "pairs" in options.accept) for reference in references])
         for reference, outcome in zip(references, opened, strict=True):
             if isinstance(outcome, Failure):
                 found.skipped[reference["ref"]] = outcome.message

@@ -23,7 +23,7 @@ from benchkit.wording import Brief, counted, few, original
 SCORE_COLUMNS = (
     *("clip", "source", "competitor", "score", "status", "message", "runtime_ms"),
     *("cpu_ms", "peak_mb", "backend_requested", "backend_used", "machine", "cost_method", "n_frames", "conversions"),
-    "n_frames_unscored",
+    *("n_frames_unscored", "pair_check"),
 )
 ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops")
 LOOKS_COLUMN = "planned_looks"

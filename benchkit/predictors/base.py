@@ -8,13 +8,12 @@ from typing import Any
 
 from benchkit import __version__
 from benchkit.errors import BenchkitError, RefusedError, UnavailableError
-from benchkit.predictors import corrections
 from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Pair, Plan, Result, Scores, Status, Usage
 from benchkit.scoring.models import Model
 from benchkit.system import machine
 from benchkit.system.cache import key_of
-from benchkit.video import measure
+from benchkit.video import measure, pairing
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
 from benchkit.workers.context import Context
@@ -24,10 +23,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Unscored:
-    """Why a job has no result. It is never cached."""
+    """Why a job has no result. It is never cached. If the pair is `refused`, the predictor is not at fault."""
 
     status: Status
     message: str
+    refused: bool = False
 
     @classmethod
     def by(cls, error: Exception, context: Context) -> "Unscored":
@@ -134,19 +134,34 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Job:
+    """`despite_faults` says that the pair is to be scored whatever its pixels show."""
+
     pair: Pair
     pair_key: str
     predictor: Predictor
+    despite_faults: bool = False
 
     @cached_property
     def key(self) -> str:
         return key_of("job", self.pair_key, self.predictor.key, self.predictor.identity, self.predictor.backend)
 
+    def stored(self, context: Context) -> Result | None:
+        return None if self.predictor.rescore else context.cache.get("results", self.key, Result)
+
     def cached(self, context: Context) -> Result | None:
-        stored = None if self.predictor.rescore else context.cache.get("results", self.key, Result)
-        if stored is None or corrections.is_outdated(stored.pair, self.pair, self.predictor.metric, context.cache):
-            return None
-        return stored if self.predictor.accepts(stored, context) else None
+        stored = self.stored(context)
+        stands = stored and stored.pair.revision == pairing.REVISION and self.predictor.accepts(stored, context)
+        return stored if stands else None
+
+    def is_outdated(self, context: Context) -> bool:
+        stored = self.stored(context)
+        return stored is not None and stored.pair.revision != pairing.REVISION
+
+    def renew(self, checked: CheckedPair, context: Context) -> None:
+        """A score outlives a change to the checks, if the pair is still read in the same way."""
+        if (stored := self.stored(context)) and checked.reads_like(stored.pair):
+            pair = checked.model_copy(update={"conversions": stored.pair.conversions})
+            context.cache.put("results", self.key, stored.model_copy(update={"pair": pair}))
 
     def check_unchanged(self, context: Context) -> None:
         if measure.pair_key(self.pair, context.cache, context.ffmpeg_sha256) != self.pair_key:
@@ -168,7 +183,6 @@ class Job:
         predictor = self.predictor
         fields = {
             "competitor": predictor.key,
-            "identity": predictor.identity,
             "pair": checked.model_copy(update={"conversions": (*checked.conversions, *(steps or ()))}),
             "measured": measured,
             "cost": measured,

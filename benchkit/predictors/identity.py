@@ -5,16 +5,17 @@ import logging
 import os
 import re
 import shutil
+import tomllib
 from pathlib import Path
 
 from pydantic import ValidationError, ValidatorFunctionWrapHandler, field_validator
 
 from benchkit.errors import UnavailableError, explain
-from benchkit.predictors import corrections, protocol, weights
+from benchkit.predictors import protocol, weights
 from benchkit.predictors.registry import Wrapper
 from benchkit.predictors.run_sh import NAMES_MODEL, OURS, OWN, RunSh
 from benchkit.schema import Direction, Kind, Record, first_problem
-from benchkit.system import files, process
+from benchkit.system import files, process, shipped
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg
 
@@ -109,9 +110,14 @@ def _declares_nothing(wrapper: Wrapper) -> bool:
     return "reads" in wrapper.model_fields_set and not wrapper.reads
 
 
+def folder_hash(folder: Path, cache: Cache) -> str:
+    found = cache.contents(files.tree(folder))
+    return tomllib.loads((shipped.WRAPPERS / "unchanged.toml").read_text()).get(found, found)
+
+
 def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
     try:
-        folders = [corrections.as_released(cache.contents(files.tree(folder))) for folder in wrapper.folders]
+        folders = [folder_hash(folder, cache) for folder in wrapper.folders]
         found: dict[str, str | None] = {"wrapper": folders[0], "ffmpeg": cache.digest(ffmpeg.executable())}
         declared = _declared_files(wrapper, probed)
         named = [path for path in weights.named_in_folders(wrapper.folders) if path not in declared]
@@ -126,6 +132,8 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
             found["tool files"] = cache.contents(probed.files)
         if wrapper.ffmpeg and wrapper.ffmpeg.model_file:
             found["model file"] = cache.digest(wrapper.ffmpeg.model_file)
+        if wrapper.ffmpeg and wrapper.ffmpeg.revision:
+            found["revision"] = str(wrapper.ffmpeg.revision)
         if wrapper.input in ("rgb", "tiff"):
             found["RGB conversion"] = colour.RGB_RECIPE
     except (FileNotFoundError, PermissionError) as error:

@@ -12,7 +12,6 @@ from benchkit.data.run import SCORE_COLUMNS, Competitor
 from benchkit.predictors.base import Outcome, Unscored
 from benchkit.predictors.registry import About
 from benchkit.schema import Result
-from benchkit.video.suspicions import SWAPPED
 from benchkit.wording import counted, printable
 
 Cell = tuple[int, str]  # A clip's row, and a competitor's key
@@ -49,22 +48,26 @@ class Collector:
     """Keeps only what the tables need of each outcome, so that memory stays low on large runs."""
 
     competitors: list[str]
+    accepts_faults: bool
     cells: dict[Cell, dict[str, Any]] = field(default_factory=dict)
     traces: dict[Cell, tuple[Any, Any]] = field(default_factory=dict)
     reported: dict[str, Reported] = field(default_factory=lambda: defaultdict(Reported))
     cached: set[Cell] = field(default_factory=set)
 
     def add(self, cell: Cell, outcome: Outcome, *, is_rung: bool = False) -> None:
-        """A rung of our own ladder cannot have been swapped with its reference."""
+        """A rung of our own ladder is in step with its reference, whatever its pixels suggest."""
+        if isinstance(outcome, Result) and outcome.pair.faults and not (is_rung or self.accepts_faults):
+            outcome = Unscored("failed", outcome.pair.refusal, refused=True)
         if isinstance(outcome, Unscored):
-            self.cells[cell] = {"status": outcome.status, "message": printable(outcome.message)}
+            check = "refused" if outcome.refused else None
+            self.cells[cell] = {"status": outcome.status, "message": printable(outcome.message), "pair_check": check}
             return
         cost, machine, pair = outcome.cost, outcome.machine, outcome.pair
-        warnings = [warning for warning in pair.warnings if not (is_rung and warning.startswith(SWAPPED))]
         self.cells[cell] = {
             "score": outcome.score,
             "status": "ok",
-            "message": " ".join(warnings) or None,
+            "message": " ".join(pair.warnings if is_rung else pair.findings) or None,
+            "pair_check": "accepted" if pair.faults and not is_rung else None,
             "runtime_ms": 1000 * cost.wall_s,
             "cpu_ms": None if cost.cpu_s is None else 1000 * cost.cpu_s,
             "peak_mb": cost.peak_mb,

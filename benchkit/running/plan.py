@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -85,21 +85,21 @@ class Runner:
                 raise UnavailableError(f"The target {key} is not available. {predictor.message}")
             if isinstance(predictor, Unscored) and key in lineup.named:
                 log.warning("%s is not available, so the run goes on without it. %s", key, predictor.message)
-        self.collector = Collector(list(self.predictors))
+        self.collector = Collector(list(self.predictors), accepts_faults="pairs" in options.accept)
         self.digests: dict[str, str] = {}
 
-    def _jobs(self, number: int, row: dict[str, object], context: Context) -> Iterator[tuple[Cell, Job | Unscored]]:
+    def _jobs(self, row: dict[str, object], context: Context, *, is_rung: bool) -> dict[str, Job | Unscored]:
         try:
             pair = pair_of(row)
             pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
         except (BenchkitError, OSError) as error:
-            refused = Unscored("failed", explain(error))
-            yield from (
-                ((number, key), p if isinstance(p, Unscored) else refused) for key, p in self.predictors.items()
-            )
-            return
-        for key, predictor in self.predictors.items():
-            yield (number, key), predictor if isinstance(predictor, Unscored) else Job(pair, pair_key, predictor)
+            refused = Unscored("failed", explain(error), refused=True)
+            return {key: p if isinstance(p, Unscored) else refused for key, p in self.predictors.items()}
+        despite_faults = is_rung or self.collector.accepts_faults
+        return {
+            key: p if isinstance(p, Unscored) else Job(pair, pair_key, p, despite_faults)
+            for key, p in self.predictors.items()
+        }
 
     def score(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
         """Encode and score these rows, by default all. Returns them, with their encodes."""
@@ -109,19 +109,33 @@ class Runner:
         digests = zip(videos, pool.each([partial(_digest, video) for video in videos]), strict=True)
         self.digests |= {video: digest for video, digest in digests if isinstance(digest, str)}
         rungs = set(clips["encoded_by"].dropna().index) if "encoded_by" in clips else set()
-        jobs: dict[str, Job] = {}
-        cells = defaultdict(list)
-        for number, row in clips.to_dict("index").items():
-            for cell, job in self._jobs(number, row, context):
+        jobs = {
+            (number, key): job
+            for number, row in clips.to_dict("index").items()
+            for key, job in self._jobs(row, context, is_rung=number in rungs).items()
+        }
+
+        def take_known(wanted: Mapping[Cell, Job | Unscored]) -> dict[Cell, Job]:
+            """Returns the rest."""
+            rest = {}
+            for cell, job in wanted.items():
                 if isinstance(job, Unscored):
                     collector.add(cell, job)
                 elif stored := job.cached(context):
-                    collector.add(cell, stored, is_rung=number in rungs)
+                    collector.add(cell, stored, is_rung=cell[0] in rungs)
                     collector.cached.add(cell)
                 else:
-                    jobs.setdefault(job.key, job)
-                    cells[job.key].append(cell)
-        for job, outcome in schedule.run(list(jobs.values()), pool):
+                    rest[cell] = job
+            return rest
+
+        missing = take_known(jobs)
+        if outdated := [job for job in missing.values() if job.is_outdated(context)]:
+            schedule.check_again(outdated, pool)
+            missing = take_known(missing)
+        cells = defaultdict(list)
+        for cell, job in missing.items():
+            cells[job.key].append(cell)
+        for job, outcome in schedule.run([missing[alike[0]] for alike in cells.values()], pool):
             for cell in cells[job.key]:
                 collector.add(cell, outcome, is_rung=cell[0] in rungs)
         return clips

@@ -9,7 +9,7 @@ from benchkit.predictors.base import Item, Job, Outcome, Unscored
 from benchkit.running import shared_pass
 from benchkit.schema import Pair
 from benchkit.system import progress
-from benchkit.video import pairing
+from benchkit.video import measure, pairing
 from benchkit.video.probe import probe
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
@@ -57,7 +57,7 @@ def _batches(items: list[Item], pool: Pool) -> Iterator[list[Item]]:
 
 def _after(failure: Failure, job: Job, context: Context) -> Outcome:
     """A task that failed may have stored some of its results first."""
-    return job.cached(context) or Unscored("failed", failure.message)
+    return job.cached(context) or Unscored("failed", failure.message, failure.refused)
 
 
 def _passes(groups: list[list[Job]], later: dict[str, list[Item]], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
@@ -72,6 +72,8 @@ def _passes(groups: list[list[Job]], later: dict[str, list[Item]], pool: Pool) -
                 outcomes, checked = answer
                 if job.key in outcomes:
                     yield job, outcomes[job.key]
+                elif checked and checked.faults and not job.despite_faults:
+                    yield job, Unscored("failed", checked.refusal, refused=True)
                 elif checked:
                     later[job.predictor.key].append((job, checked))
             elif answer.divisible and len(groups[index]) > 1:
@@ -98,13 +100,31 @@ def _calls(batches: list[list[Item]], pool: Pool) -> Iterator[tuple[Job, Outcome
         yield from _calls(apart, pool)
 
 
-def _all(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
+def _by_pair(jobs: list[Job]) -> list[list[Job]]:
     by_pair = defaultdict(list)
     for job in jobs:
         by_pair[job.pair_key].append(job)
+    return list(by_pair.values())
+
+
+def _all(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
     later: dict[str, list[Item]] = defaultdict(list)
-    yield from _passes(list(by_pair.values()), later, pool)
+    yield from _passes(_by_pair(jobs), later, pool)
     yield from _calls([batch for items in later.values() for batch in _batches(items, pool)], pool)
+
+
+def _renew(jobs: list[Job], context: Context) -> None:
+    checked = measure.checked(jobs[0].pair, context.cache, timeout_s=context.timeout_s)
+    for job in jobs:
+        job.renew(checked, context)
+
+
+def check_again(jobs: list[Job], pool: Pool) -> None:
+    """Put the pairs of results from before today's checks through them. A refusal recurs when the job is run."""
+    if groups := _by_pair(jobs):
+        with progress.bar("checking", len(groups)) as bar:
+            for _ in pool.run([partial(_renew, group) for group in groups]):
+                bar.update()
 
 
 def run(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:

@@ -31,7 +31,7 @@ def _passes(
 def _serve(jobs: list[Job], measured: Measured, context: Context) -> Outcomes:
     first = jobs[0]
     first.check_unchanged(context)
-    context.cache.put("pairs", first.pair_key, measured.pair)
+    context.cache.put("pairs", measure.check_key(first.pair_key), measured.pair)
     with contextlib.suppress(BenchkitError):  # It recurs below, where it fails only its own job.
         costs.share_out(first.pair, measured.pair, measured.logs, context)
     # Baselines first: they are stored at once, whatever a wrapper then does.

@@ -128,14 +128,20 @@ def rate_mismatch(models: Iterable[Model], rates: Iterable[float]) -> str | None
     return f"{usual[0]} is made for 24 to 30 fps, but the video runs at {fastest:.4g}. {high_rate} suits that rate."
 
 
-def _trial(metric: Metric, cache: Cache) -> ffmpeg.FfmpegError | None:
+def _problem(metric: Metric, cache: Cache) -> str | None:
+    """What a trial shows. Raises `FfmpegError` after a crash or a hang, which say nothing of what the build has."""
     with cache.scratch() as work:
         graph = metric.graph("[a]", "[b]", "log.json", 1, work=work)
         pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
         try:
             ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
         except ffmpeg.FfmpegError as error:
-            return error
+            if not error.exited:
+                raise
+            return f"It said: {error.said}"
+        # libvmaf adds the options that it knows to a feature's name.
+        if metric.feature == "cambi" and "cambi_encbd" not in (work / "log.json").read_text():
+            return "Its CAMBI is an early one, which gives other scores."
     return None
 
 
@@ -169,17 +175,17 @@ def why_not_running(metric: Metric, cache: Cache) -> str | None:
         return ffmpeg.lacks(metric.filter)
     if metric.filter != "libvmaf":
         return None
-    key = key_of("trial", build.sha256, metric, metric.model_file and cache.digest(metric.model_file))
+    key = key_of("trial", build.sha256, metric, metric.revision, metric.model_file and cache.digest(metric.model_file))
     trial = cache.get("tools", key, _Trial)
     if trial is None:
-        error = _trial(metric, cache)
-        if error and not error.exited:
-            return None  # A crash or a hang says nothing of what the build has.
-        trial = _Trial(problem=error.said if error else None)
+        try:
+            trial = _Trial(problem=_problem(metric, cache))
+        except ffmpeg.FfmpegError:
+            return None
         cache.put("tools", key, trial)
     if trial.problem is None:
         return None
     return (
         f"This ffmpeg ({build.version}) cannot run {metric.model or metric.feature}. "
-        f"Set BENCHKIT_FFMPEG to a build with a newer libvmaf. It said: {trial.problem}"
+        f"Set BENCHKIT_FFMPEG to a build with a newer libvmaf. {trial.problem}"
     )

@@ -2,13 +2,15 @@
 
 import html
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field
 
-from benchkit.errors import InputError, ToolError, UnavailableError, unknown
-from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Record, Usage
+from benchkit.errors import InputError, RefusedError, ToolError, UnavailableError, unknown
+from benchkit.options import Options
+from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Plan, Record, Usage
 from benchkit.scoring import backends, models
 from benchkit.scoring.models import Model
 from benchkit.system import machine
@@ -117,7 +119,25 @@ def vmaf_log(
     return Logged(measured.logs[model.metric], measured.pair, "cpu", measured.usage)
 
 
-def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache) -> PairScore:
+def _check_size(pair: Pair, plan: Plan, size: tuple[int | None, int | None]) -> None:
+    """A size is for raw video. Where there is none, it must be the reference's own, since nothing is scaled to it."""
+    if size[0] and not (pair.dis.raw or (pair.ref and pair.ref.raw)) and size != (plan.width, plan.height):
+        raise InputError(
+            f"A width and height of {size[0]}x{size[1]} were given, but they are for raw video. These videos state "
+            f"their own size, and are compared at the reference's, {plan.width}x{plan.height}."
+        )
+
+
+def score_pair(
+    pair: Pair,
+    model: Model,
+    backend: Backend,
+    cache: Cache,
+    *,
+    size: tuple[int | None, int | None] = (None, None),
+    accept: str | Sequence[str] = (),
+) -> PairScore:
+    accepts_faults = "pairs" in Options.of(accept=accept).accept
     if backend not in BACKENDS:
         raise unknown("backend", backend, BACKENDS)
     backends.choose(backend, model)
@@ -125,6 +145,7 @@ def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache) -> Pair
     cache.check_writable()
     models.need_libvmaf(cache)
     plan = pairing.plan(pair)
+    _check_size(pair, plan, size)
     model.check_size(plan.width, plan.height)
     with cache.scratch() as work:
         try:
@@ -133,6 +154,8 @@ def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache) -> Pair
             _blame_model(model, cache)
             raise
         checked = logged.pair
+        if checked.faults and not accepts_faults:
+            raise RefusedError(checked.refusal)
         mean = model.metric.read(logged.log, checked, checked.frames).score
         written = read_libvmaf(logged.log)
     mismatches = [
@@ -144,7 +167,7 @@ def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache) -> Pair
         model_id=model.name,
         backend_requested=backend,
         backend_used=logged.backend,
-        warnings=list(checked.warnings),
+        warnings=checked.findings,
         conversions=[*checked.conversions, *model.metric.steps(checked)],
         mismatched_model_warning=" ".join(filter(None, mismatches)) or None,
         vmaf=mean,

@@ -42,10 +42,10 @@ class Sampling:
             return cls(planar[1], int(planar[2] or 8))
         if pixfmt in _PACKED:
             return cls(*_PACKED[pixfmt])
-        if is_rgb(pixfmt) or is_grey(pixfmt):
+        if is_rgb(pixfmt):
             raise RefusedError(
-                f"The {role} is raw {'RGB' if is_rgb(pixfmt) else 'grey'} ({pixfmt}), which has no tags to say how "
-                "it becomes YUV. Use the YUV frames that the encoder was given."
+                f"The {role} is raw RGB ({pixfmt}), which has no tags to say how it becomes YUV. "
+                "Use the YUV frames that the encoder was given."
             )
         raise RefusedError(f"The {role} has the unsupported pixel format {pixfmt!r}; use planar YUV.")
 
@@ -67,11 +67,18 @@ class Sampling:
         return samples * (2 if self.depth > 8 else 1)
 
 
+def raw_frame_bytes(raw: RawFormat, role: str) -> int:
+    if grey := re.fullmatch(r"gray((9|1[0246])le)?", raw.pixfmt):
+        return raw.width * raw.height * (2 if grey[1] else 1)
+    return Sampling.of(raw.pixfmt, role).frame_bytes(raw.width, raw.height)
+
+
 def full_pixfmt(text: str) -> str:
-    """ffmpeg's name for a format that may be written as `420`, `420p10` or `yuv420p10`."""
-    if short := re.fullmatch(r"(?:yuv|i)?(4[0-4][0-4])p?(8|9|1[0246])?(?:le)?", text.strip().lower()):
-        return Sampling(short[1], int(short[2] or 8)).pixfmt
-    return text.strip().lower()
+    """ffmpeg's name for a format that may be written as `420`, `420p10`, `yuv420p10` or, for grey, `400`."""
+    text = re.sub("^gr[ae]y", "400", text.strip().lower())
+    if short := re.fullmatch(r"(?:yuv|i)?(4[0-4][0-4])p?(8|9|1[0246])?(?:le)?", text):
+        return Sampling(short[1], int(short[2] or 8)).pixfmt.replace("yuv400p", "gray")
+    return text
 
 
 def _stated(name: str, pattern: str, what: str) -> str | None:
@@ -87,13 +94,18 @@ def size_in(name: str) -> tuple[int, int] | None:
 
 
 def pixfmt_in(name: str) -> str | None:
-    whole = _stated(name, r"(yuv4[024]{2}p(?:9|1[0246])(?:le)?|nv12|nv21|p010le)", "pixel format")
+    deep = "(?:yuv4[0-4][0-4]p|gr[ae]y)(?:9|1[0246])(?:le)?"
+    if whole := _stated(name, f"({deep}|{'|'.join(_PACKED)}|rgb24|bgr24|gbrp)", "pixel format"):
+        return full_pixfmt(whole)
     depth = _stated(name, r"(8|1[0246])-?bits?", "bit depth")
     chroma = _stated(name, r"(?:yuv|i|p)?(42[02]|444)", "chroma format")
-    chroma = chroma or _stated(name, r"yuv(42[02]|444)p", "chroma format")
-    if whole:
-        return full_pixfmt(whole)
-    return Sampling(chroma or "420", int(depth or 8)).pixfmt if depth or chroma else None
+    chroma = chroma or _stated(name, r"yuv(4[0-4][0-4])p?", "chroma format")
+    if not chroma and (word := _stated(name, "(400|gr[ae]y)", "chroma format")):  # Or a bitrate, or a title
+        raise RefusedError(
+            f"The {word} in the name {name!r} may mean that the video is grey. Give --pixfmt, or the manifest's "
+            "pixfmt, or put the format in the name, as _yuv400p or _yuv420p."
+        )
+    return full_pixfmt(f"{chroma or 420}p{depth or 8}") if depth or chroma else None
 
 
 def fps_in(name: str) -> float | None:

@@ -12,8 +12,10 @@ from benchkit.video.formats import Sampling
 from benchkit.video.pairing import ROLES, Side
 from benchkit.video.shifts import Floats
 
+_REMEDY = "State its width, height and pixfmt."
 
-def doubts(video: Video, side: Side) -> Iterator[str]:
+
+def faults(video: Video, side: Side) -> Iterator[str]:
     """Whether a headerless file looks like pictures when it is read as stated."""
     raw = video.raw
     if raw is None or not raw.pixfmt.startswith("yuv") or raw.pixfmt.endswith("be"):
@@ -32,14 +34,14 @@ def doubts(video: Video, side: Side) -> Iterator[str]:
                 f"The {ROLES[side]} {video.path.name} is not {sampling.depth}-bit: it holds the value "
                 f"{luma.max()}, above {2**sampling.depth - 1}. Its pixel format is not {raw.pixfmt}."
             )
-        if doubt := _misread(luma / 2 ** (sampling.depth - 8), raw.width, sampling.depth):
-            yield f"{name}: {doubt}."
+        if sign := _misread(luma / 2 ** (sampling.depth - 8), raw.width, sampling.depth):
+            yield f"{name}: {sign}. {_REMEDY}"
             return
     samples = np.memmap(video.path, dtype, "r")
     if length := _other_frame_length(samples, frame_bytes // samples.itemsize, sampling.depth):
         yield (
             f"{name}: its pictures repeat every {length * samples.itemsize} bytes, not every {frame_bytes}, "
-            "so the size or the chroma format looks wrong."
+            f"so the size or the chroma format looks wrong. {_REMEDY}"
         )
 
 

@@ -17,6 +17,8 @@ from benchkit.schema import Plan, Record, Scores, optional
 from benchkit.video import ffmpeg
 from benchkit.video.formats import Sampling
 
+# Each is raised when that metric's scores change, so that the cache serves none of the old ones.
+_REVISIONS = {"xpsnr": 1, "v1": 1, "cambi": 1, "ciede": 1, "psnr_hvs": 1}
 _FRAME_KEYS = {"psnr": "lavfi.psnr.psnr.y", "ssim": "lavfi.ssim.Y", "xpsnr": "lavfi.xpsnr.xpsnr.y"}
 
 
@@ -55,6 +57,10 @@ class Metric(Record):
                 return "cambi" in stream.read(1 << 22).lower()
         return (self.model or "").startswith("version=vmaf_v1")
 
+    @property
+    def revision(self) -> int:
+        return _REVISIONS.get("v1" if self.is_v1 else self.feature or self.filter, 0)
+
     def model_argument(self, plan: Plan | None, work: Path) -> str:
         """The model as libvmaf takes it. A file is copied into `work`, under a name that needs no quoting."""
         model = self.model or ""
@@ -66,37 +72,55 @@ class Metric(Record):
         return model
 
     def why_not(self, plan: Plan) -> str | None:
-        """Why libvmaf's feature does not take such frames, if it does not."""
+        """Why it does not take such frames, if it does not."""
         if self.feature == "cambi" and max(plan.width, plan.height) < 216:
             return f"The frames are too small: {plan.width}x{plan.height}, and CAMBI needs 216 pixels on one side."
-        if self.feature == "psnr_hvs" and Sampling.of(plan.pixfmt).depth > 12:
-            return "PSNR-HVS takes at most 12 bits."
+        depth = Sampling.of(plan.pixfmt).depth
+        if (name := self.feature or self.filter) in ("psnr_hvs", "xpsnr") and depth > 12:
+            return f"{name} takes at most 12 bits, and this pair is compared at {depth} bits."
         return None
+
+    def pixfmt(self, plan: Plan) -> str:
+        """The format that it is given. Its score must not depend on how the same picture was stored."""
+        sampling = Sampling.of(plan.pixfmt)
+        if self.is_v1 or self.feature == "psnr_hvs":  # They work at the chroma planes' own size.
+            return Sampling("420", sampling.depth).pixfmt
+        if self.feature == "ciede" and sampling.chroma == "422":  # libvmaf takes it for 4:4:0.
+            return Sampling("444", sampling.depth).pixfmt
+        return plan.pixfmt
+
+    def misreads_padding(self, plan: Plan) -> bool:
+        """Above 8 bits, xpsnr takes a frame's width for its stride."""
+        return self.filter == "xpsnr" and Sampling.of(plan.pixfmt).depth > 8
 
     def steps(self, plan: Plan) -> list[str]:
         """What is done for this metric alone, in words."""
-        if not self.is_v1 and self.feature != "cambi":
-            return []
-        raised = ["depth raised to 10 bits, as VMAF v1 asks"] if self._pixfmt(plan) != plan.pixfmt else []
-        return [*raised, f"CAMBI told of the encode: {', '.join(_encode_options(plan))}"]
+        steps = []
+        if self.pixfmt(plan) != plan.pixfmt:
+            steps.append(f"measured in {':'.join(Sampling.of(self.pixfmt(plan)).chroma)}")
+        if self._raises_depth(plan):
+            steps.append("depth raised to 10 bits, as VMAF v1 asks")
+        if self.is_v1 or self.feature == "cambi":
+            options = _encode_options(plan) if self.is_v1 else _cambi_options(plan)
+            steps.append(f"CAMBI told of the encode: {', '.join(options)}")
+        return steps
 
-    def _pixfmt(self, plan: Plan) -> str:
-        sampling = Sampling.of(plan.pixfmt)
-        return Sampling(sampling.chroma, max(10, sampling.depth)).pixfmt if self.is_v1 else plan.pixfmt
+    def _raises_depth(self, plan: Plan) -> bool:
+        return self.is_v1 and Sampling.of(plan.pixfmt).depth < 10
 
     def _preparation(self, plan: Plan | None) -> str:
         if plan and self.filter == "xpsnr":  # Its formula changes at 32 fps.
             return ffmpeg.at_rate(plan.fps)
-        if plan and self._pixfmt(plan) != plan.pixfmt:
-            return f"scale=in_range={plan.range}:out_range={plan.range},format={self._pixfmt(plan)}"
+        if plan and self._raises_depth(plan):
+            return f"scale=in_range={plan.range}:out_range={plan.range},format=yuv420p10le"
         return ""
 
     def graph(self, dis: str, ref: str, log: str, threads: int, plan: Plan | None = None, work: Path = Path()) -> str:
         """The filter, from two labelled pads to a log in the working folder `work`."""
         before = ""
         if preparation := self._preparation(plan):
-            before = "".join(f"{pad}{preparation}{pad[:-1]}_ready];" for pad in (dis, ref))
-            dis, ref = f"{dis[:-1]}_ready]", f"{ref[:-1]}_ready]"
+            before = f"{dis}{preparation}[dis_{log}];{ref}{preparation}[ref_{log}];"
+            dis, ref = f"[dis_{log}]", f"[ref_{log}]"
         stop = "shortest=1:repeatlast=0"
         if self.filter != "libvmaf":
             # xpsnr takes its perceptual weights from its first input, so the reference goes first.
@@ -104,7 +128,7 @@ class Metric(Record):
             return f"{before}{pads}{self.filter}={stop},metadata=print:key={_FRAME_KEYS[self.filter]}:file={log}"
         options = {"model": self.model_argument(plan, work)}
         if self.feature:
-            settings = _encode_options(plan) if plan and self.feature == "cambi" else []
+            settings = _cambi_options(plan) if self.feature == "cambi" else []
             options["feature"] = ":".join([f"name={self.feature}", *settings])
         what = ":".join(f"{name}='{value}'".replace(":", r"\:") for name, value in options.items())
         pool = threads if threads > 1 else 0
@@ -151,6 +175,12 @@ def _encode_options(plan: Plan) -> list[str]:
     if width <= plan.width and height <= plan.height and (width, height) != (plan.width, plan.height):
         options += [f"enc_width={width}", f"enc_height={height}"]
     return options
+
+
+def _cambi_options(plan: Plan | None) -> list[str]:
+    if plan is None:
+        return ["enc_bitdepth=8"]
+    return [*_encode_options(plan), *(["eotf=pq"] if plan.transfer == "smpte2084" else [])]
 
 
 VMAF = Metric(filter="libvmaf", model="version=vmaf_v0.6.1")

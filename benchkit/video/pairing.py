@@ -12,15 +12,17 @@ from benchkit.video.probe import probe
 
 __all__ = ["Side"]
 
-# Part of every cache key, so raising it reruns every job. For a change to some scores only, raise REVISION and
-# say which in predictors/corrections.py.
+# Part of every cache key, so raising it reruns every job. For a change to one metric, raise `Metric.revision`.
 RECIPE_VERSION = 1
-REVISION = 1
+# Of the checks. Raising it checks every pair again, and reruns the jobs of those that are then read otherwise.
+REVISION = 2
 
 ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 
+SAME_RATE = "Bring the reference to the distorted clip's rate first, in the way that the encoder did."
+
 _SMALLEST_SIDE = 33
-_HDR = {"smpte2084": "PQ", "arib-std-b67": "HLG"}
+HDR = {"smpte2084": "PQ", "arib-std-b67": "HLG"}
 _RANGES = {"tv": "limited", "pc": "full"}
 _SAME_MATRIX = {"bt470bg": "smpte170m"}  # Two names for BT.601.
 
@@ -51,7 +53,7 @@ def plan(pair: Pair) -> Plan:
         warnings += [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)]
     warnings += _hdr_warnings(dis, lead)
     warnings += [
-        f"The {ROLES[side]} has {stream.other_streams + 1} video streams. Only the first, of {_size(stream)}, was read."
+        f"The {ROLES[side]} has {stream.other_streams + 1} video streams. The default one, of {_size(stream)}, was read."
         for side, stream in streams.items()
         if stream.other_streams
     ]
@@ -130,14 +132,24 @@ def _shape_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
         )
 
 
+def rate_ratio(dis: Stream, ref: Stream) -> float | None:
+    """The reference's frames for each of the distorted clip's, if their rates differ."""
+    return ref.fps / dis.fps if dis.fps and ref.fps and abs(dis.fps / ref.fps - 1) > 0.005 else None
+
+
+def rates_in_words(dis: Stream, ref: Stream) -> str:
+    return f"The frame rates differ: {dis.fps:.5g} fps against the reference's {ref.fps:.5g} fps."
+
+
+def matrices_differ(dis: Stream, ref: Stream) -> bool:
+    """A missing tag counts as another matrix."""
+    return len({_SAME_MATRIX.get(stream.matrix or "", stream.matrix) for stream in (dis, ref)}) > 1
+
+
 def _tag_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
-    if dis.fps and ref.fps and abs(dis.fps / ref.fps - 1) > 0.005:
-        yield (
-            f"The frame rates differ: {dis.fps:.5g} fps against the reference's {ref.fps:.5g}. "
-            "Frames were paired by position."
-        )
-    matrices = {_SAME_MATRIX.get(s.matrix, s.matrix) for s in (dis, ref) if s.matrix}
-    if len(matrices) > 1:
+    if rate_ratio(dis, ref):
+        yield f"{rates_in_words(dis, ref)} Frames were paired by position."
+    if dis.matrix and ref.matrix and matrices_differ(dis, ref):
         yield (
             f"The colour matrix tags differ: {dis.matrix} against the reference's {ref.matrix}. "
             "The samples were compared unconverted."
@@ -157,7 +169,7 @@ def _tag_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
 
 
 def _hdr_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
-    hdr = _HDR.get(ref.transfer or "") or _HDR.get(dis.transfer or "")
+    hdr = HDR.get(ref.transfer or "") or HDR.get(dis.transfer or "")
     if not hdr:
         return
     if dis.transfer and ref.transfer and dis.transfer != ref.transfer:
@@ -168,17 +180,21 @@ def _hdr_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
     yield f"The video is HDR ({hdr}). Its samples were scored as they are, by metrics made for SDR."
 
 
-def midway_warning(change: tuple[str, str]) -> str | None:
-    """A new size, as in adaptive streaming, is scaled rightly. A new shape or colour is not."""
-    first, later = (dict(re.findall(r"(\w+): (\S+)", frame)) for frame in change)
-    (w, h), (new_w, new_h) = ((int(frame["w"]), int(frame["h"])) for frame in (first, later))
-    found = [f"shape, from {w}x{h} to {new_w}x{new_h}"] if abs(w * new_h / (h * new_w) - 1) > 0.02 else []
-    for name, label in (("range", "range"), ("csp", "colour matrix")):
-        if len({frame.get(name, "").replace("unknown", "tv") for frame in (first, later)}) > 1:
-            found.append(f"{label}, from {first[name]} to {later[name]}")
-    if not found:
-        return None
-    return f"A video changes its {' and its '.join(found)} midway. All its frames were read like the first one."
+def changed_midway(changes: list[tuple[str, str]]) -> dict[str, str]:
+    """What changes, in words. A new size, as in adaptive streaming, is scaled rightly, and is not among them."""
+    found = {}
+    for change in changes:
+        first, later = (dict(re.findall(r"(\w+): (\S+)", frame)) for frame in change)
+        (w, h), (new_w, new_h) = ((int(frame["w"]), int(frame["h"])) for frame in (first, later))
+        if abs(w * new_h / (h * new_w) - 1) > 0.02:
+            found["shape"] = f"from {w}x{h} to {new_w}x{new_h}"
+        for name, label in (("range", "range"), ("csp", "colour matrix")):
+            if len({frame.get(name, "").replace("unknown", "tv") for frame in (first, later)}) > 1:
+                found[label] = f"from {first[name]} to {later[name]}"
+    return {
+        what: f"A video changes its {what}, {how}, midway. All its frames are read like the first one."
+        for what, how in found.items()
+    }
 
 
 def _reading_steps(video: Video, stream: Stream) -> Iterator[str]:
@@ -188,7 +204,7 @@ def _reading_steps(video: Video, stream: Stream) -> Iterator[str]:
     if stream.is_picture:
         yield ", ".join(["a picture, read as 8-bit RGB", *(stream.picture_steps or ())])
     if stream.index:
-        yield f"video stream {stream.index + 1} read, since what comes before it is a single picture"
+        yield f"video stream {stream.index + 1} read"
     if stream.stored_size:
         yield f"its container's crop {'ignored' if stream.crop_ignored else 'applied'}"
     if stream.rotation:
@@ -238,7 +254,7 @@ def chain(side: Side, plan: Plan, alignment: Alignment, limit: int | None = None
     return f"{trim}settb=1/25,setpts=N,{convert}"
 
 
-def paired_frames(dis: int, ref: int, alignment: Alignment) -> int:
+def paired_frames(dis: int, ref: int, plan: Plan, alignment: Alignment) -> int:
     """How many frames are scored, given how many each side decoded after its skipped ones."""
     if min(dis, ref) == 0:
         raise RefusedError(
@@ -250,9 +266,11 @@ def paired_frames(dis: int, ref: int, alignment: Alignment) -> int:
     if dis != ref and not alignment.trim and not left_by_offset:
         where = f" at frame offset {alignment.frame_offset}" if alignment.frame_offset else ""
         where += f" within the limit of {alignment.frame_limit}" if alignment.frame_limit else ""
+        fact = f"The frame counts differ: the distorted clip has {dis} frames and the reference {ref}{where}."
+        if plan.ref and rate_ratio(plan.dis, plan.ref):
+            raise RefusedError(f"{fact} {rates_in_words(plan.dis, plan.ref)} {SAME_RATE}")
         raise RefusedError(
-            f"The frame counts differ: the distorted clip has {dis} frames and the reference {ref}{where}. "
-            "Frames were dropped or added, or a file is truncated. If you know how they line up, "
+            f"{fact} Frames were dropped or added, or a file is truncated. If you know how they line up, "
             "give --frame-offset or --trim."
         )
     return min(dis, ref)

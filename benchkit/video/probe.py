@@ -7,7 +7,7 @@ from benchkit.errors import RefusedError
 from benchkit.schema import PICTURE_SUFFIXES, RawFormat, Stream, Video
 from benchkit.system import process
 from benchkit.video import ffmpeg
-from benchkit.video.formats import Sampling, has_picture_suffix, is_grey, is_rgb
+from benchkit.video.formats import has_picture_suffix, is_grey, is_rgb, raw_frame_bytes
 
 _SCANS = {"P": "progressive", "T": "interlaced, top field first", "B": "interlaced, bottom field first"}
 
@@ -49,7 +49,9 @@ def _probed(video: Video, role: str, _version: object) -> Stream:
                 picture_steps=tuple(steps),
             )
     done = _first_frames(video, 0, 1)
-    index, *others = _moving_streams(video, len(_video_streams(done.stderr))) or [0]
+    headers = _video_streams(done.stderr)
+    moving = _moving_streams(video, len(headers)) or [0]
+    index, *others = sorted(moving, key=lambda index: len(moving) > 1 and "(default)" not in headers[index])
     if index:
         done = _first_frames(video, index, 1)
     return _described(done, index, f"The {role} {video.path.name}").model_copy(update={"other_streams": len(others)})
@@ -88,7 +90,7 @@ def _moving_streams(video: Video, count: int) -> list[int]:
 
 
 def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
-    frame_bytes = Sampling.of(raw.pixfmt, role).frame_bytes(raw.width, raw.height)
+    frame_bytes = raw_frame_bytes(raw, role)
     if size % frame_bytes:
         raise RefusedError(
             f"The {role} {video.path.name} has {size} bytes, which is not a whole number of "
@@ -103,6 +105,7 @@ def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
         fps=fps,
         codec="rawvideo",
         claimed_frames=size // frame_bytes,
+        untagged_range=is_grey(raw.pixfmt),
     )
 
 

@@ -1,6 +1,7 @@
 """Whether a distorted clip matches its reference better when it is shifted, in time or in space."""
 
 import itertools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,21 @@ _FRAMES = 12  # The largest frame offset that is looked for.
 REACH = _FRAMES + 1  # Judging an offset takes its neighbours.
 _WINDOW = 12  # Consecutive frames that must agree on an offset.
 _PIXELS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+# No honest encode in benchmarks/refusals.py gains this much from a shift.
+_PLAIN_LEAD_DB, _PLAIN_LAG_DB = 1.5, 2.5
+_PLAIN_IN_SPACE_DB = 5.0
+_PLAIN_STRETCH_PX = 1.0
 
 
-def in_time(errors: Floats, given_offset: int) -> str | None:
+@dataclass(frozen=True)
+class Finding:
+    """A fault is so plain that the pair is refused. Any other finding may be intended."""
+
+    text: str
+    is_fault: bool = False
+
+
+def in_time(errors: Floats, given_offset: int) -> Finding | None:
     """`errors` has the mean squared error of distorted frame n against reference frame n + k, for k within REACH."""
     window = min(_WINDOW, len(errors) * 2 // 3)
     if window < 2:
@@ -40,14 +53,25 @@ def in_time(errors: Floats, given_offset: int) -> str | None:
         if abs(offsets[column]) < _FRAMES
         else "The true offset may be larger still; see --frame-offset."
     )
-    return (
+    text = (
         f"The frames look shifted in time: from about frame {start}, the distorted clip matches the "
         f"reference up to {steady[:, column].max():.1f} dB better at frame offset {offset} than at "
         f"{given_offset}. {advice}"
     )
+    plain_db = _PLAIN_LEAD_DB if offsets[column] > 0 else _PLAIN_LAG_DB
+    wins_throughout = np.nanmean(gain_db[:, column]) >= plain_db and np.nanmin(gain[:, column]) > -0.2
+    return Finding(text, is_fault=bool(wins_throughout))
 
 
-def in_space(lines: Floats, way: str) -> str | None:
+def _stretch(dis: Floats, ref: Floats) -> float:
+    """By how many pixels the lines are longer or shorter. A small shift adds that multiple of the slope to a line."""
+    slope = np.gradient(dis + ref, axis=1) / 2
+    by_place = slope * np.linspace(-0.5, 0.5, dis.shape[1])
+    shifts = np.column_stack([slope.ravel(), by_place.ravel()])
+    return abs(float(np.linalg.lstsq(shifts, (dis - ref).ravel())[0][1]))
+
+
+def in_space(lines: Floats, way: str) -> Finding | None:
     """`lines` has both sides' rows or columns. Each part may have its own shift, as it does under a zoom."""
     dis, ref = lines[:, :: 1 + lines.shape[1] // 128]
     length = dis.shape[1]
@@ -61,7 +85,10 @@ def in_space(lines: Floats, way: str) -> str | None:
     if gain_db < 1:
         return None
     best = abs(steps[errors[(errors[:, 0] - errors.min(1)).argmax()].argmin()])
-    return (
+    text = (
         f"The picture looks moved, or cropped and scaled: it matches the reference {gain_db:.1f} dB better "
-        f"when shifted {way} by about {best} px."
+        f"when shifted {way} by about {best} px. Crop the reference in the same way."
     )
+    # A crop of a pixel or two gains little from whole shifts, and shows as a stretch.
+    is_stretched = best <= 4 and _stretch(dis, ref) >= _PLAIN_STRETCH_PX
+    return Finding(text, is_fault=bool(gain_db >= _PLAIN_IN_SPACE_DB or is_stretched))

@@ -76,7 +76,7 @@ def _on_worker(task: Task[Any], context: Context, marker: Path) -> Any:
                 raise ToolError(f"Its ffmpeg, {ffmpeg.executable()}, differs from the client's.")
             return task(context)
     except (BenchkitError, OSError) as error:
-        return Failure(context.describe(error))
+        return Failure.of(error, context)
     except process.Cancelled:
         return Failure("The client has gone.")
 

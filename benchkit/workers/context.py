@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchkit import __version__
-from benchkit.errors import explain
+from benchkit.errors import RefusedError, explain
 from benchkit.system import machine
 from benchkit.system.cache import Cache
 
@@ -48,3 +48,8 @@ class Failure:
 
     message: str
     divisible: bool = False
+    refused: bool = False
+
+    @classmethod
+    def of(cls, error: Exception, context: Context) -> "Failure":
+        return cls(context.describe(error), refused=isinstance(error, RefusedError))

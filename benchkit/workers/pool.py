@@ -23,7 +23,7 @@ def _here(task: Task[T], context: Context) -> T | Failure:
     try:
         return task(context)
     except (BenchkitError, OSError) as error:
-        return Failure(context.describe(error))
+        return Failure.of(error, context)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,198 @@
+"""What only the pixels show of a pair.
+
+The checks read sparse luma samples that the scoring pass writes as it goes: a grid from every frame,
+and whole rows and columns from a few. Samples are picked, not averaged, so that they keep fine motion and noise.
+"""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchkit.schema import Pair, Plan, Stream, Video
+from benchkit.video import pairing, shifts
+from benchkit.video.formats import depth_of
+from benchkit.video.pairing import Side
+from benchkit.video.shifts import Finding, Floats
+
+GRID_WIDTH, GRID_HEIGHT = 96, 54
+GRID_BYTES = GRID_WIDTH * GRID_HEIGHT
+_LINES = 32
+_FEW = "trim=end_frame=96,select='not(mod(n,6))'"
+_CHUNK = 256
+_LOSSY = ("h264", "hevc", "vvc", "vp8", "vp9", "av1", "mpeg2video", "mpeg4")
+
+_AS_IS = "in_range=pc:out_range=pc"
+_PATCHES = (16, 9)
+
+
+def samplers(plan: Plan) -> dict[str, str]:
+    """The filters that write each side's samples, by the suffix of their files."""
+    pick = f"flags=neighbor:{_AS_IS},format=gray"
+    found = {
+        "grid": f"scale={GRID_WIDTH}:{GRID_HEIGHT}:{pick}",
+        "rows": f"{_FEW},scale=iw:{_LINES}:{pick}",
+        "columns": f"{_FEW},scale={_LINES}:ih:{pick}",
+    }
+    if plan.ref and pairing.matrices_differ(plan.dis, plan.ref):
+        found["colours"] = "{},scale={}:{}:flags=area:{},format=yuv444p".format(_FEW, *_PATCHES, _AS_IS)
+    return found
+
+
+def frames_sampled(work: Path, side: Side) -> int:
+    return (work / f"{side}.grid").stat().st_size // GRID_BYTES
+
+
+def _grid(work: Path, side: Side, start: int, count: int) -> Floats:
+    data = np.fromfile(work / f"{side}.grid", np.uint8, count * GRID_BYTES, offset=start * GRID_BYTES)
+    return data.reshape(-1, GRID_BYTES).astype(np.float64)
+
+
+def _lines(work: Path, plan: Plan, which: str) -> Floats:
+    """The sampled rows or columns, as an array of sides by lines by pixels."""
+    dis, ref = (np.fromfile(work / f"{side}.{which}", np.uint8) for side in ("dis", "ref"))
+    both = np.array([dis[: len(ref)], ref[: len(dis)]], np.float32)
+    if which == "rows":
+        return both.reshape(2, -1, plan.width)
+    return both.reshape(2, -1, plan.height, _LINES).swapaxes(2, 3).reshape(2, -1, plan.height)
+
+
+def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[Finding]:
+    if pair.ref is None or plan.ref is None:
+        return
+    rows, columns = _lines(work, plan, "rows"), _lines(work, plan, "columns")
+    # Another rate looks like a shift in time; and in a pan, a shift in time is one in space as well.
+    in_time = _other_rate(plan.dis, plan.ref, work, frames)
+    in_time = in_time or shifts.in_time(_errors_by_offset(work, frames), pair.alignment.frame_offset)
+    in_space = [shifts.in_space(rows, "sideways"), shifts.in_space(columns, "up or down")]
+    if found := list(filter(None, [in_time, *in_space])):
+        yield max(found, key=lambda finding: finding.is_fault)
+    picks = _spread(frames)
+    dis, ref = (_blocks(_grids(work, side, picks)) for side in pairing.sides(pair))
+    yield from _range(dis.mean(1), ref.mean(1), tags_differ=plan.dis.range != plan.ref.range)
+    yield from _transfer(dis.mean(1), ref.mean(1), plan.dis, plan.ref)
+    yield from _resemblance(dis, ref)
+    if "colours" in samplers(plan):
+        yield from _matrix(work, plan.dis, plan.ref)
+    yield from _swap(pair.dis, pair.ref, plan, rows)
+
+
+def _spread(frames: int) -> NDArray[np.intp]:
+    return np.unique(np.linspace(0, frames - 1, 48).astype(int))
+
+
+def _grids(work: Path, side: Side, picks: NDArray[np.intp]) -> Floats:
+    return np.vstack([_grid(work, side, n, 1) for n in picks])
+
+
+def _misfits(dis: Floats, ref: Floats) -> Floats:
+    """The mean squared error of each frame against each, once brightness and contrast are matched.
+
+    In a fade, a starved encoder's brightness lags, which would otherwise pass for a shift in time.
+    """
+    dis, ref = (frames - frames.mean(1, keepdims=True) for frames in (dis, ref))
+    explained = (dis @ ref.T) ** 2 / ((ref**2).sum(1) + 1e-9)
+    return ((dis**2).sum(1)[:, None] - explained) / GRID_BYTES
+
+
+def _other_rate(dis: Stream, ref: Stream, work: Path, frames: int) -> Finding | None:
+    """A rate that is only a label leaves the frames in step. One that was converted does not."""
+    ratio = pairing.rate_ratio(dis, ref)
+    if ratio is None:
+        return None
+    picks = _spread(max(1, int(frames / max(1, ratio))))
+    at_same_time = np.minimum(np.round(picks * ratio), frames - 1).astype(int)
+    seen = _grids(work, "dis", picks)
+    by_position, by_time = (_misfits(seen, _grids(work, "ref", at)).diagonal().mean() for at in (picks, at_same_time))
+    gain_db = 10 * np.log10((by_position + 0.5) / (by_time + 0.5))
+    if gain_db < 1:
+        return None
+    text = f"The frame rate was converted: frames match {gain_db:.1f} dB better by their times than by their positions."
+    return Finding(f"{text} {pairing.SAME_RATE}", is_fault=True)
+
+
+def _errors_by_offset(work: Path, frames: int) -> Floats:
+    """Mean squared error of distorted frame n against reference frame n + k; frames by offsets."""
+    errors = np.full((frames, 2 * shifts.REACH + 1), np.nan)
+    for start in range(0, frames, _CHUNK):
+        dis = _grid(work, "dis", start, min(_CHUNK, frames - start))
+        first = max(0, start - shifts.REACH)
+        ref = _grid(work, "ref", first, min(frames, start + _CHUNK + shifts.REACH) - first)
+        rows = np.arange(len(dis))[:, None]
+        columns = start - first + rows + np.arange(-shifts.REACH, shifts.REACH + 1)
+        inside = (columns >= 0) & (columns < len(ref))
+        near = _misfits(dis, ref)[rows, columns.clip(0, len(ref) - 1)]
+        errors[start : start + len(dis)] = np.where(inside, near, np.nan)
+    return errors
+
+
+def _blocks(grids: Floats) -> Floats:
+    """The samples of wide areas, whose means survive even the harshest compression."""
+    return grids.reshape(-1, GRID_HEIGHT // 9, 9, GRID_WIDTH // 12, 12).swapaxes(2, 3).reshape(-1, 9 * 12)
+
+
+def _range(dis: Floats, ref: Floats, *, tags_differ: bool) -> Iterator[Finding]:
+    """Where the tags agree, the same change of contrast may be meant."""
+    error = np.mean((dis - ref) ** 2)
+    # In a flat picture, a coarsely quantised brightness could pass for a range error.
+    if error < (4 if ref.std() > 8 else 64):
+        return
+    signs = {
+        "less contrast than the reference, as if limited range were tagged full": ref * 219 / 255 + 16,
+        "more contrast than the reference, as if full range were read as limited": (ref - 16) * 255 / 219,
+    }
+    for sign, expected in signs.items():
+        if np.mean((dis - expected.clip(0, 255)) ** 2) < 0.3 * error:
+            text = f"A colour range tag looks wrong: the distorted clip has {sign}. Check both files' tags."
+            yield Finding(text, is_fault=tags_differ)
+
+
+def _transfer(dis: Floats, ref: Floats, *streams: Stream) -> Iterator[Finding]:
+    """Untagged video, such as a raw master, can be HDR too. It then has 10 bits or more, and the same levels."""
+    tagged = [pairing.HDR[stream.transfer] for stream in streams if stream.transfer in pairing.HDR]
+    depths = [depth_of(stream.pixfmt) for stream in streams if not stream.transfer]
+    if tagged and depths and (depths[0] < 10 or np.mean((dis - ref) ** 2) > 16):
+        text = f"One video is HDR ({tagged[0]}), and the other has no tag and looks like SDR. Convert one of them."
+        yield Finding(text, is_fault=True)
+
+
+def _resemblance(dis: Floats, ref: Floats) -> Iterator[Finding]:
+    # Noise, which an encoder may wipe out, moves a block's mean a little by chance.
+    chance, spread = ref.var(1).mean() / ref.shape[1], ref.mean(1).var()
+    if spread > 25 + 4 * chance and (dis - ref).mean(1).var() > 0.6 * spread:
+        text = (
+            "The pictures hardly resemble each other. The reference may be the wrong one, or one video "
+            "may be flipped, rotated or far out of step."
+        )
+        yield Finding(text, is_fault=True)
+
+
+def _matrix(work: Path, dis_stream: Stream, ref_stream: Stream) -> Iterator[Finding]:
+    """Converting to another matrix adds multiples of Cb and Cr to the luma: 0.21 Cr from BT.601 to BT.709."""
+    dis, ref = (np.fromfile(work / f"{side}.colours", np.uint8) for side in ("dis", "ref"))
+    both = np.array([dis[: len(ref)], ref[: len(dis)]], float)
+    (luma, *_), (ref_luma, *ref_chroma) = both.reshape(2, -1, 3, math.prod(_PATCHES)).swapaxes(1, 2).reshape(2, 3, -1)
+    change, chroma = luma - ref_luma, np.column_stack(ref_chroma) - 128
+    explained = chroma @ np.linalg.lstsq(chroma, change)[0]
+    if np.mean(explained**2) > max(0.25, 0.6 * np.mean(change**2)) and np.std(explained) > 0.03 * np.std(chroma):
+        tags = f"{dis_stream.matrix or 'untagged'}, and the reference {ref_stream.matrix or 'untagged'}"
+        text = f"The colour matrix was converted: the distorted clip is {tags}. Convert the reference in the same way."
+        yield Finding(text, is_fault=True)
+
+
+def _swap(dis: Video, ref: Video, plan: Plan, rows: Floats) -> Iterator[Finding]:
+    # Size alone proves little: a fine encode of an already compressed source is larger than it.
+    dis_bytes, ref_bytes = dis.path.stat().st_size, ref.path.stat().st_size
+    if dis_bytes < 1.5 * ref_bytes:
+        return
+    dis_detail, ref_detail = (np.diff(rows, 2) ** 2).mean((1, 2))
+    fact = (
+        "The reference and the distorted clip may be swapped: "
+        f"the reference is the smaller file ({ref_bytes} bytes against {dis_bytes})"
+    )
+    if dis_detail > 1.08 * ref_detail + 0.5:
+        yield Finding(f"{fact} and has less fine detail.")
+    elif dis_bytes > 4 * ref_bytes and plan.dis.codec in _LOSSY:
+        yield Finding(f"{fact}, by far. That is right only if a compressed video was encoded again, finely.")
