@@ -37,6 +37,7 @@ _METAVARS = {
     "GB": "disk_budget",
     "X": "tolerance margin goals",
     "COLUMN": "group by metrics lower_is_better same_scale clip_column",
+    "ROLE=HEADER": "columns",
     "SECONDS": "timeout",
     "ADDRESS": "scheduler",
 }
@@ -158,11 +159,13 @@ def _init(args: Args) -> int:
 
 
 def _labels(args: Args) -> int:
+    from benchkit.data.sources import told
     from benchkit.tabular.labels import read_labels
     from benchkit.tabular.own_csv import write_csv
 
-    table = read_labels(args.labels, Options.of(votes=args.votes).votes, clip_column=args.clip_column)
-    write_csv(table.frame, None)
+    options = Options.of(**_options(args))
+    table = read_labels(args.labels, options.votes, clip_column=options.clip_column)
+    write_csv(told(table.frame, options.columns.get("source")), None)
     _say(*table.notes)
     return 0
 
@@ -207,11 +210,11 @@ def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         how: dict[str, Any] = {"help": field.description, "default": None}
         if field.annotation is bool:
             how["action"] = "store_true"
-        elif choices := _choices(field.annotation):
+        elif get_origin(field.annotation) is not dict and (choices := _choices(field.annotation)):
             how |= {"choices": [*choices, ""], "metavar": "{" + ",".join(choices) + "}"}
         else:
             how["metavar"] = next((word for word, users in _METAVARS.items() if name in users.split()), "N")
-        if get_origin(field.annotation) is tuple or name == "scores":
+        if get_origin(field.annotation) in (tuple, dict) or name == "scores":
             how |= {"nargs": "+", "action": "extend"}
         parser.add_argument(flag(name), **how)
 
@@ -276,9 +279,8 @@ def parser() -> argparse.ArgumentParser:
     )
     wrappers.add_argument("--json", action="store_true", help="list them as JSON")
     command("init", _init, "copy the notebooks for editing in JupyterLab").add_argument("folder", metavar="DIR")
-    command("labels", _labels, "print opinion scores or raw votes as a MOS table", "votes", "clip_column").add_argument(
-        "labels", metavar="FILE"
-    )
+    does = "print opinion scores or raw votes as a MOS table"
+    command("labels", _labels, does, "votes", "clip_column", "columns").add_argument("labels", metavar="FILE")
     cache = command("cache", _cache, "show the cache's size, or prune it", "cache_dir")
     cache.add_argument("action", nargs="?", choices=("size", "prune"), default="size")
     which = cache.add_mutually_exclusive_group()

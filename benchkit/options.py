@@ -48,6 +48,16 @@ def _unique(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(dict.fromkeys(values))
 
 
+def _roles(value: object) -> object:
+    """`source=title` on the command line is a dict in Python."""
+    pairs = _whole(value)
+    if not isinstance(pairs, list | tuple):
+        return value
+    if odd := [pair for pair in pairs if "=" not in str(pair)]:
+        raise ValueError(f"{odd[0]!r} is not ROLE=HEADER")
+    return dict(str(pair).split("=", 1) for pair in pairs)
+
+
 def _absolute(path: Path) -> Path:
     """A later stage may run in another folder."""
     return Path(original(str(path))).expanduser().absolute()
@@ -107,6 +117,9 @@ class Options(Record):
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
 
     clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
+    columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
+        {}, description="source=HEADER names the column of sources; source=clip makes every clip its own"
+    )
     add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
     rank_by: Statistic | None = Field(
         None, description="default: rmse_raw if all are on the target's scale, else srocc"
@@ -155,6 +168,10 @@ class Options(Record):
     def functions(self) -> dict[str, FunctionMetric]:
         """The competitors that are Python functions, by key."""
         return self._functions
+
+    @property
+    def has_checks(self) -> bool:
+        return self.tolerance is not None or bool(self.baseline)
 
     @property
     def inputs(self) -> tuple[Path, ...]:
@@ -232,7 +249,7 @@ RUN_OPTIONS = ("competitors", "wrappers_dir", "backend", "scheduler", "rescore",
 LABEL_OPTIONS = ("labels", "votes", "clip_column")
 CHECK_OPTIONS = ("tolerance", "baseline")
 ANALYSIS_OPTIONS = (
-    *("target", *LABEL_OPTIONS, "dmos", "add_scores", "lower_is_better", "same_scale"),
+    *("target", *LABEL_OPTIONS, "columns", "dmos", "add_scores", "lower_is_better", "same_scale"),
     *("mapping", "group", "min_group", "by", "seed"),
     *("rank_by", *CHECK_OPTIONS, "margin", "accept", "anchor", "goals"),
 )

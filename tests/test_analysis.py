@@ -20,7 +20,7 @@ def analysed(frame, **options):
 
 
 def callouts(comparison):
-    return [note.text for note in notes.on_verdict(comparison)]
+    return [note.text for note in notes.on_verdict(comparison, verdict(comparison))]
 
 
 def one(frame, **options):
@@ -44,9 +44,8 @@ def test_too_few_sources_give_no_interval():
     assert "too little data" in verdict(comparison).headline
 
 
-def test_without_sources_clips_are_said_to_be_assumed_independent_and_the_seed_decides():
-    frame = table().drop(columns="source")
-    assert "assumed independent" in callouts(one(frame))[0]
+def test_the_seed_deals_many_sources_into_blocks():
+    frame = table().assign(source=lambda f: f["clip"])
     assert analysed(frame).rows() == analysed(frame).rows() != analysed(frame, seed=1).rows()
 
 
@@ -55,7 +54,8 @@ def test_a_constant_and_a_wrong_direction_are_called_out():
     comparison = one(frame)
     assert comparison.table.loc["flat", ["plcc", "srocc", "krocc"]].isna().all()
     assert comparison.table.loc["good", "srocc"] < -0.9 < 0.9 < comparison.table.loc["good", "plcc"]
-    assert [line.split()[:3] for line in callouts(comparison)] == [["good", "runs", "in"], ["flat", "is", "constant:"]]
+    assert callouts(comparison) == ["flat is constant. That counts as a correlation of 0."]
+    assert "good runs against mos" in verdict(comparison).headline
     assert one(frame, lower_is_better=["GOOD"]).table.loc["good", "srocc"] == -comparison.table.loc["good", "srocc"]
 
 
@@ -106,7 +106,7 @@ def test_in_groups_a_perfect_ranking_beats_one_swap(size):
     ranks = np.arange(size, dtype=float)
     swapped = np.array([1, 0, *ranks[2:]])
     frame = pd.DataFrame({"source": np.repeat(list("abcdef"), size), "mos": np.tile(ranks, 6)})
-    frame = frame.assign(clip=frame.index, perfect=frame["mos"], swaps=np.tile(swapped, 6))
+    frame = frame.assign(clip=frame.index, perfect=frame["mos"] + 1, swaps=np.tile(swapped, 6))
     frame["once"] = frame["swaps"].where(frame["source"] == "a", frame["mos"])
     ranking = one(frame, group="source", mapping="linear").ranking
     assert list(ranking.index) == ["perfect", "once", "swaps"]
@@ -167,9 +167,14 @@ DEGENERATE = {
     "constant target": (lambda f: f.assign(mos=3), None, "There is no verdict", 4),
     "no scores": (lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf), None, "There is no verdict", 4),
     "no labels": (lambda f: f.assign(mos=f["mos"].head(1), good=f["good"][1:]), None, "There is no verdict", 4),
-    "perfect": (lambda f: f.assign(good=f["mos"], twin=f["mos"]), 1, "No winner: good and twin give the same", 0),
+    "perfect": (
+        lambda f: f.assign(good=2 * f["mos"], twin=2 * f["mos"]),
+        1,
+        "No winner: good and twin give the same",
+        0,
+    ),
     "two values": (
-        lambda f: f.assign(mos=f["mos"] // 3, good=f["mos"] // 3, twin=(f["source"] == "s0") * 1),
+        lambda f: f.assign(mos=f["mos"] // 3, good=f["mos"] // 3 + 1, twin=(f["source"] == "s0") * 1),
         1,
         "good wins",
         0,

@@ -48,7 +48,7 @@ def test_netflixs_cases(anchor, test, expected):
         pd.DataFrame({"codec": codec, "kbps": kbps, "psnr": psnr})
         for codec, (kbps, psnr) in (("a", anchor), ("b", test))
     ]
-    frame = pd.concat(parts, ignore_index=True).assign(source="s", same=lambda f: f["psnr"])
+    frame = pd.concat(parts, ignore_index=True).assign(source="s", same=lambda f: f["psnr"] + 1)
     found = benchkit.analyze(frame, target="psnr", anchor="a").bd_rates
     assert list(found["bd_rate"]) == pytest.approx([expected] * 2, abs=1e-6)
 

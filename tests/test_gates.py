@@ -42,7 +42,7 @@ def test_a_competitor_that_was_not_measured_is_undecided(gate):
     for data in (first.assign(new=np.nan), [first, second.assign(new=np.nan)], [first, second.drop(columns="new")]):
         analysis = benchkit.analyze(data, same_scale=BOTH, **gate)
         assert (analysis.exit_code, outcomes(analysis)["new"]) == (6, "undecided")
-        assert "too many clips lack a score" in analysis.verdict.headline
+        assert "new has no score for 100 of" in analysis.verdict.headline
 
 
 def test_a_set_that_lacks_the_leader_does_not_disagree():
@@ -54,22 +54,24 @@ def test_a_set_that_lacks_the_leader_does_not_disagree():
 
 
 def test_a_margin_keeps_its_unit():
-    frame = ladders().assign(new=lambda f: f["new"] + 12, psnr=lambda f: f["old"] / 2)
+    frame = ladders().assign(psnr=lambda f: f["old"] / 2)
     gate = {"same_scale": BOTH, "baseline": "old"}
+    analysis = benchkit.analyze([frame, ladders(1, "t")], margin=1, **gate)
+    assert (outcomes(analysis), analysis.exit_code) == ({"new": "pass"}, 0)
+    assert "a margin of 1 in raw RMSE" in analysis.verdict.headline
+    assert any("the margin is in points of vmaf: psnr" in note.text for note in analysis.all_notes)
     with pytest.raises(benchkit.InputError, match="would be in SROCC"):
-        benchkit.analyze(frame, margin=1, **gate)
-    with pytest.raises(benchkit.InputError, match="for some of the data sets"):
-        benchkit.analyze([frame, ladders(1, "t")], margin=0.01, **gate)
-    notes = benchkit.analyze(frame, margin=0.01, **gate).all_notes
+        benchkit.analyze(frame, margin=1, metrics=["psnr"], **gate)
+    notes = benchkit.analyze(frame.assign(new=frame["new"] + 12), rank_by="srocc", **gate).all_notes
     assert [note.topic for note in notes if "new is shown to be worse than old" in note.text] == ["verdict"]
-    overall = benchkit.analyze([ladders(), ladders(1, "t")], margin=0.5, **gate).verdict
-    assert "a margin of 0.5 in raw RMSE" in overall.headline
 
 
 @pytest.mark.parametrize("rank_by", ["srocc", "plcc", "rmse"])
-def test_a_reversed_model_fails(rank_by):
+def test_a_reversed_model_does_not_pass_although_a_mapping_turns_it_round(rank_by):
     frame = ladders().assign(new=lambda f: 100 - f["new"])
-    assert outcomes(benchkit.analyze(frame, baseline="old", margin=0.01, rank_by=rank_by)) == {"new": "fail"}
+    analysis = benchkit.analyze(frame, baseline="old", margin=0.01, rank_by=rank_by)
+    assert outcomes(analysis) == {"new": "fail" if rank_by == "srocc" else "undecided"}
+    assert [(doubt.kind, doubt.competitor) for doubt in analysis.verdict.doubts] == [("direction", "new")]
 
 
 def test_a_headline_quotes_errors_on_the_same_clips():
@@ -77,7 +79,7 @@ def test_a_headline_quotes_errors_on_the_same_clips():
     is_low = frame["vmaf"] <= 70
     frame = frame.assign(old=frame["old"].mask(is_low), new=frame["new"] + 30 * is_low)
     new, old = (np.sqrt(((frame[key] - frame["vmaf"])[~is_low] ** 2).mean()) for key in ("new", "old"))
-    headline = benchkit.analyze(frame, same_scale=BOTH).verdict.headline
+    headline = benchkit.analyze(frame, same_scale=BOTH, accept="gaps").verdict.headline
     assert f"{new:.2f} against {old:.2f}, on the {(~is_low).sum()} clips that both scored" in headline
 
 
@@ -147,7 +149,7 @@ def test_sources_with_no_score_are_no_evidence():
 
 def test_a_check_says_how_many_clips_the_baseline_scored():
     frame = ladders().assign(old=lambda f: f["old"].where(f["source"] < "s7"))
-    headline = benchkit.analyze(frame, baseline="old", margin=0.01).verdict.headline
+    headline = benchkit.analyze(frame, baseline="old", margin=0.01, accept="gaps").verdict.headline
     assert "on the 70 of 100 clips that the baseline scored." in headline
 
 
@@ -177,13 +179,7 @@ def test_noise_neither_passes_nor_wins_against_a_baseline_that_runs_backwards():
     frame = ladders().assign(old=lambda f: -f["old"], new=np.random.default_rng(3).normal(size=100))
     analysis = benchkit.analyze(frame, baseline="old")
     assert (analysis.exit_code, analysis.verdict.winner) == (6, None)
-    assert "old runs the wrong way" in analysis.verdict.headline
-    assert "--lower-is-better" in analysis.verdict.outlook
-
-
-def test_a_headline_says_if_a_rival_would_lead_in_its_other_direction():
-    headline = benchkit.analyze(ladders().assign(new=lambda f: -f["new"])).verdict.headline
-    assert headline.endswith("new would lead if its direction were reversed (see --lower-is-better).")
+    assert "old runs against vmaf. To turn it round, give --lower-is-better old" in analysis.verdict.headline
 
 
 def test_a_constant_model_fails():
@@ -200,15 +196,16 @@ def test_a_stand_in_that_loses_in_every_set_does_not_win_overall():
 def test_an_overall_headline_says_which_sets_it_rests_on():
     sets = [ladders(), ladders(1, "t").drop(columns="new"), ladders(2, "u").drop(columns="vmaf")]
     verdict = benchkit.analyze(sets).verdict
-    assert "new was measured only in set 1. Nothing is known from set 3" in verdict.headline
-    assert "these 10 sources" in verdict.outlook
+    assert verdict.winner is None
+    assert "100 of 300 clips had no vmaf" in verdict.headline
+    assert "new has no score for 100 of 200 clips, in set 2" in verdict.headline
     assert not any("old is not measured" in line for line in verdict.details)
 
 
 def test_clips_in_small_groups_are_not_forgiven_in_silence():
     frame = ladders().assign(kind=lambda f: np.where(f.index < 20, f.index.astype(str), "usual"))
     analysis = benchkit.analyze(frame, same_scale=BOTH, tolerance=4, group="kind")
-    assert (analysis.exit_code, "This leaves out 20 clips" in analysis.verdict.headline) == (6, True)
+    assert (analysis.exit_code, "20 of 100 clips had too small a group" in analysis.verdict.headline) == (6, True)
 
 
 def test_a_bound_just_below_0_keeps_its_sign():
@@ -219,7 +216,7 @@ def test_a_slightly_negative_srocc_is_no_wrong_direction():
     frame = ladders()
     noise = np.repeat(np.random.default_rng(0).normal(size=(20, 10)), 10, axis=1)
     weak = next(each for each in noise if -0.2 < frame["vmaf"].corr(pd.Series(each), "spearman") < -0.1)
-    notes = benchkit.analyze(frame.assign(weak=weak, old=-frame["old"])).all_notes
+    notes = benchkit.analyze(frame.assign(weak=weak, old=np.random.default_rng(0).normal(-frame["old"], 20))).all_notes
     assert [note.text.split()[0] for note in notes if "wrong direction" in note.text] == ["old"]
 
 
@@ -228,10 +225,10 @@ def test_of_two_that_are_level_the_closer_stand_in_comes_first():
     assert benchkit.analyze(frame, same_scale=BOTH).verdict.leader == "new"
 
 
-@pytest.mark.parametrize("other", ["refs/{}.y4m", "/data/{}.yuv", None])
+@pytest.mark.parametrize("other", ["refs/{}.y4m", "/data/{}.yuv"])
 def test_footage_that_recurs_under_another_spelling_counts_once(other):
     first = ladders().query("source < 's4'")
-    second = first.assign(source=first["source"].map(other.format)) if other else first.drop(columns="source")
+    second = first.assign(source=first["source"].map(other.format))
     verdict = benchkit.analyze([first, second]).verdict
     assert (verdict.n_sources, verdict.winner) == (4, None)
 
@@ -302,9 +299,6 @@ def test_another_data_set_never_merges_a_sets_own_sources(manifest):
     assert benchkit.analyze([first, compare(manifest, "ssim").run]).verdicts[1].n_sources == 2
 
 
-def test_numbered_clips_are_no_namesakes_and_a_dataset_column_is_like_several_files():
-    first = ladders().assign(clip=range(100))
-    unrelated = ladders(1).assign(clip=[f"{n:04}.mp4" for n in range(100)]).drop(columns="source")
-    assert benchkit.analyze([first, unrelated]).verdict.n_sources == 110
+def test_a_dataset_column_is_like_several_files():
     both = [ladders().assign(dataset=name, source=lambda f, name=name: f"{name}/" + f["source"]) for name in "ab"]
     assert benchkit.analyze(pd.concat(both, ignore_index=True)).verdict.n_sources == 10

@@ -66,7 +66,7 @@ def test_a_tie_is_not_a_lead_and_five_sources_name_no_winner():
 def test_predictors_that_all_run_the_wrong_way_name_no_winner_and_blame_the_target():
     analysis = benchkit.analyze(table().assign(mos=lambda f: -f["mos"]))
     assert analysis.verdict.winner is None
-    assert "--lower-is-better mos" in analysis.all_notes[0].text
+    assert "--lower-is-better mos" in analysis.verdict.headline
 
 
 def test_stand_ins_are_ranked_by_raw_error_so_a_bias_loses():
@@ -150,7 +150,7 @@ def test_added_scores_are_matched_by_clip_and_unmatched_rows_are_reported():
     kept = frame.drop(index=3)
     assert rows["good@last week"]["srocc"] == pytest.approx(stats.spearmanr(kept["poor"], kept["mos"])[0])
     assert all(name in summary.first_screen(analysis).markup for name in ("stranger", "c3"))
-    assert analysis.exit_code == 0
+    assert analysis.exit_code == 6
 
 
 def test_last_weeks_run_joins_todays_and_stays_in_its_folder(manifest):

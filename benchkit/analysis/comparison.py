@@ -19,6 +19,7 @@ from benchkit.stats.agreement import Indices
 from benchkit.stats.differences import Difference
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.stats.uncertainty import Estimate
+from benchkit.tabular.names import named_among, need_name
 from benchkit.wording import few
 
 T = TypeVar("T")
@@ -28,7 +29,7 @@ COLUMNS = (
     *("rmse_raw", "bias", "runtime_total_ms", "params", "gflops"),
     *("target", "mapping", "n_sources", "n_failed", "srocc_within_source", "rmse_star", "outlier_ratio"),
     *("auc_ds", "auc_bw", "c0", "frame_rmse_raw", "frame_bias", "cpu_total_ms", "peak_mb", "backend", "message"),
-    *("rmse_ci", "rmse_raw_ci", "bias_ci", "max_error_raw"),
+    *("rmse_ci", "rmse_raw_ci", "bias_ci", "max_error_raw", "n_refused"),
 )
 WITH_INTERVALS = ("srocc", "plcc", "rmse", "rmse_raw", "bias")
 ERRORS = ("rmse", "rmse_raw")  # Of these, less is better.
@@ -37,8 +38,6 @@ _WITHOUT_INTERVALS = (
     *("rmse_star", "outlier_ratio", "auc_ds", "auc_bw", "c0"),
 )
 _PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p", "n_clips")
-# A competitor that scored a smaller share of the clips cannot be the leader, or pass a check.
-COVERAGE = 0.9
 NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 _CLEAR_RELATION = 0.3  # One further from 0 has, even if few sources leave its interval wide.
 
@@ -50,7 +49,8 @@ class Comparison:
         self.run, self.options, self.sample = run, options, sample
         self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
         self._rank_by = rank_by or options.rank_by
-        self._unit = replicates.units(sample.sources.to_numpy(), options.seed)
+        # While a source is unnamed, all the clips could be of one, which gives no interval.
+        self._unit = replicates.units([""] * len(sample.clips) if sample.n_unnamed else sample.sources, options.seed)
         self._x = {key: sample.signs[key] * own.to_numpy() for key, own in sample.scores.items()}
         self._y = sample.target_sign * sample.truth.to_numpy()
         self._memo: dict[Hashable, Any] = {}
@@ -74,7 +74,9 @@ class Comparison:
         return key in self.sample.on_scale
 
     def is_constant(self, key: str) -> bool:
-        return self.scored(key).sum() >= agreement.FEWEST_CLIPS and self.sample.scores[key].nunique() == 1
+        """In the whole run. It then has no correlation to show, though it is compared as one of 0."""
+        scores = self._once("distinct", lambda: self.run.scores.groupby("competitor")["score"].nunique())
+        return self.scored(key).sum() >= agreement.FEWEST_CLIPS and scores[key] == 1
 
     def runs_backwards(self, key: str) -> bool:
         """Most often, its direction was not declared."""
@@ -98,6 +100,32 @@ class Comparison:
             )
         return self._rank_by or ("rmse_raw" if self.stand_ins and not others else "srocc")
 
+    @cached_property
+    def baseline(self) -> str | None:
+        name = self.options.baseline
+        return need_name("baseline", name, self.run.info.competitors) if name else None
+
+    @cached_property
+    def entered(self) -> list[str]:
+        """Those whose scores are due. One that is not installed, or does not apply at all, counts only if named."""
+        is_named = bool(self.options.competitors or self.options.metrics)
+        excused = () if is_named else ("unavailable", "not_applicable")
+        absent = [key for key, status in self.sample.statuses.items() if status not in excused or key == self.baseline]
+        return list(dict.fromkeys([*self.in_order, *absent]))
+
+    @cached_property
+    def judged(self) -> list[str]:
+        """Those that a check is about: not the baseline, nor an earlier version, KEY@STEM, unless it is named."""
+        about = self.run.info.competitors
+        named = named_among(self.options.metrics or self.options.competitors, list(about))
+        earlier = [key for key in about if "@" in key and (about[key].added_from or key.partition("@")[0] in about)]
+        return [key for key in self.entered if key != self.baseline and (key in named or key not in earlier)]
+
+    def checked_by(self, key: str) -> Statistic:
+        """The statistic of its check against the baseline. No correlation would see a stand-in's bias."""
+        are_stand_ins = self.on_target_scale(key) and self.on_target_scale(self.baseline or "")
+        return self.options.rank_by or ("rmse_raw" if are_stand_ins else "srocc")
+
     def fit(self, key: str, mapping: Mapping | None = None, *, grouped: bool = True) -> replicates.Fit:
         """On the oriented scores of the clips that it scored."""
         among, mapping = self.scored(key), mapping or self.options.mapping
@@ -119,6 +147,8 @@ class Comparison:
         among = self.scored(key)
         keep = replicates.samples(self._unit[among])
         match statistic:
+            case "srocc" | "plcc" if self.is_constant(key):
+                return Estimate(np.nan)
             case "srocc":
                 values = replicates.srocc(self._x[key][among], self._y[among], keep, self._groups(among))
                 return uncertainty.of_correlation(values, self.alpha)
@@ -182,11 +212,6 @@ class Comparison:
         found = self.difference(first, second, statistic)
         return found.reversed() if (statistic or self.statistic) in ERRORS else found
 
-    def _share_scored(self, key: str) -> float:
-        """Of the clips in the data sets that measured it."""
-        scored, datasets = self.scored(key), self.sample.clips.get("dataset")
-        return float(scored.mean() if datasets is None else scored[datasets.isin(datasets[scored])].mean())
-
     @cached_property
     def order(self) -> list[str]:
         """The competitors that have the ranking statistic: the leader, then the rest by their own values."""
@@ -195,12 +220,13 @@ class Comparison:
         # Of two that are exactly level, the closer stand-in comes first.
         ranked = [key for key in dict.fromkeys([*self.stand_ins, *values]) if np.isfinite(values[key])]
         order = sorted(ranked, key=lambda key: round(values[key], 12))
-        shares = {key: self._share_scored(key) for key in order}
-        wide = [key for key in order if shares[key] >= COVERAGE * max(shares.values())]
-        leader = wide[0] if wide else None
-        # Figures on different clips do not compare, so a rival that is better on the shared clips takes over.
-        for rival in wide[1:]:
-            if leader and self.lead(rival, leader).difference > 1e-12:
+        counts = {key: self.scored(key).sum() for key in order}
+        leader = max(order, key=counts.__getitem__, default="")
+        # Figures on different clips do not compare, so a rival takes over by being better on the shared clips. One
+        # that scored fewer must be shown to be.
+        for rival in (key for key in order if key != leader):
+            lead = self.lead(rival, leader)
+            if lead.low > 0 or (counts[rival] >= counts[leader] and lead.difference > 1e-12):
                 leader = rival
         return sorted(order, key=lambda key: key != leader)
 
@@ -243,15 +269,16 @@ class Comparison:
         return found
 
     def _within_sources(self, key: str) -> float:
-        """The mean of the SROCCs within each source that has one."""
+        """The mean of the SROCCs within each source whose target varies."""
         among = self.scored(key)
         both = pd.DataFrame({"x": self._x[key][among], "y": self._y[among]})
         source = self._once("sources", lambda: self.sample.sources.factorize()[0])[among]
         ranks = both.groupby(source).rank()
         x, y = (ranks - ranks.groupby(source).transform("mean")).to_numpy().T
         xy, xx, yy = (np.bincount(source, values) for values in (x * y, x * x, y * y))
-        defined = (np.bincount(source) >= agreement.FEWEST_CLIPS) & (xx * yy > 0)
-        return float(np.mean(xy[defined] / np.sqrt((xx * yy)[defined]))) if defined.any() else np.nan
+        defined = (np.bincount(source) >= agreement.FEWEST_CLIPS) & (yy > 0)
+        each = np.divide(xy, np.sqrt(xx * yy), out=np.zeros(len(xy)), where=xx * yy > 0)
+        return float(each[defined].mean()) if defined.any() else np.nan
 
     def _accuracy(self, key: str) -> dict[str, Any]:
         among = self.scored(key)
@@ -275,8 +302,10 @@ class Comparison:
                     "pairs": krasula.Pairs(y, standard_error, groups, self.options.seed),
                 }
             row |= self._memo["pairs"].scores(x)
-        if self.sample.has_sources:
+        if not self.sample.n_unnamed:
             row |= {"n_sources": self.n_sources(key), "srocc_within_source": self._within_sources(key)}
+        if self.is_constant(key):
+            row |= {"krocc": np.nan, "srocc_within_source": np.nan}
         return row | (self._stand_in_errors(key) if self.on_target_scale(key) else {})
 
     @cached_property
@@ -305,7 +334,8 @@ class Comparison:
             own, about = unscored[unscored["competitor"] == key], self.run.info.competitors[key]
             row = {"competitor": key, "status": status, "n_clips": 0, "params": about.params, "gflops": about.gflops}
             row |= {"target": self.sample.target, "mapping": self.options.mapping}
-            row |= {"n_failed": int((own["status"] == "failed").sum())}
+            is_failed, is_refused = own["status"] == "failed", own["pair_check"] == "refused"
+            row |= {"n_failed": int((is_failed & ~is_refused).sum()), "n_refused": int(is_refused.sum())}
             if key in self.compared:
                 row |= self._accuracy(key) | self.costs.loc[key].to_dict()
             elif status != "ok":

@@ -1,16 +1,17 @@
 """What a reader should know besides the numbers. Every warning, caveat and omission is a `Note`."""
 
-import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
-from benchkit.analysis import checks
+from benchkit.analysis import checks, doubts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sentences import machine_kinds
+from benchkit.analysis.verdict import Verdict
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
 from benchkit.stats import krasula
@@ -19,7 +20,7 @@ from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
 from benchkit.system import files
 from benchkit.tabular.panels import missing_code
-from benchkit.wording import STATISTICS, confidence, counted, few, listing, printable
+from benchkit.wording import confidence, counted, few, listing, printable
 
 # Those on the "verdict" stand beside it. The rest close the report.
 Topic = Literal["verdict", "inputs", "left out", "pairs", "predictors", "conversions", "cost"]
@@ -44,33 +45,34 @@ class Note:
         return self.text if self.dataset is None else f"{self.dataset}: {self.text}"
 
 
-def _directions(comparison: Comparison) -> Iterator[str]:
+def _directions(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
     sample = comparison.sample
-    sroccs = {key: comparison.estimate(key, "srocc").value for key in comparison.compared}
-    wrong = [key for key, srocc in sroccs.items() if srocc < 0]
-    if wrong and not any(srocc > 0 for srocc in sroccs.values()):
-        remedy = "--dmos with its other end" if sample.target == "dmos" else f"--lower-is-better {sample.target}"
-        yield (
-            f"Every predictor runs against {sample.target}, so the ranking is upside down. The target is the likely "
-            f"cause: if its direction is declared wrongly, as with a DMOS headed MOS, give {remedy}."
-        )
-        wrong = wrong if len(wrong) == 1 else []
+    doubted = [doubt.competitor for doubt in verdict.doubts if doubt.kind == "direction"]
     for key in comparison.compared:
-        if comparison.is_constant(key):
-            yield f"{key} is constant: it gives every clip the same score, so it has no correlation."
-        elif key in wrong and comparison.runs_backwards(key):
+        own = sample.scores[key].groupby(sample.clips[sample.group] if sample.group else np.zeros(len(sample.clips)))
+        flat = own.nunique().index[(own.nunique() == 1) & (own.count() >= FEWEST_CLIPS)]
+        if len(flat):
+            where = f" where the {sample.group} is {few(flat)}" if sample.group else ""
+            yield f"{key} is constant{where}. That counts as a correlation of 0."
+        if comparison.runs_backwards(key) and key not in doubted:
             yield (
-                f"{key} runs in the wrong direction (SROCC {sroccs[key]:.3f}), which a mapped PLCC hides. "
-                "If its direction is declared wrongly, correct it with --lower-is-better or in its wrapper.toml."
+                f"{key} runs in the wrong direction (SROCC {comparison.estimate(key, 'srocc').value:.3f}), which a "
+                f"mapped PLCC hides. If a lower {key} is better, give --lower-is-better {key}. The verdict is the same."
             )
+
+
+def _accepted(comparison: Comparison) -> Iterator[str]:
+    if "gaps" in comparison.options.accept:
+        yield from (f"Accepted with --accept gaps: {finding}" for finding in doubts.gaps(comparison))
+    rows = comparison.sample.outcomes
+    if count := rows.loc[rows["pair_check"] == "accepted", "row"].nunique():
+        yield f"Accepted with --accept pairs: {counted(count, 'pair')} that the checks would refuse. They count."
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
     sample = comparison.sample
     lacking = sample.scores[comparison.compared].isna()
-    nobody = lacking.all(axis=1) & bool(comparison.compared)
-    if nobody.any():
-        yield f"No competitor has a score for {counted(nobody.sum(), 'clip')}: {few(sample.clips.loc[nobody, 'clip'])}."
+    nobody = lacking.all(axis=1)
     counts = lacking[~nobody].sum()
     if len(counts := counts[counts > 0]):
         total = (~nobody).sum()
@@ -104,9 +106,6 @@ def _about_kinds(comparison: Comparison) -> Iterator[str]:
             if conversions.astype(str).str.contains("scaled from").any():
                 yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
     blind = [key for key in comparison.compared if about[key].kind == "no-reference"]
-    opinions = [key for key in comparison.compared if re.search(r"(?<![a-z])d?mos(?![a-z])", key.lower())]
-    if opinions and not comparison.options.target and sample.target in about:
-        yield f"{few(opinions)} was ranked as a predictor. If it holds viewers' scores, name it in --target."
     if "vmaf" in sample.target.lower() and blind:
         yield (
             f"VMAF is not what a no-reference predictor ({few(blind, 8)}) predicts. Agreement with {sample.target} "
@@ -119,18 +118,10 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
     clips, count = sample.clips, len(sample.clips)
     if not count or not comparison.compared:
         return
-    if not sample.has_sources:
-        yield (
-            "There is no source column, so clips were assumed independent. If several come from one source, "
-            "the intervals are too narrow: name each clip's footage in a column headed source."
-        )
-    elif unnamed := clips["source"].isna().sum():
-        yield f"{counted(unnamed, 'clip')} had no source, and such clips were assumed independent."
     bare = [key for key in comparison.order if not comparison.estimate(key, comparison.statistic).interval]
-    if comparison.n_sources() < FEWEST_SOURCES:
-        what = "sources" if sample.has_sources else "clips"
-        yield f"Too few {what} for an interval: {comparison.n_sources()}, and {FEWEST_SOURCES} are needed."
-    elif bare:
+    if not sample.n_unnamed and comparison.n_sources() < FEWEST_SOURCES:
+        yield f"Too few sources for an interval: {comparison.n_sources()}, and {FEWEST_SOURCES} are needed."
+    elif not sample.n_unnamed and bare:
         yield f"There is no interval for {few(bare)}: its figure rests on too few sources."
     if count >= FEWEST_CLIPS and sample.truth.nunique() == 1:
         yield f"The target {sample.target} is constant, so nothing can correlate with it."
@@ -154,23 +145,23 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
         yield f"Krasula's AUCs use a seeded sample of {krasula.MOST_CLIPS} clips."
 
 
-def _unseen_bias(comparison: Comparison) -> Iterator[str]:
-    """A baseline check in any other statistic than raw RMSE forgives a stand-in its bias."""
-    baseline = checks.baseline_of(comparison)
-    if baseline not in comparison.stand_ins or comparison.statistic == "rmse_raw":
-        return
-    for key in comparison.stand_ins:
-        if key != baseline and (lead := comparison.lead(baseline, key, "rmse_raw")).low > 0:
-            yield (
-                f"As a stand-in, {key} is shown to be worse than {baseline}: its raw RMSE is {lead.difference:.3g} "
-                f"higher. The baseline check is in {STATISTICS[comparison.statistic]}, which does not see a bias. "
-                "To check raw RMSE, name only the stand-ins in --competitors."
-            )
+def _about_checks(comparison: Comparison) -> Iterator[str]:
+    baseline, target = comparison.baseline, comparison.sample.target
+    earlier = [key for key in comparison.entered if key not in (*comparison.judged, baseline)]
+    if comparison.options.has_checks and earlier:
+        yield f"Not judged, as earlier versions: {listing(earlier)}. To judge one, name it in --competitors."
+    if others := checks.beyond_margin(comparison):
+        yield f"Not checked against {baseline}, since the margin is in points of {target}: {listing(others)}."
+    for key in comparison.stand_ins if baseline and baseline in comparison.stand_ins else ():
+        if comparison.checked_by(key) != "rmse_raw" and comparison.lead(str(baseline), key, "rmse_raw").low > 0:
+            yield f"By raw RMSE, {key} is shown to be worse than {baseline}. Its check, by --rank-by, sees no bias."
 
 
-def on_verdict(comparison: Comparison) -> list[Note]:
-    texts = [*comparison.sample.notes, *_directions(comparison), *_about_sample(comparison), *_gaps(comparison)]
-    texts += [*_unseen_bias(comparison), *_about_kinds(comparison)]
+def on_verdict(comparison: Comparison, verdict: Verdict) -> list[Note]:
+    telling = [doubt for doubt in verdict.doubts if doubt.blocks_win or verdict.checks]
+    texts = list(dict.fromkeys(doubt.message for doubt in telling if doubt.message not in verdict.headline))
+    texts += [*_accepted(comparison), *comparison.sample.notes, *_directions(comparison, verdict)]
+    texts += [*_about_sample(comparison), *_gaps(comparison), *_about_checks(comparison), *_about_kinds(comparison)]
     kinds = pd.Series(machine_kinds(comparison)).value_counts()
     if len(kinds) > 1:
         shares = "; ".join(f"{count} jobs on {kind}" for kind, count in kinds.items())
@@ -187,7 +178,7 @@ def _stopping(run: Run) -> Iterator[str]:
     if stopping.used < stopping.looks[-1]:
         yield (
             f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
-            "because the answer was settled. That need not hold for a check or a target that was chosen afterwards. "
+            "because the answer was settled. That need not hold for a target that was chosen afterwards. "
             f"{allowance} Estimates at an early stop lean toward the winner, so its lead is probably a little smaller "
             "than shown. A full run reuses all this work."
         )
@@ -216,16 +207,10 @@ def _grouped(rows: pd.DataFrame, run: Run) -> Iterator[tuple[str, str | None, st
 def left_out(run: Run) -> list[str]:
     """A line for each reason why jobs gave no score, and for each file that was passed over."""
     scores = run.scores
-    tried = scores[scores["status"].isin(["ok", "failed"])]
-    failed = tried[tried["status"] == "failed"]
-    # Where every competitor fails in the same words, the pair is at fault and none of them.
-    by = keys(scores)
-    alike = failed.groupby([*by, "message"])["competitor"].transform("size")
-    of_all = tried.groupby(by)["competitor"].transform("size").reindex(failed.index)
-    refused = failed[(alike == of_all) & (of_all > 1)]
+    refused = scores[scores["pair_check"] == "refused"]
     lines = [
         f"Not scored by any competitor: {where or 'every clip'}. {message}"
-        for _, where, message in _grouped(refused.drop_duplicates(by).assign(competitor=""), run)
+        for _, where, message in _grouped(refused.drop_duplicates(keys(scores)).assign(competitor=""), run)
     ]
     rest = scores[scores["status"] != "ok"].drop(index=refused.index)
     for status, (of_some, of_every) in _UNSCORED.items():

@@ -1,8 +1,8 @@
 """The outcomes of the checks, in words."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
-from benchkit.analysis import checks
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import OVERALL
@@ -14,12 +14,8 @@ _FINDINGS = {
     ("baseline", "fail"): "{it_is} shown to be worse than {baseline}{beyond}",
     ("tolerance", "undecided"): "the data cannot tell whether {its} raw RMSE is at most {tolerance:g}",
     ("baseline", "undecided"): "the data cannot tell whether {it_is} worse than {baseline}{beyond}",
-    ("tolerance", "unscored"): "too many clips lack a score to tell whether {its} raw RMSE is at most {tolerance:g}",
-    ("tolerance", "ungrouped"): "too many clips are left out to tell whether {its} raw RMSE is at most {tolerance:g}",
-    ("baseline", "unscored"): "too many clips lack a score to tell whether {it_is} worse than {baseline}",
-    ("baseline", "reversed baseline"): "{baseline} runs the wrong way, so anything would look no worse",
-    ("tolerance", "other clips"): "{its} added scores may be of other clips",
-    ("baseline", "other clips"): "the added scores may be of other clips, which leaves open whether {it_is} worse",
+    ("tolerance", "doubted"): "a doubt leaves open whether {its} raw RMSE is at most {tolerance:g}",
+    ("baseline", "doubted"): "a doubt leaves open whether {it_is} worse than {baseline}",
     ("tolerance", "pass"): "{its} raw RMSE is shown to be at most {tolerance:g}",
     ("baseline", "pass"): "{it_is} shown to be no worse than {baseline}{within}",
 }
@@ -28,28 +24,28 @@ _FINDINGS = {
 def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
     """Each opens with its outcome, and the worst comes first, so that a glance cannot take a failure for a pass."""
     options, is_overall = comparison.options, comparison.sample.dataset == OVERALL
-    for case, finding in _FINDINGS.items():
-        alike = [c for c in found if (c.check, c.obstacle or c.outcome) == case]
+    for (case, finding), statistic in itertools.product(_FINDINGS.items(), STATISTICS):
+        alike = [c for c in found if (c.check, "doubted" if c.doubts else c.outcome, c.statistic) == (*case, statistic)]
         if not alike:
             continue
         keys, outcome = [check.competitor for check in alike], alike[0].outcome
-        margin = f"a margin of {options.margin or 0:g} in {STATISTICS[alike[0].statistic]}"
+        margin = f"a margin of {options.margin or 0:g} in {STATISTICS[statistic]}"
         is_one = len(keys) == 1
         words = finding.format(
             its="its" if is_one else "their",
             it_is="it is" if is_one else "they are",
             tolerance=options.tolerance,
-            baseline=checks.baseline_of(comparison),
-            within=f", within {margin}" if options.margin else "",
-            beyond=f", beyond {margin}" if options.margin else "",
+            baseline=comparison.baseline,
+            within=f", within {margin}" if options.margin else f" in {STATISTICS[statistic]}",
+            beyond=f", beyond {margin}" if options.margin else f" in {STATISTICS[statistic]}",
         )
         where = (" in each data set where it applies" if outcome == "pass" else " in a data set") if is_overall else ""
-        basis = _baseline_basis(comparison) if case[0] == "baseline" and not alike[0].obstacle else ""
+        basis = _baseline_basis(comparison) if case[0] == "baseline" and not alike[0].doubts else ""
         yield f"{listing(keys, 4)} {_VERBS[outcome][0 if is_one else 1]}{where}: {words}{basis}."
 
 
 def _baseline_basis(comparison: Comparison) -> str:
-    baseline = checks.baseline_of(comparison)
+    baseline = comparison.baseline
     if baseline is None or baseline not in comparison.compared:
         return ""
     scored = comparison.scored(baseline)

@@ -1,5 +1,6 @@
 """Choosing one data set's target, competitors and clips."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -7,20 +8,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from benchkit.data import merging, recurring
+from benchkit.data import merging
 from benchkit.data.corpus import keys, sources_of
 from benchkit.data.run import Run
+from benchkit.data.sources import across_data_sets
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import Status
 from benchkit.stats.agreement import Indices, spearman
-from benchkit.stats.mappings import Floats
+from benchkit.stats.mappings import Floats, Masks
 from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
-from benchkit.tabular.names import find_name, need_name, need_names
+from benchkit.tabular.names import find_name, named_among, need_name, need_names
 from benchkit.wording import counted, few, listing
 
 OVERALL = "overall"
+_OPINIONS = re.compile(
+    r"(?!.*(pred|estim|model|fit|map))(.*[^a-z])?d?mos([^a-z].*)?", re.I
+)  # `mos_lab`, not `mos_pred`
 
 
 @dataclass(frozen=True)
@@ -44,11 +49,33 @@ class Sample:
     group: str | None
     on_scale: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
-    n_ungrouped: int = 0  # Clips that were left out for want of a large enough group
+    ungrouped: frozenset[int] = frozenset()  # The rows that were left out for want of a large enough group
 
     @property
     def has_sources(self) -> bool:
         return "source" in self.clips and bool(self.clips["source"].notna().any())
+
+    @property
+    def n_unnamed(self) -> int:
+        """The clips whose source is not known."""
+        return int(self.clips.reindex(columns=["source"])["source"].isna().sum())
+
+    def _is_among(self, is_meant: pd.Series) -> Masks:
+        """Whether each clip has one of these rows of `outcomes`."""
+        return self.clips.index.isin(self.outcomes.loc[is_meant, "row"])
+
+    @property
+    def is_refused(self) -> Masks:
+        return self._is_among(self.outcomes["pair_check"] == "refused")
+
+    def is_partial(self, key: str) -> Masks:
+        """Whether its score of each clip lacks frames that it could not score."""
+        return self._is_among((self.outcomes["competitor"] == key) & (self.outcomes["n_frames_unscored"] > 0))
+
+    def is_measured(self, key: str) -> Masks:
+        """Whether each clip's data set has any score by it."""
+        datasets = self.clips.get("dataset", pd.Series("", self.clips.index))
+        return datasets.isin(datasets[self.scores[key].notna()]).to_numpy()
 
     @property
     def sources(self) -> pd.Series:
@@ -170,11 +197,33 @@ def ranked(run: Run, options: Options) -> list[str]:
         )
     asked = asked or [key for key in about if about[key].ranked and not about[key].added_from]
     added = merging.added_rivals(run, options)
-    if not options.metrics and not set(added) & set(asked):
+    if not set(added) & set(asked):
         asked += added
     if options.baseline:
         asked.append(need_name("baseline", options.baseline, about))
     return [key for key in about if key in asked]
+
+
+def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: Options) -> dict[str, str]:
+    """The columns of a table that would win by being the target, or other viewers' scores; each with the reason."""
+    about, found = run.info.competitors, {}
+    told = (
+        *options.metrics,
+        *options.competitors,
+        *options.same_scale,
+        *options.lower_is_better,
+        options.baseline or "",
+    )
+    named = named_among(told, list(about))
+    for key in scores:
+        if about[key].kind or about[key].scale or key in named:
+            continue
+        both = scores[key].notna() & truth.notna()
+        if both.any() and (scores[key] == truth)[both].all():
+            found[key] = "it equals the target"
+        elif _OPINIONS.fullmatch(key):
+            found[key] = "its name is that of viewers' scores"
+    return found
 
 
 def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options) -> Sample:
@@ -188,12 +237,14 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     truth = truth.where(np.isfinite(truth))
     lower = falling(run, options)
     competitors = [key for key in ranked(run, options) if key != target]
+    unranked = _not_predictors(run, scores[competitors], truth, options)
+    competitors = [key for key in competitors if key not in unranked]
     by_key = {key: _status(own) for key, own in outcomes.groupby("competitor")["status"]}
     statuses = {key: by_key.get(key, "not_measured") for key in competitors}
     scores = scores[[key for key in competitors if statuses[key] == "ok"]].astype(float)
     signs = {key: -1 if key in lower else 1 for key in competitors}
 
-    notes: list[str] = []
+    notes = [f"{key} was left out, since {why}. To rank it, name it in --metrics." for key, why in unranked.items()]
     if others := merging.bystanders(run, options):
         notes.append(f"{listing(others, 12)} came only with the baseline's scores, and had to be left out.")
     target_sign = -1 if target in lower else 1
@@ -208,7 +259,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     if len(bare := clips.loc[truth.isna(), "clip"]):
         notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
     kept = truth.index[truth.notna()]
-    n_rated = len(kept)
+    rated = frozenset(kept)
     group = need_name("column", options.group, clips) if options.group else None
     if group:
         values = clips.loc[kept, group]
@@ -234,7 +285,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         group=group,
         on_scale=on_scale,
         notes=notes,
-        n_ungrouped=n_rated - len(kept),
+        ungrouped=rated - set(kept),
     )
 
 
@@ -263,12 +314,12 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         dataset=OVERALL,
         target=targets[0] if len(targets) == 1 else "each data set's target",
         target_sign=1,
-        clips=clips.assign(source=recurring.pooled_sources(clips)),
+        clips=across_data_sets(clips, {}),
         scores=scores,
         truth=pd.concat(sample.target_sign * sample.truth for sample in samples),
         outcomes=pd.concat(sample.outcomes for sample in samples),
         statuses={key: _status(statuses[key]) for key in statuses},
         signs=dict.fromkeys(statuses, 1),
         group="part",
-        n_ungrouped=sum(sample.n_ungrouped for sample in samples),
+        ungrouped=frozenset().union(*(sample.ungrouped for sample in samples)),
     )

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchkit.analysis import limits, outcomes
+from benchkit.analysis import doubts, outcomes
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import NO_RELATION, Comparison
+from benchkit.analysis.doubts import Doubt
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.sample import OVERALL
 from benchkit.stats import uncertainty
@@ -19,6 +20,7 @@ from benchkit.wording import STATISTICS, amount, confidence, counted, duration, 
 # Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
 CHEAPER_BY = 1.5
 _MOST_RIVALS_DETAILED = 4
+_MOST_DOUBTS = 2  # In a headline
 
 
 def decimals(statistic: str, comparison: Comparison) -> int:
@@ -40,6 +42,7 @@ class Standing:
     ahead_of: list[str]
     undecided: list[str]
     checks: list[Check]
+    doubts: list[Doubt]
     needed: int | None
     closer: dict[str, list[str]]
 
@@ -56,8 +59,17 @@ class Standing:
         return self.comparison.sample.dataset == OVERALL
 
     @property
-    def _unit(self) -> str:
-        return "source" if self.comparison.sample.has_sources else "clip"
+    def _is_doubted(self) -> bool:
+        return any(doubt.blocks_win for doubt in self.doubts)
+
+    @property
+    def _deciding(self) -> list[str]:
+        """The doubts that withhold a pass or the win, in words."""
+        of_checks = [doubt for check in self.checks for doubt in check.doubts]
+        # Each data set is checked by itself, so the overall verdict has its own words for the same doubt.
+        subjects = {(doubt.kind, doubt.competitor) for doubt in of_checks}
+        own = [doubt for doubt in self.doubts if (doubt.kind, doubt.competitor) in subjects] or of_checks
+        return list(dict.fromkeys(d.message for d in (*own, *(doubt for doubt in self.doubts if doubt.blocks_win))))
 
     @property
     def _tracks(self) -> bool:
@@ -67,7 +79,7 @@ class Standing:
 
     @property
     def has_winner(self) -> bool:
-        return bool(self.ahead_of) and not self.undecided and self._tracks
+        return bool(self.ahead_of) and not self.undecided and not self._is_doubted and self._tracks
 
     @property
     def _has_too_few(self) -> bool:
@@ -111,20 +123,33 @@ class Standing:
         return self._range(lead.reversed() if self._did_better(rival) else lead)
 
     def headline(self) -> str:
-        if not self.comparison.order:
-            return "There is no verdict."
         checked = [*outcomes.in_words(self.checks, self.comparison)]
+        if not self.comparison.order:
+            return " ".join([*checked, *self._on_doubts()]) if checked else "There is no verdict."
         standing = [self._on_winner(), *self._on_closest()]
         # A winner opens the answer only if it is also the one to choose.
         own = [check.outcome for check in self.checks if check.competitor == self._leader]
         is_choice = self.has_winner and own == ["pass"] and not self.comparison.options.baseline
-        answer = [*standing, *checked] if is_choice else [*checked, *standing]
-        return " ".join([*answer, *limits.of(self.comparison)])
+        if is_choice:
+            return " ".join([*standing, *checked, *self._on_doubts()])
+        if any(check.doubts for check in self.checks):
+            return " ".join([*checked, *self._on_doubts(), *standing])
+        return " ".join([*checked, *standing, *self._on_doubts()])
+
+    def _on_doubts(self) -> Iterator[str]:
+        deciding = self._deciding
+        yield from deciding[:_MOST_DOUBTS]
+        if more := len(deciding[_MOST_DOUBTS:]):
+            yield f"The notes have {counted(more, 'more doubt')}."
+        if "gaps" in self.comparison.options.accept and doubts.gaps(self.comparison):
+            yield "Gaps were accepted, so this holds only for what was scored."
 
     def _on_winner(self) -> str:
         comparison, leader, target = self.comparison, self._leader, self._target
         name, overall = STATISTICS[comparison.statistic], " overall" if self._is_overall else ""
         rivals = [*self.ahead_of, *self.undecided]
+        if self._is_doubted and rivals:
+            return f"No winner{overall}: {leader} leads by {name}, but that is in doubt."
         if not self._tracks:
             return f"No winner: {leader} leads by {name}, but it does not rise with {target}."
         if self.closer:
@@ -143,11 +168,11 @@ class Standing:
             return f"{leader} wins{overall}: it agrees with {target} better than {others}."
         if better := [key for key in self.undecided if self._did_better(key)]:
             each = listing(f"{key} is {self._behind(key)}" for key in better)
-            return f"No winner{overall}: {leader} leads among those that scored enough of the clips, but {each}."
+            return f"No winner{overall}: {leader} leads among those that scored the most clips, but {each}."
         if self._is_twins:
             return f"No winner{overall}: {listing([leader, *self.undecided])} give the same scores on these clips."
         if self._has_too_few:
-            sources = counted(comparison.n_sources(), self._unit)
+            sources = counted(comparison.n_sources(), "source")
             return f"No winner yet: {leader} leads by {name}, but with {sources} there is too little data to be sure."
         if len(self.undecided) <= 2:
             rest = " or ".join(f"{key} ({self._behind(key)})" for key in self.undecided)
@@ -194,7 +219,7 @@ class Standing:
             return
         leader, statistic = self._leader, comparison.statistic
         basis = counted(int(comparison.scored(leader).sum()), "clip")
-        if sample.has_sources:
+        if not sample.n_unnamed:
             basis += f" from {counted(comparison.n_sources(leader), 'source')}"
         if sample.group:
             basis += f", within each {'data set' if self._is_overall else sample.group}"
@@ -225,14 +250,15 @@ class Standing:
             nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
             yield f"It is shown to be ahead of {who}{nearest_of} {by}."
-        still_open = [key for key in self.undecided if key not in self.closer]
+        doubted = {doubt.competitor for doubt in self.doubts if doubt.blocks_win}
+        still_open = [key for key in self.undecided if key not in {*self.closer, *doubted}]
         detailed = still_open[: _MOST_RIVALS_DETAILED + (len(still_open) == _MOST_RIVALS_DETAILED + 1)]
         each = [f"{key} is {self._behind(key)}{self._range_of_gap(key)}" for key in detailed]
         each += [f"{key} is {self._behind(key)}" for key in still_open[len(detailed) : 30]]
         if len(still_open) > len(each):
             each.append(f"{len(still_open) - len(each)} more are further behind")
         if each and not self._is_twins:
-            yield f"Still open, since the lead may not hold on other {self._unit}s: {'; '.join(each)}."
+            yield f"Still open, since the lead may not hold on other sources: {'; '.join(each)}."
 
     def _on_bias(self) -> Iterator[str]:
         comparison, leader = self.comparison, self._leader
@@ -286,15 +312,13 @@ class Standing:
 
     def outlook(self) -> str:
         """What would change the answer."""
-        comparison, unit = self.comparison, self._unit
+        comparison = self.comparison
+        if self._deciding and comparison.compared:
+            return "Settling the doubt. More sources would not."
         if not comparison.order:
             return "There must be three clips or more with both a score and a target."
-        if not self._tracks or any(check.obstacle == "reversed baseline" for check in self.checks):
+        if not self._tracks:
             return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
-        if any(check.obstacle == "ungrouped" for check in self.checks):
-            return "Leaving out --group, which a raw RMSE does not need, so that every clip counts."
-        if any(check.obstacle == "other clips" for check in self.checks):
-            return "Scores from these very clips and frames. If the added ones are, leave the target out of their file."
         if self.closer:
             return (
                 "How the scores will be used. If they are to stand in for the target's, go by each data set's verdict."
@@ -304,28 +328,26 @@ class Standing:
         have = comparison.n_sources()
         if not is_open:
             own = comparison.n_sources(self._leader)
-            return f"Other kinds of content or distortion could give another answer than these {own} {unit}s do."
-        if lacking := dict.fromkeys(check.competitor for check in self.checks if check.obstacle == "unscored"):
-            return f"The missing scores, without which {listing(lacking, 4)} cannot pass."
+            return f"Other kinds of content or distortion could give another answer than {counted(own, 'source')} of this kind."
         if self._has_too_few:
             least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)
             about = (
                 f", and about {self.needed} if the gaps are as they look" if self.needed and self.needed > least else ""
             )
-            return f"More {unit}s: a decision needs at least {least}{about}. There are {have}."
-        more_encodes = " More encodes of the same sources would hardly help." if unit == "source" else ""
+            return f"More sources: a decision needs at least {least}{about}. There are {have}."
+        more_encodes = " More encodes of the same sources would hardly help."
         if self.needed and self._is_overall and not has_open_rival:
             return (
-                f"Each data set is checked by itself. About {self.needed:,} {unit}s in each one that leaves a check "
+                f"Each data set is checked by itself. About {self.needed:,} sources in each one that leaves a check "
                 f"undecided would probably settle it, if the gaps are as large as they look.{more_encodes}"
             )
         if self.needed:
             matter = "what is open" if has_open_rival else "what is undecided"
             return (
-                f"About {self.needed:,} {unit}s in all, against {have} now, would probably settle {matter}, "
+                f"About {self.needed:,} sources in all, against {have} now, would probably settle {matter}, "
                 f"if the gaps are as large as they look.{more_encodes}"
             )
-        return f"No practical number of {unit}s would settle what is open: it is too close, or rests on too few scores."
+        return "No practical number of sources would settle what is open: it is too close, or rests on too few scores."
 
 
 def on_encodes(comparison: Comparison, encodes: Encodes | None) -> Iterator[str]:

@@ -18,12 +18,12 @@ from benchkit.analysis.sample import OVERALL, falling, select, without_mere_targ
 from benchkit.analysis.verdict import Verdict, verdict
 from benchkit.data.corpus import sources_of
 from benchkit.data.run import Run
-from benchkit.errors import InputError, NoCorpusError, unknown
+from benchkit.errors import InputError, NoCorpusError, ToolError, unknown
 from benchkit.options import Options
 from benchkit.tabular.names import find_name, need_name, need_names
 from benchkit.wording import Brief
 
-_WHOLE = ("n_clips", "n_sources", "n_failed", "params")
+_WHOLE = ("n_clips", "n_sources", "n_failed", "n_refused", "params")
 
 
 def _strict(name: str, value: Any) -> Any:
@@ -152,8 +152,11 @@ class Analysis(Brief):
 
     @property
     def exit_code(self) -> int:
-        """What `compare` and `report` exit with."""
-        return self.run.info.exit_code or self.verdict_exit_code
+        """What `compare` and `report` exit with. A check's code says more than that a job failed."""
+        of_run, of_verdict = self.run.info.exit_code, self.verdict_exit_code
+        if of_run == ToolError.exit_code and self.options.has_checks and of_verdict != NoCorpusError.exit_code:
+            return of_verdict or (0 if "gaps" in self.options.accept else of_run)
+        return of_run or of_verdict
 
     @property
     def verdict_exit_code(self) -> int:
@@ -163,7 +166,7 @@ class Analysis(Brief):
         has_run = not self.run.is_imported and any(each.compared or not each.sample.statuses for each in comparisons)
         if not has_run and not any(each.order for each in comparisons):
             return NoCorpusError.exit_code
-        return checks.exit_code([check for each in comparisons for check in checks.of(each)])
+        return checks.exit_code(self.verdict.checks) if self.options.has_checks else 0
 
     # Accuracy
 
@@ -310,7 +313,7 @@ class Analysis(Brief):
     @cached_property
     def all_notes(self) -> list[Note]:
         """Every warning, caveat and omission, each under its topic."""
-        found = [note for comparison in self.comparisons for note in notes.on_verdict(comparison)]
+        found = [note for each in zip(self.comparisons, self.verdicts, strict=True) for note in notes.on_verdict(*each)]
         found += notes.on_run(self.run)
         return found + [Note("inputs", text, each.sample.dataset) for each in self._encodes for text in each.notes()]
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchkit.analysis import checks, sentences
+from benchkit.analysis import checks, doubts, sentences
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.doubts import Doubt
 from benchkit.analysis.encodes import Encodes
 from benchkit.stats.differences import sources_needed
 from benchkit.wording import Brief
@@ -25,7 +26,8 @@ class Verdict(Brief):
     ahead_of: list[str]
     undecided: list[str]
     checks: list[Check]
-    n_sources: int
+    doubts: list[Doubt]
+    n_sources: int | None
     sources_needed: int | None
     details: list[str]
     outlook: str
@@ -35,9 +37,9 @@ class Verdict(Brief):
 
     @property
     def is_settled(self) -> bool:
-        """Whether more sources would answer nothing that was asked."""
-        has_answer = self.winner is not None or (self.leader is not None and bool(self.checks) and not self.undecided)
-        return has_answer and all(check["outcome"] != "undecided" for check in self.checks)
+        """Whether a run may stop here. A pass needs every source, so with checks it may only if all have failed."""
+        failed = {check.competitor for check in self.checks if check.outcome == "fail"}
+        return all(check.competitor in failed for check in self.checks) if self.checks else self.winner is not None
 
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -56,15 +58,13 @@ def _needed(comparison: Comparison, undecided: list[str], found: list[Check]) ->
     return max(comparison.n_sources() + 1, *filter(None, needs))
 
 
-def _split(comparison: Comparison) -> tuple[list[str], list[str]]:
-    """The rivals that the leader is shown to be ahead of, and the rest."""
+def _split(comparison: Comparison, unknown: Sequence[Doubt]) -> tuple[list[str], list[str]]:
+    """The rivals that the leader is shown to be ahead of, whatever the doubts about them come to, and the rest."""
     if not comparison.order:
         return [], []
     leader, *rivals = comparison.in_order
-    # A constant predictor has no correlation to compare with. Any that is shown to be above 0 is ahead of it.
-    beats_nothing = comparison.estimate(leader, "srocc").low > 0
-    constant = [key for key in rivals if key not in comparison.order and comparison.sample.scores[key].nunique() == 1]
-    ahead_of = [key for key in rivals if (beats_nothing if key in constant else comparison.lead(leader, key).low > 0)]
+    doubted = {doubt.competitor for doubt in unknown if doubt.blocks_win}
+    ahead_of = [key for key in rivals if key not in doubted and comparison.lead(leader, key).low > 0]
     return ahead_of, [key for key in rivals if key not in ahead_of]
 
 
@@ -82,14 +82,19 @@ def _closer_than(leader: str | None, parts: Sequence[Verdict]) -> dict[str, list
 
 def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Sequence[Verdict] = ()) -> Verdict:
     """Of one data set; or of all, given each one's verdict in `parts`."""
-    found = checks.worst([check for part in parts for check in part.checks]) if parts else checks.of(comparison)
-    ahead_of, undecided = _split(comparison)
+    if parts:
+        unknown = doubts.overall(comparison, [(part.dataset, part.doubts) for part in parts])
+        found = checks.worst([check for part in parts for check in part.checks])
+    else:
+        unknown = doubts.of(comparison)
+        found = checks.of(comparison, unknown)
+    ahead_of, undecided = _split(comparison, unknown)
     leader = comparison.order[0] if comparison.order else None
     closer = _closer_than(leader, parts)
     undecided += [key for key in ahead_of if key in closer]
     ahead_of = [key for key in ahead_of if key not in closer]
-    needed = None if closer else _needed(comparison, undecided, found)
-    standing = sentences.Standing(comparison, ahead_of, undecided, found, needed, closer)
+    needed = None if closer or any(doubt.blocks_win for doubt in unknown) else _needed(comparison, undecided, found)
+    standing = sentences.Standing(comparison, ahead_of, undecided, found, unknown, needed, closer)
     return Verdict(
         dataset=comparison.sample.dataset,
         statistic=comparison.statistic,
@@ -99,7 +104,8 @@ def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Seque
         ahead_of=ahead_of,
         undecided=undecided,
         checks=found,
-        n_sources=comparison.n_sources(),
+        doubts=unknown,
+        n_sources=None if comparison.sample.n_unnamed else comparison.n_sources(),
         sources_needed=standing.needed,
         details=[*standing.details(), *sentences.on_encodes(comparison, encodes)],
         outlook=standing.outlook(),

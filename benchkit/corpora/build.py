@@ -94,6 +94,7 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
         options=options.chosen(),
         demo=options.demo,
         skipped={printable(path): printable(reason) for path, reason in found.skipped.items()},
+        strays=[printable(path) for path in found.strays],
         notes=[printable(note) for note in found.notes],
         labels=joined,
         unencoded=bool(planned),

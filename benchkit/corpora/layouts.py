@@ -70,6 +70,7 @@ def _flat_folder(folder: Path, *, bvi: bool = False) -> Found:
             continue
         if distorted:
             found.skipped[str(video)] = "this folder holds __ref and __dis pairs, and it is in none"
+            found.strays.append(str(video))
             continue
         try:
             locate(video)

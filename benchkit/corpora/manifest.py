@@ -22,6 +22,7 @@ class Found:
     rows: list[dict[str, Any]] = field(default_factory=list)
     references: list[dict[str, Any]] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    strays: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     has_clip_column: bool = False
 
@@ -29,6 +30,7 @@ class Found:
         self.rows += [columns | row for row in other.rows]
         self.references += [columns | row for row in other.references]
         self.skipped |= other.skipped
+        self.strays += other.strays
         self.notes += other.notes
 
 

@@ -14,7 +14,7 @@ from benchkit.errors import InputError, RefusedError
 from benchkit.functions import FunctionMetric
 from benchkit.schema import Alignment, Pair, Stored, Video, first_problem
 from benchkit.system import files
-from benchkit.tabular.names import ALIGNMENT_COLUMNS, LABEL_COLUMNS, PAIR_COLUMNS
+from benchkit.tabular.names import ALIGNMENT_COLUMNS, LABEL_COLUMNS, MEDIA_SUFFIXES, PAIR_COLUMNS
 from benchkit.tabular.own_csv import read_own_csv, write_csv
 from benchkit.video.formats import is_raw, locate
 from benchkit.wording import Brief, counted, few, original
@@ -27,7 +27,8 @@ SUPERSEDED = "superseded.txt"  # It is there while the run is of an earlier corp
 
 
 class CorpusInfo(Stored):
-    """corpus.json. `skipped` gives the reason for each file that was passed over.
+    """corpus.json. `skipped` gives the reason for each file that was passed over. `strays` are the videos among them
+    that the corpus did not ask for.
 
     `unencoded` says that the ladder is only planned. `own_options` were set by the notebook that scored the corpus,
     and so are not handed on to its next run.
@@ -36,6 +37,7 @@ class CorpusInfo(Stored):
     options: dict[str, Any] = {}
     demo: bool = False
     skipped: dict[str, str] = {}
+    strays: list[str] = []
     notes: list[str] = []
     labels: Joined | None = None
     unencoded: bool = False
@@ -46,6 +48,13 @@ class CorpusInfo(Stored):
     @property
     def all_notes(self) -> list[str]:
         return [*self.notes, *(self.labels.notes if self.labels else ())]
+
+    @property
+    def lost(self) -> list[str]:
+        """The videos and roots that were asked for, and could not be used."""
+        roots = [self.options.get(name) for name in ("bvi_dvc_root", "netflix_public_root")]
+        visible = [path for path in self.skipped if not Path(path).name.startswith(".") and path not in self.strays]
+        return [path for path in visible if path.lower().endswith(MEDIA_SUFFIXES) or path in roots]
 
     @property
     def passed_over(self) -> list[str]:

@@ -29,7 +29,7 @@ def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) ->
     frame, name = table.frame, table.path.name
     others = [c for c in frame if c not in ("clip", "source", "dataset", *LABEL_COLUMNS, *PAIR_COLUMNS)]
     numeric = [c for c in table.numeric() if c in others]
-    roles = named_among((options.group or "", *options.by), others)
+    roles = named_among((options.group or "", *options.by, *options.columns.values()), others)
     from_logs = table.path.is_dir()
     not_metrics = [c for c in numeric if (logs.FEATURE.fullmatch(c) if from_logs else is_condition(frame[c]))]
     usual = [c for c in numeric if c not in (*roles, *not_metrics)]
@@ -42,7 +42,7 @@ def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) ->
     metrics = list(dict.fromkeys([*chosen, *needed]))
     table.need_numbers(metrics)
 
-    unused = [column for column in others if column not in metrics]
+    unused = [column for column in others if column not in (*metrics, *roles)]
     kinds = {
         "are empty": [c for c in unused if frame[c].isna().all()],
         "were not asked for": [c for c in unused if c in usual],

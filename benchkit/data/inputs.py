@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from benchkit.data import imported, joining, merging
+from benchkit.data import sources as footage
 from benchkit.data.joining import Labels
 from benchkit.data.run import UNFINISHED, Competitor, Run
 from benchkit.errors import InputError, unknown
@@ -157,6 +158,10 @@ def load(
     if given.rescore or (given.functions.keys() - {key for run in runs for key in run.info.competitors}):
         raise InputError("An analysis scores no video, so it takes no function or --rescore. Use compare or run.")
 
+    with_refusals = [run for run in runs if (run.scores["pair_check"] == "refused").any()]
+    if "pairs" in given.accept and any("pairs" not in run.info.options.get("accept", ()) for run in with_refusals):
+        raise InputError("An analysis scores no video, so it cannot --accept pairs. Give that to compare or report.")
+
     labels = Labels.of(options) if len(runs) < len(sources) or len(sources) > 1 else None
     wanted, has_column = matching.possible_names(labels.table) if labels else None, False
     opened = []
@@ -185,8 +190,5 @@ def load(
     run, found = _with_added(run, given, options, wrappers)
     if given.clip_column and given.clip_column != earlier.get("clip_column") and not (has_column or found):
         joining.need_clip_column(given.clip_column, labels or Labels.of(options))
-    added = merging.added_rivals(run, options)
-    if given.add_scores and options.metrics and not set(added) & set(options.metrics):
-        options = options.model_copy(update={"metrics": (*options.metrics, *added)})
-    run = _limited(run, given.limit)
+    run = _limited(footage.named(run, options.columns.get("source")), given.limit)
     return run.with_options(options.chosen()), options

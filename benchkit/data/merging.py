@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchkit.data import joining, recurring
+from benchkit.data import joining
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, tidy
 from benchkit.data.run import Competitor, Run
 from benchkit.errors import InputError
@@ -78,11 +78,10 @@ def as_datasets(runs: dict[str, Run]) -> Run:
             "stopping": max(stoppings, key=lambda stopping: len(stopping.looks), default=None),
         }
     )
-    all_clips, renamed = recurring.with_shared_sources(all_clips, info.digests)
     skipped = {path: why for run in runs.values() for path, why in run.corpus.info.skipped.items()}
-    about = CorpusInfo(
-        notes=[*notes, *renamed], skipped=skipped, demo=all(run.corpus.info.demo for run in runs.values())
-    )
+    strays = [path for run in runs.values() for path in run.corpus.info.strays]
+    is_demo = all(run.corpus.info.demo for run in runs.values())
+    about = CorpusInfo(notes=notes, skipped=skipped, strays=strays, demo=is_demo)
     all_scores = _completed(pd.concat(scores), all_clips, list(competitors))
     return Run(Corpus(all_clips, about), all_scores, pd.concat(frames, ignore_index=True), info)
 

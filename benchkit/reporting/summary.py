@@ -71,14 +71,13 @@ def _terms(analysis: Analysis) -> Iterator[str]:
             yield f"The target, {target}, is {what} that viewers gave each clip.{end}"
         else:
             yield f"The target, {target}, is a column of the data.{end}"
-    units = "sources" if any(each.sample.has_sources for each in comparisons) else "clips"
     yield "A source is one piece of footage, and a clip is one version of it, such as an encode."
     used = {each.statistic for each in (*comparisons, analysis.overall)} | {
         "rmse_raw" for each in comparisons if each.stand_ins
     }
     yield from (meaning for name, meaning in _MEANINGS.items() if name in used)
     yield (
-        f"A {confidence(analysis.overall.alpha)} interval shows what other {units} of this kind could give. "
+        f"A {confidence(analysis.overall.alpha)} interval shows what other sources of this kind could give. "
         "The leader is ahead of a rival if the interval of its lead is above 0. "
         "Otherwise the rival is open, which does not mean equal."
     )

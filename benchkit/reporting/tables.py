@@ -93,6 +93,7 @@ def ranking(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
             "wins": [verdict.winner],
             "leads": [verdict.leader],
             "behind": verdict.ahead_of,
+            "in doubt": [doubt.competitor for doubt in verdict.doubts if doubt.blocks_win],
             "open": verdict.undecided,
         }
         standing.append(next((word for word, keys in words.items() if key in keys), "–"))

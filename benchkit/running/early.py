@@ -11,6 +11,7 @@ import pandas as pd
 
 from benchkit.data.corpus import sources_of
 from benchkit.data.run import Run, Stopping
+from benchkit.data.sources import told
 from benchkit.errors import InputError
 from benchkit.running.plan import Runner
 from benchkit.stats.differences import planned_looks
@@ -46,7 +47,7 @@ def _looked_at(so_far: Run, whole: pd.DataFrame, look: Look) -> tuple[bool, str]
 
 def run(runner: Runner, pool: Pool, look: Look) -> Run:
     whole = runner.draft.corpus.clips
-    looks, stages = _stages(whole, runner.options.seed)
+    looks, stages = _stages(told(whole, runner.options.columns.get("source")), runner.options.seed)
     stop = threading.Event()
     started: list[Future[pd.DataFrame]] = []
     with ThreadPoolExecutor(2) as threads, process.stop_on(stop):

@@ -12,7 +12,8 @@ import pandas as pd
 
 from benchkit import __version__
 from benchkit.corpora.build import Draft
-from benchkit.data.corpus import pair_of, sources_of
+from benchkit.data import sources
+from benchkit.data.corpus import pair_of
 from benchkit.data.run import Run, RunInfo, Stopping, now
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
 from benchkit.options import Options
@@ -25,7 +26,7 @@ from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_labels
 from benchkit.tabular.names import codec_column, need_name, need_names
 from benchkit.video import measure
-from benchkit.wording import listing, original, printable
+from benchkit.wording import original, printable
 from benchkit.workers.context import Context
 from benchkit.workers.pool import Pool
 
@@ -46,7 +47,7 @@ def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str
 
 def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
-    need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
+    need_names("column", filter(None, (options.group, *options.by, *options.columns.values())), [*clips, "kbps"])
     if options.anchor:
         codec = codec_column(clips)
         need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
@@ -140,7 +141,7 @@ class Runner:
                 collector.add(cell, outcome, is_rung=cell[0] in rungs)
         return clips
 
-    def _notes(self, clips: pd.DataFrame, scores: pd.DataFrame) -> Iterator[str | None]:
+    def _notes(self, scores: pd.DataFrame) -> Iterator[str | None]:
         ready = [predictor for predictor in self.predictors.values() if isinstance(predictor, Predictor)]
         reported = [self.collector.reported[predictor.key] for predictor in ready]
         used = [
@@ -158,13 +159,6 @@ class Runner:
                     f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not declare all the "
                     f"tools and weights that it may use. If one has changed, give --rescore {predictor.key}."
                 )
-        if "ref" in clips:
-            for names in sources_of(clips).groupby(clips["ref"].map(self.digests)).unique():
-                if len(names) > 1:
-                    yield (
-                        f"The sources {listing(names)} have the same reference, byte for byte. They count as "
-                        f"{len(names)} sources, which makes the intervals too narrow. Give them one source name."
-                    )
 
     def _variables(self) -> dict[str, str]:
         wrappers = [self.lineup.wrappers[key] for key in self.predictors if key in self.lineup.wrappers]
@@ -193,7 +187,7 @@ class Runner:
                 )
                 for key in self.predictors
             },
-            notes=list(filter(None, self._notes(clips, scores))),
+            notes=list(filter(None, self._notes(scores))),
             cached=sum(row in clips.index for row, _ in set(collector.cached)),
             exit_code=_exit_code(scores, {*lineup.named, self.target}),
             scored_at=now(),
@@ -201,4 +195,5 @@ class Runner:
             variables=self._variables(),
             stopping=stopping,
         )
-        return Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)
+        run = Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)
+        return sources.named(run, self.options.columns.get("source"))

@@ -17,13 +17,16 @@ def varies(values: Floats, keep: Counts) -> Masks:
 
 
 def pearson(a: Floats, b: Floats, keep: Counts) -> Floats:
-    """One correlation for each sample; NaN where a side is constant or the clips are too few."""
+    """One correlation of the scores `a` with the target `b` for each sample.
+
+    It is NaN where the target is constant or the clips are too few. Constant scores explain nothing, and get 0.
+    """
     count = keep.sum(1, keepdims=True)
     with np.errstate(invalid="ignore", divide="ignore"):
-        defined = varies(a, keep) & varies(b, keep) & (count[:, 0] >= FEWEST_CLIPS)
+        is_defined, is_constant = varies(b, keep) & (count[:, 0] >= FEWEST_CLIPS), ~varies(a, keep)
         a, b = (side - (side * keep).sum(1, keepdims=True) / count for side in (a, b))
         r = (a * b * keep).sum(1) / np.sqrt((a**2 * keep).sum(1) * (b**2 * keep).sum(1))
-    return np.where(defined, r.clip(-1, 1), np.nan)
+    return np.where(is_defined, np.where(is_constant, 0, r.clip(-1, 1)), np.nan)
 
 
 def midranks(values: Floats, keep: Counts) -> Floats:
@@ -43,6 +46,8 @@ def kendall(x: Floats, y: Floats) -> float:
     """Tau-b."""
     if np.isnan(spearman(x, y)[0]):
         return np.nan
+    if x.min() == x.max():
+        return 0.0
     if len(x) > 2000:
         from scipy.stats import kendalltau
 

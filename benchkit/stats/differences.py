@@ -90,13 +90,16 @@ def _by_unit(per_clip: Floats, unit: Indices) -> tuple[Floats, Floats]:
 def correlation_losses(x: Floats, y: Floats, groups: Sequence[Indices]) -> Floats:
     """Each clip's part of 1 - r in its group: half its squared gap in standard scores, over the group's size.
 
-    NaN where a group has no correlation.
+    NaN where a group has no correlation. Constant scores get the mean loss of a random order, so r is 0.
     """
     losses = np.full(len(x), np.nan)
     for members in groups:
         a, b = x[members], y[members]
-        if np.isfinite(agreement.pearson(a, b, np.ones((1, len(a)), bool))[0]):
-            losses[members] = ((a - a.mean()) / a.std() - (b - b.mean()) / b.std()) ** 2 / (2 * len(a))
+        everything = np.ones((1, len(a)), bool)
+        if np.isfinite(agreement.pearson(a, b, everything)[0]):
+            truth = (b - b.mean()) / b.std()
+            squares = ((a - a.mean()) / a.std() - truth) ** 2 if agreement.varies(a, everything)[0] else 1 + truth**2
+            losses[members] = squares / (2 * len(a))
     return losses
 
 

@@ -85,11 +85,7 @@ def fit(x: Floats, y: Floats, keep: Masks, mapping: Mapping, groups: Sequence[In
         curves = mappings.fit(mapping, a, b, masks[enough])
         fitted = np.full(masks.shape, np.nan)
         fitted[enough] = curves(a)
-        # A curve that comes out flat explains nothing, which is a result. A constant predictor has none.
-        is_defined = (
-            enough & (counts >= agreement.FEWEST_CLIPS) & agreement.varies(a, masks) & agreement.varies(b, masks)
-        )
-        plcc[row] = np.where(is_defined, np.nan_to_num(agreement.pearson(fitted, b, masks)), np.nan)[which]
+        plcc[row] = np.where(enough, agreement.pearson(np.nan_to_num(fitted), b, masks), np.nan)[which]
         squares[row] = np.nansum((fitted - b) ** 2 * masks, 1)[which]
         freedom[row] = np.where(enough, counts - PARAMETERS[mapping], 0)[which]
         mapped[members] = fitted[0]
