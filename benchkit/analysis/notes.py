@@ -19,7 +19,6 @@ from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
 from benchkit.system import files
-from benchkit.tabular.panels import missing_code
 from benchkit.wording import confidence, counted, few, listing, printable
 
 # Those on the "verdict" stand beside it. The rest close the report.
@@ -125,11 +124,6 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
         yield f"There is no interval for {few(bare)}: its figure rests on too few sources."
     if count >= FEWEST_CLIPS and sample.truth.nunique() == 1:
         yield f"The target {sample.target} is constant, so nothing can correlate with it."
-    if sample.target in ("mos", "dmos") and (code := missing_code(sample.truth.to_numpy())) is not None:
-        yield (
-            f"The {sample.target} of {few(clips.loc[sample.truth == code, 'clip'])} is {code:g}, far from all the "
-            "others, and counts as a rating. If it stands for none, leave the cell empty."
-        )
     smallest = clips[sample.group].value_counts().min() if sample.group else count
     if smallest <= PARAMETERS[mapping]:
         yield f"{smallest} clips are too few to fit {mapping}, so they give no PLCC or RMSE. Try --mapping none."

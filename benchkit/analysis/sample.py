@@ -20,6 +20,7 @@ from benchkit.stats.mappings import Floats, Masks
 from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import find_name, named_among, need_name, need_names
+from benchkit.tabular.panels import missing_code
 from benchkit.wording import counted, few, listing
 
 OVERALL = "overall"
@@ -235,6 +236,11 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
     target = _target(run, clips, options)
     truth = (scores[target] if target in about else clips[target]).astype(float)
     truth = truth.where(np.isfinite(truth))
+    if target in ("mos", "dmos") and (code := missing_code(truth.to_numpy())) is not None:
+        raise InputError(
+            f"The {target} of {few(clips.loc[truth == code, 'clip'])} is {code:g}, far from all the others. If that "
+            "stands for a missing rating, leave the cell empty. If not, rename the column and name it in --target."
+        )
     lower = falling(run, options)
     competitors = [key for key in ranked(run, options) if key != target]
     unranked = _not_predictors(run, scores[competitors], truth, options)

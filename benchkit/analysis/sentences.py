@@ -328,7 +328,7 @@ class Standing:
         have = comparison.n_sources()
         if not is_open:
             own = comparison.n_sources(self._leader)
-            return f"Other kinds of content or distortion could give another answer than {counted(own, 'source')} of this kind."
+            return f"Other kinds of content or distortion than in the {counted(own, 'source')} here."
         if self._has_too_few:
             least = max(fewest_sources(comparison.alpha), uncertainty.FEWEST_SOURCES)
             about = (

@@ -93,7 +93,8 @@ def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Seque
     closer = _closer_than(leader, parts)
     undecided += [key for key in ahead_of if key in closer]
     ahead_of = [key for key in ahead_of if key not in closer]
-    needed = None if closer or any(doubt.blocks_win for doubt in unknown) else _needed(comparison, undecided, found)
+    is_in_doubt = any(doubt.blocks_win for doubt in unknown)
+    needed = None if closer or is_in_doubt else _needed(comparison, undecided, found)
     standing = sentences.Standing(comparison, ahead_of, undecided, found, unknown, needed, closer)
     return Verdict(
         dataset=comparison.sample.dataset,
@@ -107,6 +108,6 @@ def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Seque
         doubts=unknown,
         n_sources=None if comparison.sample.n_unnamed else comparison.n_sources(),
         sources_needed=standing.needed,
-        details=[*standing.details(), *sentences.on_encodes(comparison, encodes)],
+        details=[*standing.details(), *sentences.on_encodes(comparison, None if is_in_doubt else encodes)],
         outlook=standing.outlook(),
     )
