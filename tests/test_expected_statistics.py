@@ -15,8 +15,11 @@ from tests.support import DATA, main, needs_data
 pytestmark = needs_data
 RATINGS = DATA / "ratings"
 MAPPINGS = {"linear": ("linear", 2), "cubic": ("cubic_monotone", 4), "logistic4": ("logistic4", 4)}
-# Here expected.csv lists a local optimum of the logistic, so the values come from a wider search with scipy.
-OTHER_OPTIMUM = {("avt_nvc", "psnr"), ("avt_nvc", "cvqa_nr")}
+# Here expected.csv lists a logistic that is steeper than our bound, so the values come from a search with scipy.
+STEEPER = {
+    ("avt_nvc", "all"): ("fastvqa", "ms_ssim", "qalign"),
+    ("avt_uhd1", "test3"): ("niqe",),
+}
 
 
 def best_logistic(clips, metric):
@@ -26,8 +29,8 @@ def best_logistic(clips, metric):
         bottom, top, centre, slope = parameters
         return bottom + (top - bottom) * special.expit(slope * (z - centre)) - mos
 
-    bounds = ([-np.inf, -np.inf, -np.inf, 0], [np.inf, np.inf, np.inf, 50])
-    starts = [(1, 5, centre, slope) for centre in np.linspace(-2, 2, 41) for slope in (2, 40)]
+    bounds = ([-np.inf, -np.inf, -np.inf, 0], [np.inf, np.inf, np.inf, 10])
+    starts = [(1, 5, centre, slope) for centre in np.linspace(-2, 2, 41) for slope in (2, 9)]
     errors = min((optimize.least_squares(error, start, bounds=bounds) for start in starts), key=lambda f: f.cost).fun
     beyond = np.maximum(0, abs(errors) - clips["mos_ci95"])
     return {
@@ -95,16 +98,18 @@ def test_expected_values(study, subset):
     for metric, rows in listed.groupby("metric"):
         own = ours[metric]
         recomputed = rows[rows["origin"] == "recomputed"].set_index("statistic")["value"].astype(float)
-        if (study, metric) in OTHER_OPTIMUM:
+        if metric in STEEPER.get((study, subset), ()):
             best = best_logistic(clips_of(study, subset), metric)
-            assert best["rmse_logistic4_n"] < recomputed["rmse_logistic4_n"]
+            assert best["rmse_logistic4_n"] > recomputed["rmse_logistic4_n"]
             recomputed.update(best)
         for name, value in recomputed.items():
             fit = next((fit for fit in ("cubic_monotone", "logistic4") if fit in name), None)
             if name not in own or name.startswith("srocc_ci95"):
                 continue
             checked += 1
-            if abs(own[name] - value) > (1e-3 if fit else 1e-6):
+            # One clip may lie on the very edge of its interval.
+            one_clip = 1 / own["n"] if name == "outlier_ratio_logistic4" else 0
+            if abs(own[name] - value) > one_clip + (1e-3 if fit else 1e-6):
                 wrong.append((metric, name, own[name], value))
         if "srocc_ci95_low" in recomputed:
             # The listed interval is a bootstrap by source, which is another method but the same question.

@@ -45,7 +45,7 @@ def test_the_logistic_fits_at_least_as_well_as_a_line_or_curve_fit(seed):
     assert ours <= error("linear", x, y) * (1 + 1e-5)
 
     def curve(x, top, bottom, centre, width):
-        return bottom + (top - bottom) / (1 + np.exp(-(x - centre) / max(abs(width), x.std() / 50)))
+        return bottom + (top - bottom) / (1 + np.exp(-(x - centre) / max(abs(width), x.std() / 10)))
 
     with contextlib.suppress(RuntimeError), warnings.catch_warnings(action="ignore"):
         theirs, _ = optimize.curve_fit(curve, x, y, [5, 1, x.mean(), x.std()])
@@ -60,11 +60,19 @@ def test_mappings_are_monotone_and_ignore_the_predictors_unit(seed, mapping, sca
     assert error(mapping, scale * (x + 3), y) == pytest.approx(error(mapping, x, y), rel=1e-4)
 
 
+def test_the_logistic_does_not_collapse_into_a_step():
+    x = np.linspace(20, 50, 200)
+    mapped = mappings.fit("logistic4", x, np.where(x > 35, 4.0, 2.0))(x)[0]
+    # A logistic is steepest at its centre, with a quarter of its height times its slope.
+    assert np.gradient(mapped, x / x.std()).max() == pytest.approx(np.ptp(mapped) / 4 * 10, rel=0.01)
+
+
 def test_samples_that_start_from_the_whole_fit_reach_their_own_optimum():
     x, y, _ = clips(1, 300)
     keep = replicates.samples(replicates.units(np.arange(300), 0))
     for mask, curve in zip(keep[:8], mappings.fit("logistic4", x, y, keep)(x), strict=False):
-        assert ((curve - y)[mask] ** 2).sum() == pytest.approx(error("logistic4", x[mask], y[mask]), rel=1e-4)
+        (own,) = mappings.fit("logistic4", x, y, mask[None])(x)  # A single sample has a search of its own.
+        assert ((curve - y)[mask] ** 2).sum() == pytest.approx(((own - y)[mask] ** 2).sum(), rel=1e-4)
 
 
 def srocc_difference(first, second, y, sources):

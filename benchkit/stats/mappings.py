@@ -17,7 +17,8 @@ Curves = Callable[[Floats], Floats]  # From n scores to an array of samples by n
 
 PARAMETERS: dict[Mapping, int] = {"none": 0, "linear": 2, "cubic": 4, "logistic4": 4}
 
-_SLOPES = np.geomspace(0.2, 50, 16)  # Per standard deviation. Steeper than the last is a step.
+# Per standard deviation. With a higher bound, a step between two clusters of clips can beat every smooth curve.
+_SLOPES = np.geomspace(0.2, 10, 16)
 _FLATTEST = 1e-3
 _DEEPEST = 20.0  # So far into its tail, a logistic is an exponential to nine digits.
 _STARTS = 6
