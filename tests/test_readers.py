@@ -14,6 +14,7 @@ import benchkit
 from benchkit.errors import BenchkitError
 from benchkit.tabular import cells
 from benchkit.tabular.labels import read_labels
+from benchkit.tabular.logs import read_logs
 from benchkit.tabular.tables import read_table
 from tests.support import compare, ffmpeg, figures, main, pattern, rows_of, table, wrapper
 
@@ -107,6 +108,26 @@ def test_a_folder_of_libvmafs_logs_is_a_table(manifest, kind):
     expected = rows_of(compare(manifest, "vmaf", limit=3), "vmaf")["score"]
     found = benchkit.analyze("logs", labels=pd.DataFrame({"clip": expected.index, "mos": [3, 2, 1]}))
     assert found.scores.set_index("clip")["score"].to_dict() == pytest.approx(expected.to_dict(), abs=1e-4)
+
+
+def json_log(frames, pooled):
+    listed = [{"frameNum": 10 * n, "metrics": {"vmaf": value}} for n, value in enumerate(frames)]
+    return json.dumps({"pooled_metrics": {"vmaf": {"mean": pooled}}} | ({"frames": listed} if frames else {}))
+
+
+def xml_log(frames, pooled):
+    listed = "".join(f'<frame frameNum="{10 * n}" vmaf="{value}"/>' for n, value in enumerate(frames))
+    return (
+        f'<VMAF><frames>{listed}</frames><pooled_metrics><metric name="vmaf" mean="{pooled}"/></pooled_metrics></VMAF>'
+    )
+
+
+@pytest.mark.parametrize("log", [json_log, xml_log])
+def test_a_logs_pooled_mean_counts_only_if_it_has_no_frames(log):
+    Path("logs").mkdir()
+    Path("logs/subsampled.log").write_text(log([90, 60, 30], pooled=90))
+    Path("logs/stripped.log").write_text(log([], pooled=75))
+    assert read_logs(Path("logs")).frame.set_index("clip")["vmaf"].to_dict() == {"subsampled": 60, "stripped": 75}
 
 
 def dataset(votes, **more):

@@ -27,6 +27,7 @@ _ENDING = re.compile(r"[-_./](?:(?:lib)?vmaf|log|scores|metrics)$", re.I)  # As 
 
 
 def _means(frames: list[dict[str, Any]]) -> dict[str, Any]:
+    """These come before a log's pooled means, which libvmaf 2.1 to 2.3 get wrong when they subsample."""
     table = pd.DataFrame(frames).apply(pd.to_numeric, errors="coerce")
     return table.drop(columns=["frameNum", "Frame", "", None], errors="ignore").mean(skipna=False).to_dict()
 
@@ -36,7 +37,7 @@ def _from_json(text: str) -> dict[str, Any] | None:
     if not isinstance(log, dict) or not {"frames", "pooled_metrics"} & log.keys():
         return None
     pooled = {name: values["mean"] for name, values in log.get("pooled_metrics", {}).items()}
-    scores = pooled or _means([frame.get("metrics", frame) for frame in log["frames"]])
+    scores = _means([frame.get("metrics", frame) for frame in log.get("frames", [])]) or pooled
     return {"vmaf" if name == "VMAF_score" else name: value for name, value in scores.items()}  # run_vmaf's name
 
 
@@ -45,7 +46,7 @@ def _from_xml(text: str) -> dict[str, Any] | None:
         return None
     root = ElementTree.fromstring(text)
     pooled = {metric.attrib["name"]: metric.attrib["mean"] for metric in root.iterfind("pooled_metrics/metric")}
-    return pooled or _means([frame.attrib for frame in root.iter("frame")])
+    return _means([frame.attrib for frame in root.iter("frame")]) or pooled
 
 
 def _from_csv(text: str) -> dict[str, Any] | None:
