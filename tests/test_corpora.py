@@ -131,6 +131,20 @@ def test_a_dataset_file_is_never_executed(netflix):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("keys", "frames"),
+    [
+        ("duration_sec = 0.19\nfps = 25", 5),
+        ("duration_sec = 0.19\nfps = 25\nstart_frame = 0\nend_frame = 2", 3),
+        ("duration_sec = 0.19", 8),  # The rate in a file's name does not count.
+        ("duration_sec = 10\nfps = 25", 8),
+    ],
+)
+def test_a_dataset_files_duration_limits_the_frames(netflix, keys, frames):
+    (netflix / "d.py").write_text(DATASET + keys)
+    assert list(compare(netflix / "d.py", "psnr", limit=1).scores["n_frames"]) == [frames]
+
+
 def test_a_json_dataset_with_votes(netflix):
     entries = [
         {"content_id": 0, "path": f"Bars_{n}.yuv", "os": votes} for n, votes in ((1, [4, 5, None]), (2, [1, 2, 3]))

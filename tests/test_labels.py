@@ -1,5 +1,6 @@
 """Each clip gets its own opinion score, from the file as it is now."""
 
+import json
 import shlex
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 import benchkit
 from benchkit.tabular.labels import read_labels
-from tests.support import compare, main
+from tests.support import compare, main, table
 
 NAMES = [f"{source}{crf}" for source in ("bars", "fractal") for crf in (20, 32, 44)]
 
@@ -128,3 +129,33 @@ def test_a_condition_may_have_any_name(manifest):
     analysis.run.write_scores("s.csv")
     assert analysis.exit_code == 0
     assert list(benchkit.analyze("s.csv", target="psnr").run.corpus.clips["condition_scale"]) == [1, 2] * 3
+
+
+def write_dataset(frame):
+    entries = frame.rename(columns={"clip": "path", "source": "content_id"}).to_dict("records")
+    references = [{"content_id": name, "path": f"{name}.yuv"} for name in frame["source"].unique()]
+    Path("d.json").write_text(json.dumps({"ref_videos": references, "dis_videos": entries}))
+
+
+def test_a_dataset_files_dmos_comes_before_its_mos():
+    frame = table(3).assign(dmos=lambda f: 20 * f["good"])
+    write_dataset(frame[["clip", "source", "mos", "dmos"]])
+
+    def found(*data, **options):
+        (row,) = benchkit.analyze(*data, metrics=["good"], **options).rows()
+        return row["target"], pytest.approx(row["srocc"])
+
+    by_mos = ("mos", frame["good"].corr(frame["mos"], "spearman"))
+    scores = frame[["clip", "source", "good"]]
+    assert found(scores, labels="d.json", out="run") == found("run") == ("dmos", 1)
+    assert found(scores, labels="d.json", target="mos") == found("run", target="mos") == by_mos
+    assert found(frame) == found("run", labels=frame[["clip", "mos", "dmos"]]) == by_mos
+
+
+def test_sureals_groundtruth_std_is_a_standard_error():
+    write_dataset(
+        pd.DataFrame({"clip": ["a", "b"], "source": "s", "groundtruth": [2, 4], "groundtruth_std": [0.1, 0.2]})
+    )
+    labels = read_labels("d.json").frame
+    assert "mos_std" not in labels
+    assert list(labels["mos_ci95"]) == pytest.approx([0.196, 0.392])

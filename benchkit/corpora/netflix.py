@@ -63,6 +63,8 @@ def _columns(ref: dict[str, Any], dis: dict[str, Any], ref_path: Path, dis_path:
             columns |= {f"ref_{name}": value for name, value in own.items()}
     if dis.get("end_frame") is not None:
         columns["frame_limit"] = dis["end_frame"] + 1
+    elif "duration_sec" in dis and "fps" in dis:
+        columns["frame_limit"] = round(dis["duration_sec"] * dis["fps"], 0)  # A float, since it may not be finite
     return columns | {column: dis[key] for key, column in _OBEYED.items() if key in dis}
 
 

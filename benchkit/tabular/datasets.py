@@ -37,6 +37,7 @@ class Entry(Record):
     height: int | None = None
     yuv_fmt: str | None = None
     fps: float | None = None
+    duration_sec: float | None = None
 
 
 class Reference(Entry):
@@ -198,7 +199,8 @@ def opinions(dataset: Dataset, votes: VoteMethod, *, dmos_falls: bool) -> tuple[
     entries, columns = dataset.dis_videos, {"mos", "dmos", "groundtruth", "groundtruth_std"}
     stated = pd.DataFrame([entry.model_dump(include=columns) for entry in entries], dtype=float)
     stated["mos"] = stated["mos"].fillna(stated.pop("groundtruth"))
-    stated = stated.rename(columns={"groundtruth_std": "mos_std"}).dropna(axis=1, how="all")
+    stated["mos_ci95"] = 1.96 * stated.pop("groundtruth_std")  # Despite its name, it is a standard error.
+    stated = stated.dropna(axis=1, how="all")
     if any(entry.os for entry in entries) and (not {"mos", "dmos"} & set(stated) or votes != "mean"):
         cast = [_votes(entry) for entry in entries]
         if len(cast) * len(set().union(*cast)) > panels.MOST_VOTE_CELLS:
@@ -207,7 +209,10 @@ def opinions(dataset: Dataset, votes: VoteMethod, *, dmos_falls: bool) -> tuple[
             )
         return panels.from_votes(pd.DataFrame(cast, dtype=float), votes, "the dataset file")
     notes = panels.no_votes("the dataset file", votes)
-    if "dmos" in stated and "mos" not in stated and not dmos_falls:
+    if "dmos" in stated and "mos" in stated:
+        note = "The dataset file has both mos and dmos. As in Netflix's tools, dmos is the default target."
+        return stated.assign(prefer_dmos=1), [*notes, note]
+    if "dmos" in stated and not dmos_falls:
         note = "The dataset file's dmos is used as mos: in this format, higher is better."
         return stated.assign(mos=stated["dmos"]), [*notes, note]
     return stated, notes

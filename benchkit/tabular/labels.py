@@ -23,7 +23,8 @@ _VOTE_WORDS = ("vote", "rating", "score", "opinion_score", "os")
 
 def default_label(clips: pd.DataFrame) -> str | None:
     """The column of opinion scores that these clips have, if any."""
-    return next((name for name in ("mos", "dmos") if name in clips and clips[name].notna().any()), None)
+    order = ("dmos", "mos") if "prefer_dmos" in clips and clips["prefer_dmos"].any() else ("mos", "dmos")
+    return next((name for name in order if name in clips and clips[name].notna().any()), None)
 
 
 def default_labels(clips: pd.DataFrame) -> dict[str | None, str | None]:

@@ -26,7 +26,7 @@ PAIR_COLUMNS = (
     *ALIGNMENT_COLUMNS.values(),
     "encoding_error",
 )
-LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings")
+LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings", "prefer_dmos")
 TEXT_COLUMNS = {
     *("clip", "source", "dis", "ref", "dataset", "pixfmt", "ref_pixfmt"),
     *("competitor", "status", "message", "encoding_error"),
