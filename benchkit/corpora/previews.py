@@ -10,7 +10,7 @@ from benchkit.data.corpus import Corpus, pair_of, sources_of
 from benchkit.errors import ToolError
 from benchkit.schema import Alignment, Pair, Record
 from benchkit.system.cache import key_of
-from benchkit.video import decoding, ffmpeg, measure, pairing, stills
+from benchkit.video import decoding, ffmpeg, pairing, stills
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
@@ -26,7 +26,7 @@ class _Information(Record):
 def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Information]:
     given, cache = pair_of(row | {"dis": row["ref"]} if pd.isna(row["dis"]) else row), context.cache
     pair = Pair(dis=given.ref or given.dis, alignment=Alignment(frame_limit=FRAMES))
-    key = key_of("siti", measure.pair_key(pair, cache, context.ffmpeg_sha256))
+    key = key_of("siti", stills.pair_key(pair, cache))
     if (known := cache.get("pairs", key, _Information)) is None:
         plan = pairing.plan(pair)
         graph = f"{decoding.pad(0, plan.dis)}{pairing.chain('dis', plan, pair.alignment)},siti,metadata=print:file=log"

@@ -18,6 +18,9 @@ from benchkit.errors import RefusedError
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "TIFF", "PPM")
 _CODING_TAGS = {"PNG": re.compile(rb"\0\0\0\x04cICP(.)(.)", re.S), "AVIF": re.compile(rb"colrnclx\0(.)\0(.)", re.S)}
+# H.273's transfer functions. The first are those that a display shows as it does sRGB, or that say nothing.
+_LIKE_SRGB = (0, 1, 2, 4, 6, 7, 11, 12, 13, 14, 15)
+_LINEAR = 8
 _HDR = {16: "PQ", 18: "HLG"}
 _WIDE_GAMUTS = {9: "BT.2020", 11: "DCI-P3", 12: "Display P3"}
 
@@ -41,19 +44,20 @@ def is_animated(path: Path, role: str) -> bool:
         return image.format in ("PNG", "WEBP", "AVIF") and getattr(image, "n_frames", 1) > 1
 
 
-def _coding_tags(path: Path, opened: Image.Image) -> tuple[int, int] | None:
+def _coding_tags(path: Path, opened: Image.Image) -> tuple[int, int]:
     """The H.273 primaries and transfer function of a PNG or AVIF picture, which Pillow does not read."""
     pattern = _CODING_TAGS.get(opened.format or "")
     with path.open("rb") as stream:
         found = pattern and pattern.search(stream.read(1 << 16))
-    return (found[1][0], found[2][0]) if found else None
+    return (found[1][0], found[2][0]) if found else (2, 2)  # Unspecified
 
 
-def _refuse_other_colours(path: Path, role: str, opened: Image.Image) -> None:
-    primaries, transfer = _coding_tags(path, opened) or (None, None)
+def _refuse_other_colours(path: Path, role: str, primaries: int, transfer: int, profile: bytes | None) -> None:
     if transfer in _HDR:
         what = f"HDR ({_HDR[transfer]})"
-    elif primaries in _WIDE_GAMUTS and not opened.info.get("icc_profile"):
+    elif transfer not in (*_LIKE_SRGB, _LINEAR):
+        what = f"having the transfer function {transfer} of H.273"
+    elif primaries in _WIDE_GAMUTS and not profile:
         what = f"{_WIDE_GAMUTS[primaries]}, with no colour profile"
     else:
         return
@@ -72,14 +76,29 @@ def _with_gamma(image: Image.Image, info: dict[Any, Any], steps: list[str]) -> I
     return image.point([round(255 * (level / 255) ** exponent) for level in range(256)] * 3)
 
 
+def _from_linear(image: Image.Image) -> Image.Image:
+    """By the curve of IEC 61966-2-1."""
+    light = np.arange(256) / 255
+    coded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+    return image.point([round(255 * level) for level in coded] * 3)
+
+
+def _converted(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image:
+    return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+
+
+def _is_srgb(profile: ImageCms.ImageCmsProfile) -> bool:
+    """Whether it changes a grid of colours by no more than rounding, which sets sRGB's many profiles apart."""
+    levels = np.arange(0, 256, 15, dtype=np.uint8)
+    colours = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(1, -1, 3)
+    grid = Image.fromarray(colours).convert({"GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space, "RGB"))
+    return np.allclose(np.asarray(_converted(grid, profile)), np.asarray(grid.convert("RGB")), rtol=0, atol=1)
+
+
 def _in_srgb(image: Image.Image, profile: bytes | None, steps: list[str]) -> Image.Image:
-    if profile:
-        own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        name = ImageCms.getProfileDescription(own).strip()
-        if "srgb" not in name.lower():
-            converted = ImageCms.profileToProfile(image, own, ImageCms.createProfile("sRGB"), outputMode="RGB")
-            steps.append(f"converted to sRGB from its colour profile ({name})")
-            return converted or image
+    if profile and not _is_srgb(own := ImageCms.ImageCmsProfile(io.BytesIO(profile))):
+        steps.append(f"converted to sRGB from its colour profile ({ImageCms.getProfileDescription(own).strip()})")
+        return _converted(image, own)
     if image.mode == "CMYK":
         steps.append("converted from CMYK with no profile")
     return image.convert("RGB")
@@ -89,7 +108,11 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
     """The picture in 8-bit sRGB, and the steps that it took."""
     steps: list[str] = []
     with _opened(path, role) as opened:
-        _refuse_other_colours(path, role, opened)
+        primaries, transfer = _coding_tags(path, opened)
+        profile = None if transfer == _LINEAR else opened.info.get("icc_profile")  # The tag overrules it.
+        _refuse_other_colours(path, role, primaries, transfer, profile)
+        if re.search(r";16[BLN]", str(opened.tile)):  # Only the decoder's raw mode tells of 16-bit colour.
+            steps.append("depth reduced from 16 to 8 bits")
         if opened.format == "TIFF" and (pages := getattr(opened, "n_frames", 1)) > 1:
             steps.append(f"the first of its {pages} pages")
         if opened.getexif().get(ExifTags.Base.Orientation, 1) != 1:
@@ -106,10 +129,14 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
         elif image.mode not in ("L", "CMYK", "RGB"):
             image = image.convert("RGBA").convert("RGB")
         try:
-            image = _in_srgb(image, opened.info.get("icc_profile"), steps)
+            image = _in_srgb(image, profile, steps)
         except ImageCms.PyCMSError as error:
             raise RefusedError(f"The colour profile of the {role} {path.name} cannot be applied: {error}") from error
-        image = _with_gamma(image, opened.info, steps)
+        if transfer == _LINEAR:
+            image = _from_linear(image)
+            steps.append("converted to sRGB from linear light")
+        else:
+            image = _with_gamma(image, opened.info, steps)
     if alpha is not None and np.asarray(alpha).min() < 255:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
         steps.append("its transparent parts shown over white")

@@ -11,14 +11,23 @@ from benchkit.errors import ToolError
 from benchkit.schema import Pair
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, decoding, ffmpeg, measure, pairing
+from benchkit.video.formats import has_picture_suffix
 from benchkit.video.pairing import Side
+from benchkit.video.probe import probe
 
 Picture = NDArray[np.uint8]
 
 
+def pair_key(pair: Pair, cache: Cache) -> str:
+    """For what is made from a pair's frames without its checks, which would notice a picture being read otherwise."""
+    key = measure.pair_key(pair, cache, ffmpeg.build(cache).sha256)
+    steps = [probe(video).picture_steps for video in pairing.sides(pair).values() if has_picture_suffix(video.path)]
+    return key_of(key, steps) if any(steps) else key
+
+
 def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[Path]:
     """PNG files of the given paired frames, in the order given, at the size at which they are scored."""
-    key = measure.pair_key(pair, cache, ffmpeg.build(cache).sha256)
+    key = pair_key(pair, cache)
     paths = {
         frame: cache.path("stills", key_of(key, side, frame, colour.RGB_RECIPE), ".png") for frame in sorted(frames)
     }
