@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+from benchkit.predictors import costs
 from benchkit.predictors.base import Item, Job, Outcome, Unscored
 from benchkit.running import shared_pass
 from benchkit.schema import Pair
@@ -116,6 +117,7 @@ def _all(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
 def _renew(jobs: list[Job], context: Context) -> None:
     checked = measure.checked(jobs[0].pair, context.cache, timeout_s=context.timeout_s)
     for job in jobs:
+        costs.renew(job, checked, context)
         job.renew(checked, context)
 
 

@@ -21,6 +21,7 @@ from benchkit.errors import ToolError
 from benchkit.schema import Usage
 
 KEPT_BYTES = 256 * 1024
+_SHORTEST_PAUSE_S = 0.5
 _RSS_PER_MB = 2**20 if sys.platform == "darwin" else 2**10
 
 # Its stdin closes without a line only when benchkit dies, even by SIGKILL; the tool then dies too. On Linux, so
@@ -103,15 +104,41 @@ def _descendants(root: psutil.Process) -> list[psutil.Process]:
     return root.children(recursive=True) if root.is_running() else []
 
 
+class Stopwatch:
+    """Leaves out the time for which this process was stopped, as by Ctrl-Z. It must be read several times a second.
+
+    A pause is a gap between two readings in which the process did not compute. A thread that holds the GIL does.
+    """
+
+    def __init__(self) -> None:
+        self._start = self._last = time.monotonic()
+        self._cpu_s = time.process_time()
+        self.paused_s = 0.0
+
+    def read(self) -> float:
+        now, cpu_s = time.monotonic(), time.process_time()
+        if (idle_s := now - self._last - (cpu_s - self._cpu_s)) > _SHORTEST_PAUSE_S:
+            self.paused_s += idle_s
+        self._last, self._cpu_s = now, cpu_s
+        return now - self._start - self.paused_s
+
+
 class _Meter:
     """Samples the memory and CPU time of a process tree, often at first and then rarely."""
 
     def __init__(self, pid: int) -> None:
         self.root = psutil.Process(pid)
-        self.start = time.monotonic()
-        self.due = self.start + 0.01
-        self.cpu_s = 0.0
-        self.peak_mb = 0.0
+        self.clock = Stopwatch()
+        self.due = 0.01
+        self.cpu_s = self.peak_mb = 0.0
+        self._paused_s = self._worked_on_s = 0.0
+
+    def _wall_s(self, cpu_s: float) -> float:
+        """Ctrl-Z does not reach a tool, which works on. Of a pause, only as much as it computed counts."""
+        awake_s = self.clock.read()
+        self._worked_on_s += min(self.clock.paused_s - self._paused_s, max(0.0, cpu_s - self.cpu_s))
+        self._paused_s = self.clock.paused_s
+        return awake_s + self._worked_on_s
 
     def sample(self) -> Usage:
         rss, cpu_s = 0, 0.0
@@ -120,20 +147,17 @@ class _Meter:
                 with contextlib.suppress(psutil.Error):
                     rss += member.memory_info().rss
                     cpu_s += sum(member.cpu_times()[:4])
-        now = time.monotonic()
-        self.due = now + min(1.0, (now - self.start) / 2)
+        wall_s, now = self._wall_s(cpu_s), self.clock.read()
+        self.due = now + min(1.0, now / 2)
         self.cpu_s, self.peak_mb = max(self.cpu_s, cpu_s), max(self.peak_mb, rss / 2**20)
-        return Usage(wall_s=now - self.start, cpu_s=self.cpu_s, peak_mb=self.peak_mb or None)
+        return Usage(wall_s=wall_s, cpu_s=self.cpu_s, peak_mb=self.peak_mb or None)
 
     def total(self, used: resource.struct_rusage) -> Usage:
         # The kernel's exact peak starts from this process's own, so it only counts above that.
         inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         exact_mb = used.ru_maxrss / _RSS_PER_MB if used.ru_maxrss > inherited else 0.0
-        return Usage(
-            wall_s=time.monotonic() - self.start,
-            cpu_s=used.ru_utime + used.ru_stime,
-            peak_mb=max(self.peak_mb, exact_mb) or None,
-        )
+        cpu_s = used.ru_utime + used.ru_stime
+        return Usage(wall_s=self._wall_s(cpu_s), cpu_s=cpu_s, peak_mb=max(self.peak_mb, exact_mb) or None)
 
 
 class _Output:
@@ -226,10 +250,10 @@ def run(
         output = _Output(child, on_stderr)
         cleanup.callback(output.selector.close)
 
-        since, timed_out = meter.start, False
+        since, timed_out = 0.0, False
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             raise_if_stopped()
-            now = time.monotonic()
+            now = meter.clock.read()
             if now >= meter.due:
                 meter.sample()
             if on_tick and not timed_out and on_tick(meter.sample):
