@@ -78,7 +78,8 @@ def metric(
     reference
         False for a no-reference metric, `f(dis)`.
     per
-        With "clip", each argument is an iterator of frames, and the function returns the clip's score.
+        With "clip", each argument is an iterator of frames, and the function returns the clip's score, or a list with
+        exactly one for each frame.
     description
         For the report; by default the first line of its docstring.
     version

@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 import benchkit
+from benchkit.schema import Result
+from benchkit.system.cache import Cache
 from tests.support import compare, ffmpeg, leftovers, pattern, rows_of
 
 
@@ -97,6 +99,23 @@ def test_a_function_that_hangs_times_out(manifest):
             time.sleep(0.01)
 
     assert "timed out" in rows_of(compare(manifest, slow, limit=1, timeout=3), "slow")["message"].item()
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array, iter])
+def test_a_clips_features_are_not_averaged_into_a_score(manifest, kind):
+    features = benchkit.metric(lambda ref, dis: kind([0.9, 40, 7]), name="features", per="clip")
+    (row,) = rows_of(compare(manifest, features, limit=1), "features").itertuples()
+    assert row.status == "failed"
+    assert "returned 3 values for a clip of 8 frames" in row.message
+
+
+def test_a_cached_mean_of_features_is_not_served(manifest):
+    each = benchkit.metric(lambda ref, dis: [1] * 8, name="each", per="clip")
+    assert [score_of(manifest, each) for _ in "ab"] == [(1, False), (1, True)]
+    (key,) = (path.stem for path in Path("cache/results").rglob("*.json"))
+    averaged = {"score": 2, "frame_idx": [0, 1, 2], "frame_scores": [1, 2, 3]}
+    Cache.at().put("results", key, Cache.at().get("results", key, Result).model_copy(update=averaged))
+    assert score_of(manifest, each) == (1, False)
 
 
 def test_frames_with_no_score_are_counted(manifest):

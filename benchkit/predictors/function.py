@@ -12,6 +12,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -29,6 +30,7 @@ from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, export, pairing
 from benchkit.video.formats import Sampling
 from benchkit.video.pairing import Side
+from benchkit.wording import counted
 from benchkit.workers.context import Context
 
 _METHOD = "the function's calls, with decoding"
@@ -96,7 +98,8 @@ class Function(Predictor):
         has_new_file = any(str(path) not in named for path in self.named_files)
         unknown = read.keys() - self._contents.keys()
         self._contents.update(_digests(map(Path, unknown), context.cache))
-        return not has_new_file and read.items() <= self._contents.items()
+        is_whole = not stored.frame_idx or len(stored.frame_idx) + stored.frames_unscored == stored.pair.frames
+        return is_whole and not has_new_file and read.items() <= self._contents.items()
 
     def _check_same_as_clients(self) -> None:
         """A module of the user's own is not sent to a worker, which may have loaded it before it was edited."""
@@ -126,7 +129,8 @@ class Function(Predictor):
                 for side in sides
             ]
             clips = [self._frames(pipe, packing, checked) for pipe in pipes]
-            scores, usage = _supervised(lambda: self._call(clips, opened, context), self.key, context.timeout_s)
+            call = partial(self._call, clips, checked.frames, opened, context)
+            scores, usage = _supervised(call, self.key, context.timeout_s)
             for pipe in pipes:
                 usage = usage.then(pipe.finish())
             earlier = _SEEN.get(key_of(self.identity), {})
@@ -144,13 +148,13 @@ class Function(Predictor):
                 data = _exactly(stream, export.frame_bytes(packing, checked), pipe)
                 yield _unpacked(data, packing, checked, luma_only=self.described.planes == "luma")
 
-    def _call(self, clips: list[Any], opened: set[Path], context: Context) -> Scores:
+    def _call(self, clips: list[Any], n_frames: int, opened: set[Path], context: Context) -> Scores:
         try:
             with reading.watched(opened, but=context.cache.root):
                 if self.described.per == "clip":
-                    return self._pooled(self._answer("the clip", *clips))
+                    return self._pooled(self._answer("the clip", *clips), n_frames)
                 frames = enumerate(zip(*clips, strict=True))
-                return self._pooled([self._number(self._answer(f"frame {n}", *each)) for n, each in frames])
+                return self._pooled([self._number(self._answer(f"frame {n}", *each)) for n, each in frames], n_frames)
         finally:
             for clip in clips:
                 clip.close()
@@ -176,9 +180,14 @@ class Function(Predictor):
             raise ToolError(f"{self.key} returned {shown}. It must return one finite number, or None for no score.")
         return number
 
-    def _pooled(self, answer: Any) -> Scores:
+    def _pooled(self, answer: Any, n_frames: int) -> Scores:
         """From a clip's score, or from a list with one for each frame."""
         per_frame = isinstance(answer, list | tuple) or getattr(answer, "ndim", 0) == 1
+        if per_frame and len(answer) != n_frames:
+            raise ToolError(
+                f"{self.key} returned {counted(len(answer), 'value')} for a clip of {counted(n_frames, 'frame')}. "
+                "It must return one number for the clip, or one for each frame, with None where it has no score."
+            )
         numbers = [self._number(value) for value in (answer if per_frame else [answer])]
         known = {index: number for index, number in enumerate(numbers) if number is not None}
         if not known:
@@ -239,13 +248,13 @@ def _supervised(work: Callable[[], Scores], key: str, timeout_s: float) -> tuple
             outcome["error"] = error
         outcome["cpu_s"] = time.thread_time()
 
-    thread, start = threading.Thread(target=run, daemon=True), time.monotonic()
+    thread, clock = threading.Thread(target=run, daemon=True), process.Stopwatch()
     thread.start()
     try:
         while thread.is_alive():
             thread.join(0.05)
             process.raise_if_stopped()
-            if thread.is_alive() and time.monotonic() - start > timeout_s:
+            if thread.is_alive() and clock.read() > timeout_s:
                 raise ToolError(f"{key} timed out after {timeout_s:.0f} s (see --timeout).")
     finally:
         if thread.is_alive():  # This ends it at its next line of Python.
@@ -254,4 +263,4 @@ def _supervised(work: Callable[[], Scores], key: str, timeout_s: float) -> tuple
             )
     if "error" in outcome:
         raise outcome["error"]
-    return outcome["scores"], Usage(wall_s=time.monotonic() - start, cpu_s=outcome["cpu_s"])
+    return outcome["scores"], Usage(wall_s=clock.read(), cpu_s=outcome["cpu_s"])
