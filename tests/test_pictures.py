@@ -59,8 +59,8 @@ def test_any_other_transfer_function_is_refused(transfer):
     [("a.png", "rgb48be"), ("a.png", "rgba64be"), ("a.png", "gray16be"), ("a.png", "ya16be"), ("a.tif", "rgb48le")],
 )
 def test_lost_depth_is_said(name, pixfmt):
-    ffmpeg("-i", save("ref.png", CODED), "-pix_fmt", pixfmt, name)
-    said = compare(one_pair("ref.png", name), "psnr", accept=["pairs"]).scores["conversions"].item()
+    ffmpeg("-i", save("ref.png", (137,) * 3), "-pix_fmt", pixfmt, name)
+    said = compare(one_pair("ref.png", name), "psnr").scores["conversions"].item()
     assert said.count("depth reduced from 16 to 8 bits") == 1
 
 
@@ -70,7 +70,7 @@ def test_what_was_cached_of_a_misread_picture_is_not_served(monkeypatch, tmp_pat
 
     def seen():
         (still,) = stills.files(pair, "dis", [0], Cache.at())
-        return scores_of(manifest, "psnr", accept=["pairs"])["psnr"] == 60, tuple(stills.read(still)[0, 0])
+        return scores_of(manifest, "psnr")["psnr"] == 60, tuple(stills.read(still)[0, 0])
 
     with monkeypatch.context() as earlier:
         earlier.setattr(pictures, "_in_srgb", lambda image, *_: image)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from benchkit.errors import RefusedError
 
@@ -26,7 +26,7 @@ _WIDE_GAMUTS = {9: "BT.2020", 11: "DCI-P3", 12: "Display P3"}
 
 
 @contextlib.contextmanager
-def _opened(path: Path, role: str) -> Iterator[Image.Image]:
+def _opened(path: Path, role: str) -> Iterator[ImageFile.ImageFile]:
     try:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(path, formats=_FORMATS)
