@@ -287,8 +287,3 @@ def test_the_target_under_another_name_and_other_viewers_scores_are_not_ranked()
 def test_a_wrapper_that_is_not_installed_outranks_a_check(manifest):
     wrapper("absent", "answer 1", '[needs]\nNOT_SET_ANYWHERE = "a tool"')
     assert compare(manifest, "ssim", "absent", baseline="ssim").exit_code == 3
-
-
-def test_a_code_for_a_missing_rating_is_not_taken_as_one():
-    with pytest.raises(benchkit.InputError, match="c7 is -1, far from all the others"):
-        benchkit.analyze(table().assign(mos=lambda f: f["mos"].mask(f.index == 7, -1)))

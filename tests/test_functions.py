@@ -35,7 +35,7 @@ def defined(source, namespace):
 
 
 def test_a_function_sees_the_frames_that_the_baselines_see(manifest):
-    analysis = compare(manifest, own_psnr, frame_offset=1, frames=5)
+    analysis = compare(manifest, own_psnr, frame_offset=1, frames=5, accept="pairs")
     assert list(rows_of(analysis, "own_psnr")["score"]) == pytest.approx(
         list(rows_of(analysis, "psnr")["score"]), abs=1e-4
     )

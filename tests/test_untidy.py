@@ -245,6 +245,7 @@ def test_a_bitrate_that_cannot_be_read_is_named():
 
 
 @pytest.mark.parametrize("code", [999, -1])
-def test_a_code_for_no_mos_is_called_out(code):
+def test_a_code_for_no_mos_is_refused(code):
     frame = FRAME.assign(mos=FRAME["mos"].mask(FRAME.index == 3, code))
-    assert f"The mos of c3 is {code}, far from" in " ".join(map(str, benchkit.analyze(frame).all_notes))
+    with pytest.raises(benchkit.InputError, match=f"The mos of c3 is {code}, far from"):
+        benchkit.analyze(frame)

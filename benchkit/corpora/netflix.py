@@ -94,6 +94,7 @@ def read_dataset(path: Path, options: Options) -> Found:
             found.rows.append(names | _columns(of_ref, of_dis, ref, dis) | labels | {"is_reference": is_reference})
     known = {row[side] for row in found.rows for side in ("ref", "dis")}
     for video in sorted(video for name in ("ref", "dis") for video in (path.parent / name).absolute().glob("*")):
-        if str(video) not in known:
-            found.skipped.setdefault(str(video), f"no usable entry of {path.name} names it")
+        if str(video) not in known and str(video) not in found.skipped:
+            found.skipped[str(video)] = f"no usable entry of {path.name} names it"
+            found.strays.append(str(video))
     return found

@@ -87,6 +87,8 @@ class Labels:
         table = labels.open_labels(options.labels, options.votes, dmos_falls=dmos_falls(options))
         target = find_name(options.target or "", table.frame.columns.difference(LABEL_COLUMNS))
         more = [options.clip_column] if options.clip_column else []
+        if not table.headers:  # A dataset file
+            more.append(f"revision 1, dmos falls: {dmos_falls(options)}")
         sha256 = files.sha256(table.path)
         return cls(table, options, key_of(sha256, options.votes, target, *more), sha256)
 
