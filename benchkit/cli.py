@@ -59,13 +59,14 @@ def _options(args: Args) -> dict[str, Any]:
 
 def _check_outputs(args: Args, *outputs: Path | None) -> None:
     from benchkit.data.corpus import MANIFEST_FILES
-    from benchkit.data.folder import REPORT
+    from benchkit.data.folder import REPORT, RESULT_FILES
     from benchkit.data.run import RUN_FILES
 
     options = Options.of(**_options(args))
     inputs = [path for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
     stored = (*RUN_FILES, *MANIFEST_FILES, REPORT)
     inputs += [path / name for path in inputs if (path / "run.json").exists() for name in stored]
+    inputs += [path / name for path in options.add_scores for name in RESULT_FILES]
     written = [path.resolve() for path in outputs if path and (path.is_file() or not path.exists())]
     if len(set(written)) < len(written):
         raise InputError("Two of the --out- options name the same file.")
@@ -84,11 +85,11 @@ def _write(args: Args, analysis: Analysis, rows: list[dict[str, Any]]) -> None:
     from benchkit.data.folder import staying_ours
 
     if args.out_json:
-        with staying_ours(args.out_json):
-            files.write_json(args.out_json, rows)
+        with staying_ours(args.out_json) as path:
+            files.write_json(path, rows)
     if args.out_verdict:
-        with staying_ours(args.out_verdict):
-            files.write_json(args.out_verdict, analysis.verdict_rows())
+        with staying_ours(args.out_verdict) as path:
+            files.write_json(path, analysis.verdict_rows())
 
 
 def _write_scores(args: Args, run: Run) -> None:

@@ -39,8 +39,10 @@ def parameters(namespace: Mapping[str, Any]) -> Given:
         ]
     if asked and isinstance(given.get("target"), str):
         given["target"] = asked.functions.get(given["target"], given["target"])
-    out = Options.of(**{name: value for name, value in given.items() if name != "scores"}).out
-    return given | {"out": Path(original(str(out)))}
+    options = Options.of(**{name: value for name, value in given.items() if name != "scores"})
+    out = Path(original(str(options.out)))
+    folders.check_apart(Path(original(asked.options["out"])) if asked else out, options.add_scores)
+    return given | {"out": out}
 
 
 def set_look(*shown: Analysis | Corpus) -> None:
@@ -117,12 +119,13 @@ def run_for(given: Given, options_before: Given | None = None) -> Run:
     03_analysis gives `options_before`, which `RunInfo` describes.
     """
     out = Path(given["out"])
+    folders.check_apart(out, Options.of(add_scores=given.get("add_scores")).add_scores)
     given = {name: value for name, value in given.items() if name not in ("out", "metrics")}
     with folders.held(out):
         folders.check_replaceable(out, RUN_FILES)
         saved = _saved_corpus(out)
-        with folders.writing(out, [UNFINISHED]):
-            files.write_text(out / UNFINISHED, "02_run began to score into this folder, and has not finished.\n")
+        with folders.replacing(out, ()) as draft:
+            files.write_text(draft / UNFINISHED, "02_run began to score into this folder, and has not finished.\n")
         run = _score(given, saved)
         run = replace(run, info=run.info.model_copy(update={"options_before": options_before}))
         if saved and not saved.info.own_options:
@@ -148,6 +151,7 @@ def _of_scores(given: Given) -> Analysis:
         out.resolve(),
         out.resolve() / "scores.csv",
     )
+    folders.check_apart(out, analysis.options.add_scores)
     if is_in_place:
         return analysis
     if (out / "corpus.json").exists() and (_saved_corpus(out) or not Run.load(out).is_imported):
@@ -193,6 +197,7 @@ def analysis_for(given: Given) -> Analysis:
 
 
 def _with_out(analysis: Analysis, out: Path) -> Analysis:
+    folders.check_apart(out, analysis.options.add_scores)
     return replace(analysis, options=analysis.options.model_copy(update={"out": out}))
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 import benchkit
+from benchkit import notebook
 from benchkit.data import folder
-from benchkit.reporting import background, closeups
+from benchkit.reporting import background, closeups, summary
 from tests.support import BENCHKIT, ROOT, compare, main, table
 
 
@@ -69,3 +70,131 @@ def test_opening_a_run_makes_no_old_cache_and_shows_no_replaced_video(manifest):
     assert "changed since it was scored" in closeups.side_by_side(analysis.overall, 0, 0, whole=True).markup
     assert "Reproduce" in background.small_print(analysis).markup
     assert not Path("elsewhere").exists()
+
+
+def contents(path):
+    """What a reader finds there."""
+    found = {file.name: file.read_bytes() for file in Path(path).iterdir() if file.is_file()}
+    return {name: data for name, data in found.items() if not name.endswith(".lock")}
+
+
+def after_each_step(monkeypatch, out):
+    """Copies of `out` as a kill would leave it, before each file in it is moved or removed."""
+    copies, is_copying = [], False
+
+    def watched(step):
+        def first_copy(*paths, **more):
+            nonlocal is_copying
+            if not is_copying and Path(out).exists():
+                is_copying = True
+                copies.append(shutil.copytree(out, Path(f"killed{len(copies)}"), symlinks=True))
+                is_copying = False
+            return step(*paths, **more)
+
+        return first_copy
+
+    for name in ("replace", "rename", "unlink", "rmdir"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+    return copies
+
+
+@pytest.mark.parametrize("how", ["analyze", "report", "compare"])
+def test_a_kill_at_any_step_leaves_the_old_run_or_the_new(how, monkeypatch, manifest):
+    table(3).to_csv("new.csv", index=False)
+    benchkit.analyze([table(4), table(5)], mapping="linear", out="r")
+    Path("r/mine.txt").write_text("my own")
+    old = contents("r")
+    with monkeypatch.context() as patched:
+        copies = after_each_step(patched, "r")
+        if how == "compare":
+            compare(manifest, "ssim", limit=2, jobs=1, out="r")
+        else:
+            getattr(benchkit, how)(scores="new.csv", mapping="linear", out="r")
+    new = contents("r")
+    assert (new["mine.txt"], "leaderboard.csv" in old, "leaderboard.csv" in new) == (b"my own", True, False)
+    found = [contents(copy) for copy in copies]
+    assert ([each for each in found if each not in (old, new)], old in found, new in found) == ([], True, True)
+    for copy, before in zip(copies, found, strict=True):
+        with folder.held(copy):
+            folder.check_replaceable(copy, before.keys() - {"mine.txt", folder.LEDGER})
+        assert (contents(copy), [path for path in copy.iterdir() if path.is_symlink()]) == (before, [])
+
+
+def test_a_file_system_without_links(monkeypatch):
+    def refuse(*_paths, **_more):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    benchkit.analyze([table(4), table(5)], out="r")
+    assert benchkit.analyze(table(3), out="r").rows() == benchkit.analyze("r").rows()
+    assert not Path("r/leaderboard.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("scores.csv", ["r"]),
+        ("manifest.csv", ["r"]),
+        ("scores.csv", ["r/scores.csv"]),
+        ("scores.csv", ["t.csv", "--add-scores", "r"]),
+        ("scores.csv", ["t.csv", "--add-scores", "r/scores.csv"]),
+    ],
+)
+def test_a_table_that_is_cut_short_gives_no_verdict(name, words):
+    table().to_csv("t.csv", index=False)
+    benchkit.analyze("t.csv", out="r")
+    path = Path("r", name)
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-8]))
+    done = main("analyze", *words)
+    assert (done.code, done.out, "cut short" in done.err) == (2, "", True)
+
+
+def test_windows_line_endings_and_a_deliberate_edit():
+    rows = benchkit.analyze(table(), out="r").rows()
+    for path in Path("r").iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert benchkit.analyze("r", out="r").rows() == rows
+    Path("r/scores.csv").write_text(Path("r/scores.csv").read_text().replace("poor", "weak"))
+    assert "weak" in main("analyze", shutil.copy("r/scores.csv", "r/edited.csv")).out
+
+
+def test_a_manifest_that_was_edited_between_the_notebooks_is_scored(manifest):
+    benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", out="r")
+    Path("r/manifest.csv").write_text("".join(Path("r/manifest.csv").read_text().splitlines(keepends=True)[:3]))
+    notebook.run_for({"out": "r"})
+    assert benchkit.analyze("r").rows()[0]["n_clips"] == 2
+
+
+@pytest.mark.parametrize("added", ["benchkit-report", "benchkit-report/scores.csv", "link"])
+def test_a_gate_never_writes_over_its_baseline(added, manifest):
+    table().to_csv("t.csv", index=False)
+    benchkit.analyze("t.csv", out="benchkit-report")
+    Path("link").symlink_to("benchkit-report")
+    before, gate = contents("benchkit-report"), {"add_scores": added, "out": "benchkit-report"}
+    done = main("report", "--scores", "t.csv", "--add-scores", added)
+    assert (done.code, "which --add-scores reads" in done.err) == (2, True)
+    benchkit.analyze("t.csv", add_scores=added, out="this-week")
+    for write in (
+        lambda: benchkit.analyze("t.csv", **gate),
+        lambda: benchkit.analyze("t.csv", **gate | {"out": "."}),
+        lambda: benchkit.analyze("this-week", out="benchkit-report"),
+        lambda: benchkit.compare(manifest, **gate),
+        lambda: benchkit.run(benchkit.build_corpus(manifest, add_scores=added), out="benchkit-report"),
+        lambda: notebook.run_for(gate | {"corpus": manifest}),
+        lambda: notebook.analysis_for(gate | {"scores": "t.csv"}),
+    ):
+        with pytest.raises(benchkit.InputError, match="which --add-scores reads"):
+            write()
+    assert contents("benchkit-report") == before
+
+
+def test_no_other_output_and_no_reproduce_command_touches_the_baseline():
+    table().to_csv("t.csv", index=False)
+    benchkit.analyze("t.csv", out="benchkit-report")
+    before, flags = contents("benchkit-report"), ["--add-scores", "benchkit-report"]
+    assert main("analyze", "t.csv", *flags, "--out-verdict", "benchkit-report/verdict.json").code == 2
+    assert main("report", "--scores", "benchkit-report", "t.csv").code == 2
+    assert contents("benchkit-report") == before
+    analysis = benchkit.analyze("t.csv", add_scores="benchkit-report")
+    for command in (analysis.command(), summary.reproduction(analysis)):
+        assert command.endswith("--out reproduced")

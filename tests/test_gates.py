@@ -113,8 +113,8 @@ def test_runs_that_disagree_on_a_direction_are_refused(manifest):
 @pytest.mark.parametrize("again", [{"scores": ladders(1)}, {"scores": "r", "mapping": "linear"}])
 def test_a_report_does_not_stay_beside_other_results(again):
     benchkit.analyze(ladders(), out="r")
-    with folders.writing(Path("r"), ["report.html"]):
-        Path("r/report.html").write_text("the first")
+    with folders.replacing(Path("r"), ()) as draft:
+        (draft / "report.html").write_text("the first")
     benchkit.analyze("r", out="r")
     assert Path("r/report.html").exists()
     benchkit.analyze(**again, out="r")

@@ -76,12 +76,12 @@ def checked_options(options: Mapping[str, Any], *, refused: Mapping[str, str]) -
 
 @contextlib.contextmanager
 def writing_to(options: Options, names: Sequence[str]) -> Iterator[Path | None]:
-    """Yields `out` if it was given. It is checked before the work starts, and held until it ends."""
+    """Yields `out` if it was given. It is checked before the work starts, and changes only once that has ended."""
     from benchkit.data import folder
 
     if not options.given().get("out") or options.out is Options.model_fields["out"].default:
         yield None
         return
-    with folder.held(options.out):
-        folder.check_replaceable(options.out, names)
+    folder.check_apart(options.out, options.add_scores)
+    with folder.replacing(options.out, names):
         yield options.out

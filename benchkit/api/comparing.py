@@ -80,6 +80,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     >>> run.scores
     """
     from benchkit.corpora import build
+    from benchkit.data import folder
     from benchkit.data.corpus import MANIFEST_FILES, Corpus
     from benchkit.data.run import RUN_FILES
     from benchkit.predictors.lineup import Lineup
@@ -93,6 +94,8 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     if checked.margin is not None and not checked.baseline:
         raise InputError("--margin goes with --baseline.")
     with writing_to(given, (*RUN_FILES, *MANIFEST_FILES)) as out, open_pool(checked, client) as pool:
+        if out:
+            folder.check_apart(out, checked.add_scores)  # A corpus hands on its own.
         lineup = Lineup.of(checked, pool)
         draft = build.reshaped(built, given, checked, lineup, pool) if built else build.draft(checked, lineup, pool)
         runner = Runner(draft, checked, lineup)
@@ -118,7 +121,8 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
     >>> analysis = benchkit.compare("clips.csv", competitors=["psnr", mae], labels="mos.csv")
     >>> analysis.verdict
     """
-    return analyze(run(corpus, client=client, **options), **({"out": options["out"]} if "out" in options else {}))
+    with writing_to(Options.of(out=options.get("out")), ()) as out:  # The run and its results arrive together.
+        return analyze(run(corpus, client=client, **options), out=out)
 
 
 def _known_wrappers(wrappers_dir: Path | None) -> dict[str, Competitor]:
@@ -148,7 +152,7 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
     >>> benchkit.analyze(["test1.csv", "test2.csv"]).leaderboard
     """
     from benchkit.analysis.study import Analysis
-    from benchkit.data import inputs
+    from benchkit.data import folder, inputs
     from benchkit.data.run import Run
 
     if scores is not None and data is not None:
@@ -165,6 +169,7 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
         if out:
             from benchkit.reporting import summary
 
+            folder.check_apart(out, analysis.options.add_scores)  # A run hands on its own.
             if out.resolve() not in [source.resolve() for source in sources if isinstance(source, Path)]:
                 analysis.run.save(out)
             summary.write(analysis, out)

@@ -110,15 +110,15 @@ class Corpus(Brief):
     def save(self, folder: str | Path) -> None:
         """Write manifest.csv and corpus.json. A run that is there keeps the clips that it scored."""
         folder = Path(folder)
-        with folders.writing(folder, (*MANIFEST_FILES, *SCORED_FILES, SUPERSEDED)):
+        with folders.replacing(folder, MANIFEST_FILES) as draft:
             before = _bytes(folder, MANIFEST_FILES)
-            self.write(folder, MANIFEST_FILES)
-            if _bytes(folder, MANIFEST_FILES) == before or not (folder / "run.json").exists():
+            self.write(draft, MANIFEST_FILES)
+            if _bytes(draft, MANIFEST_FILES) == before or not (folder / "run.json").exists():
                 return
             if not (folder / SCORED_FILES[1]).exists():
                 for name, content in zip(SCORED_FILES, before, strict=True):
-                    files.write_text(folder / name, content.decode())
-            files.write_text(folder / SUPERSEDED, "The scores here are of scored.csv. The manifest is newer.\n")
+                    files.write_text(draft / name, content.decode())
+            files.write_text(draft / SUPERSEDED, "The scores here are of scored.csv. The manifest is newer.\n")
 
     @classmethod
     def load(cls, folder: str | Path, names: tuple[str, str] = MANIFEST_FILES) -> "Corpus":

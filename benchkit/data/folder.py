@@ -1,14 +1,15 @@
 """Writing into a folder that may hold the user's own files, or be in use by another run."""
 
 import contextlib
+import hashlib
 import json
+import shutil
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from benchkit.errors import InputError
-from benchkit.system import files, scratch
+from benchkit.system import files, scratch, swap
 
 LEDGER = ".benchkit.json"  # The hash of each file that benchkit wrote there.
 _LOCK = ".benchkit.lock"
@@ -21,6 +22,8 @@ ENCODING_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary")
 _TABLES = (*ENCODING_TABLES, "to_rate", "leaderboard")
 RESULT_FILES = ("summary.json", "verdict.json", "summary.md", *(f"{name}.csv" for name in _TABLES))
 REPORT, EARLIER_REPORT = "report.html", "earlier-report.html"
+# Other scores, or another verdict, outdate the results and the report that were made before them.
+_DECIDING = ({"scores.csv"}, {"summary.json", "verdict.json"})
 _held = threading.local()
 
 
@@ -41,7 +44,37 @@ def written(folder: Path) -> dict[str, str]:
 
 
 def is_ours(folder: Path, name: str, ledger: dict[str, str]) -> bool:
-    return (folder / name).is_file() and name in ledger and ledger[name] == files.sha256(folder / name)
+    """git may have changed its line endings."""
+    path = folder / name
+    if not path.is_file() or name not in ledger:
+        return False
+    if ledger[name] == files.sha256(path):
+        return True
+    return ledger[name] == hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def check_whole(path: Path) -> None:
+    """A table that is cut short may still be read, and would give another verdict."""
+    ledger = written(path.parent) if (path.parent / LEDGER).exists() else {}
+    if path.is_file() and path.name in ledger and not is_ours(path.parent, path.name, ledger):
+        raise InputError(
+            f"{path} is not as benchkit wrote it: it was cut short or changed. Restore it, or make the run again. "
+            f"If you changed it on purpose, give a copy under another name, or delete {path.parent / LEDGER}."
+        )
+
+
+def holds(folder: Path, path: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())
+
+
+def check_apart(out: Path, added: Iterable[Path]) -> None:
+    """A gate that replaced its own baseline would pass the next time."""
+    for path in added:
+        if holds(out, path):
+            raise InputError(
+                f"Writing to {out} could overwrite {path}, which --add-scores reads. "
+                "Choose another --out, or move the earlier scores out of it."
+            )
 
 
 def check_replaceable(folder: Path, names: Iterable[str]) -> None:
@@ -57,7 +90,7 @@ def check_replaceable(folder: Path, names: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def held(folder: Path) -> Iterator[None]:
-    """Be the folder's only writer."""
+    """Be the folder's only writer, and clear up after one that was killed."""
     mine = vars(_held).setdefault("folders", set())
     if folder.resolve() in mine:
         yield
@@ -68,39 +101,56 @@ def held(folder: Path) -> Iterator[None]:
             raise InputError(f"Another benchkit is writing to {folder}. Wait for it, or choose another --out.")
         mine.add(folder.resolve())
         try:
+            swap.settle(folder)
             yield
         finally:
             mine.remove(folder.resolve())
 
 
 @contextlib.contextmanager
-def writing(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """The block may replace or remove these files. None of them is the user's."""
-    names = list(names)
+def replacing(folder: Path, names: Iterable[str]) -> Iterator[Path]:
+    """Yields a draft folder, whose files all move into `folder` at once. Those of `names` that it lacks are removed.
+
+    A block within another adds to that one's draft. No file of the user's is touched.
+    """
+    drafts, key, names = vars(_held).setdefault("drafts", {}), folder.resolve(), set(names)
     with held(folder):
-        check_replaceable(folder, names)
-        ledger = {name: sha256 for name, sha256 in written(folder).items() if name not in names}
+        check_replaceable(folder, sorted(names))
+        if key in drafts:
+            drafts[key] |= names
+            yield swap.draft(folder)
+            return
         try:
-            yield
+            drafts[key] = names
+            swap.draft(folder).mkdir(parents=True)
+            yield swap.draft(folder)
+            _commit(folder, swap.draft(folder), drafts[key])
         finally:
-            ledger |= {name: files.sha256(folder / name) for name in names if (folder / name).is_file()}
-            files.write_json(folder / LEDGER, ledger)
+            del drafts[key]
+            swap.settle(folder)
 
 
-def staying_ours(path: Path) -> AbstractContextManager[None]:
-    """For a file that the user named. If it is one of a run folder's, a later run may still replace it."""
-    folder = path.parent
-    return writing(folder, [path.name]) if is_ours(folder, path.name, written(folder)) else contextlib.nullcontext()
-
-
-def outdate(folder: Path, names: Iterable[str]) -> None:
-    """Remove these results of other data, and rename their report, so that neither passes for today's."""
+def _commit(folder: Path, draft: Path, names: set[str]) -> None:
     ledger = written(folder)
-    stale = [name for name in names if is_ours(folder, name, ledger)]
-    earlier = folder / EARLIER_REPORT
-    moves = is_ours(folder, REPORT, ledger) and (not earlier.exists() or is_ours(folder, EARLIER_REPORT, ledger))
-    with writing(folder, [*stale, *([REPORT, EARLIER_REPORT] if moves else [])]):
-        for name in stale:
-            (folder / name).unlink()
-        if moves:
-            (folder / REPORT).replace(earlier)
+    made = {name: files.sha256(draft / name) for name in sorted(swap.names_in(draft))}
+    known = made.keys() & ledger.keys()
+    if any(made[name] != ledger[name] for group in _DECIDING if group <= known for name in group):
+        names |= {name for name in RESULT_FILES if is_ours(folder, name, ledger)}
+        has_room = not (folder / EARLIER_REPORT).exists() or is_ours(folder, EARLIER_REPORT, ledger)
+        if has_room and REPORT not in made and is_ours(folder, REPORT, ledger):
+            made[EARLIER_REPORT] = files.sha256(Path(shutil.copy2(folder / REPORT, draft / EARLIER_REPORT)))
+            names.add(REPORT)
+    changed = sorted({name for name in names if (folder / name).exists()} | made.keys())
+    check_replaceable(folder, changed)
+    files.write_json(draft / LEDGER, {name: sha256 for name, sha256 in ledger.items() if name not in names} | made)
+    swap.commit(folder, [*changed, LEDGER])
+
+
+@contextlib.contextmanager
+def staying_ours(path: Path) -> Iterator[Path]:
+    """Where to write a file that the user named. If it is one of a run folder's, a later run may still replace it."""
+    if is_ours(path.parent, path.name, written(path.parent)):
+        with replacing(path.parent, ()) as draft:
+            yield draft / path.name
+    else:
+        yield path

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from benchkit.data import imported, joining, merging
+from benchkit.data import folder, imported, joining, merging
 from benchkit.data import sources as footage
 from benchkit.data.joining import Labels
 from benchkit.data.run import UNFINISHED, Competitor, Run
@@ -67,6 +67,8 @@ def _stored(source: Input) -> Run | None:
 
 def _from_table(source: Any, options: Options, wrappers: Wrappers, wanted: set[str] | None) -> tuple[Run, bool]:
     """The run, and whether the table has the column that --clip-column names."""
+    if isinstance(source, Path):
+        folder.check_whole(source)
     table = imported.open_table(source)
     has_names = "clip" in table.frame and wanted and matching.loose_names(table.frame["clip"]) & wanted
     has_column = matching.name_clips(table, options.clip_column, None if has_names else wanted)

@@ -217,21 +217,14 @@ class Run(Brief):
     def save(self, folder: str | Path, *, keep_manifest: bool = False) -> None:
         """Write the run folder. With `keep_manifest`, the corpus that was saved there stays as it is."""
         folder = Path(folder)
-        before = folders.written(folder).get("scores.csv")
-        with folders.writing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))):
-            # run.json vouches for the other files, so it goes first and comes back last.
-            for name in ("run.json", SUPERSEDED, *SCORED_FILES):
-                (folder / name).unlink(missing_ok=True)
+        with folders.replacing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))) as draft:
             if not keep_manifest:
-                self.corpus.write(folder, MANIFEST_FILES)
-            elif not _is_same(self.corpus, Corpus.load(folder)):
-                self.corpus.write(folder, SCORED_FILES)
-            self.write_scores(folder / "scores.csv")
-            write_csv(self.frames, folder / "frames.csv")
-            files.write_json(folder / "run.json", self.info.model_dump(mode="json"))
-            (folder / UNFINISHED).unlink(missing_ok=True)
-        if before != folders.written(folder)["scores.csv"]:
-            folders.outdate(folder, folders.RESULT_FILES)
+                self.corpus.write(draft, MANIFEST_FILES)
+            elif not _is_saved(self.corpus, folder):
+                self.corpus.write(draft, SCORED_FILES)
+            self.write_scores(draft / "scores.csv")
+            write_csv(self.frames, draft / "frames.csv")
+            files.write_json(draft / "run.json", self.info.model_dump(mode="json"))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Run":
@@ -243,11 +236,15 @@ class Run(Brief):
         if info.scored_at is None and "scores" not in info.options:
             changed = datetime.fromtimestamp(about.stat().st_mtime, UTC)
             info = info.model_copy(update={"scored_at": f"{changed:%Y-%m-%d %H:%M} UTC or before"})
+        corpus_files = SCORED_FILES if Path(folder, SCORED_FILES[1]).exists() else MANIFEST_FILES
+        for name in ("scores.csv", "frames.csv", corpus_files[0]):
+            folders.check_whole(Path(folder, name))
         scores = read_own_csv(Path(folder, "scores.csv"))
         scores = scores.reindex(columns=[*SCORE_COLUMNS, *keys(scores)[:-1]])
-        corpus = Corpus.load(folder, SCORED_FILES if Path(folder, SCORED_FILES[1]).exists() else MANIFEST_FILES)
-        return cls(corpus, scores, read_own_csv(Path(folder, "frames.csv")), info)
+        return cls(Corpus.load(folder, corpus_files), scores, read_own_csv(Path(folder, "frames.csv")), info)
 
 
-def _is_same(one: Corpus, other: Corpus) -> bool:
-    return one.info == other.info and one.clips.equals(other.clips)
+def _is_saved(corpus: Corpus, folder: Path) -> bool:
+    """A manifest that the user has edited cannot stand for the run's clips, since its hash is not known."""
+    saved, is_ours = Corpus.load(folder), folders.is_ours(folder, MANIFEST_FILES[0], folders.written(folder))
+    return is_ours and corpus.info == saved.info and corpus.clips.equals(saved.clips)

@@ -14,7 +14,7 @@ from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LADDER_OPTIONS, Options
 from benchkit.reporting import handoff
 from benchkit.reporting.kernel import Kernel
-from benchkit.system import files, scratch, shipped
+from benchkit.system import files, scratch, shipped, swap
 from benchkit.wording import printable
 
 _CORPUS, _RUN, _ANALYSIS = _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
@@ -92,8 +92,10 @@ def _steps(options: Options, sources: dict[str, Path]) -> dict[str, dict[str, An
 def _check_out(options: Options, steps: list[str]) -> None:
     out = options.out
     names = [*steps, *_RUN_FILES, "summary.json", "verdict.json", "summary.md", "report.html"]
-    inputs = [path.resolve() for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
-    for path in (out / name for name in (*names, *folders.RESULT_FILES)):
+    inputs = [path.resolve() for path in (options.corpus, options.labels, *options.inputs) if path]
+    folders.check_apart(out, options.add_scores)
+    # One run can be reported in place. Several would be merged over it.
+    for path in (out / name for name in (*names, *folders.RESULT_FILES, *["."] * (len(options.inputs) > 1))):
         if path.resolve() in inputs:
             raise InputError(f"The report would overwrite its own input, {path}. Choose another --out.")
     if options.notebooks and options.notebooks.resolve() == out.resolve():
@@ -135,17 +137,11 @@ def _mark_other_data(notebooks: list[Any], staging: Path, run: Any) -> None:
 def _publish(staging: Path, out: Path, *, keeps_run: bool) -> None:
     """Move in all that the notebooks wrote, and remove what is left of an earlier report."""
     kept = (*_RUN_FILES, _CORPUS, _RUN) if keeps_run else ()
-    made = [str(path.relative_to(staging)) for path in staging.rglob("*") if path.is_file()]
-    names = [name for name in made if name not in (folders.LEDGER, *kept)]
     ledger = folders.written(out)
-    stale = [name for name in ledger if name not in (*names, *kept) and folders.is_ours(out, name, ledger)]
-    with folders.writing(out, [*names, *stale]):
-        for name in stale:
-            (out / name).unlink()
-        # report.html comes last, so that it is never newer than the files beside it.
-        for name in sorted(names, key=lambda name: name == "report.html"):
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).replace(out / name)
+    earlier = [name for name in ledger if name not in kept and folders.is_ours(out, name, ledger)]
+    with folders.replacing(out, earlier) as draft:
+        for name in swap.names_in(staging) - {folders.LEDGER, *kept}:
+            swap.move(staging / name, draft / name)
 
 
 def drive(options: Options) -> Any:
@@ -175,6 +171,8 @@ def drive(options: Options) -> Any:
 
         analysis = handoff.answered(Path(private))
         *others, last = (_tidied(staging / name, staging, out) for name in steps)
+        if analysis:  # A run folder may have handed on its own.
+            folders.check_apart(out, analysis.options.add_scores)
         if analysis and others:
             _mark_other_data(others, staging, analysis.run)
         title = analysis.title if analysis else options.title or "benchkit report"

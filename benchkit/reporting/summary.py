@@ -202,15 +202,10 @@ def write(analysis: Analysis, folder: str | Path) -> None:
     if len(analysis.comparisons) > 1:
         found["leaderboard"] = pd.DataFrame(analysis.leaderboard).reset_index()
     found = {f"{name}.csv": frame for name, frame in found.items() if len(frame)}
-    text, before = _markdown(analysis, folder), folders.written(folder)
-    with folders.writing(folder, ["summary.json", "verdict.json", "summary.md", *found]):
+    with folders.replacing(folder, ()) as draft:
         for name, frame in found.items():
-            write_csv(frame, folder / name)
-        files.write_json(folder / "summary.json", analysis.rows())
-        files.write_json(folder / "verdict.json", analysis.verdict_rows())
-        files.write_text(folder / "summary.md", text)
-    after = folders.written(folder)
-    left_over = [name for name in folders.RESULT_FILES if name.endswith(".csv") and name not in found]
-    if "verdict.json" in before and any(before.get(name) != after[name] for name in ("summary.json", "verdict.json")):
-        folders.outdate(folder, left_over)
+            write_csv(frame, draft / name)
+        files.write_json(draft / "summary.json", analysis.rows())
+        files.write_json(draft / "verdict.json", analysis.verdict_rows())
+        files.write_text(draft / "summary.md", _markdown(analysis, folder))
     handoff.answer(analysis)

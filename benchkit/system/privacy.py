@@ -1,0 +1,116 @@
+"""What must not be stored or published: the values of a user's variables, absolute paths and host names."""
+
+import functools
+import json
+import os
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from benchkit.system import files, shipped
+
+_LONG = 8  # A shorter value is too like other text to be sought, unless its variable is known to be read.
+_PLAINLY_PUBLIC = re.compile(r"PATH|HOME|(OLD)?PWD|TMPDIR|SHELL|TERM|LANG|LC_\w+|_")
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(?=@)")
+_PLACEHOLDER = r"\$\{(\w+)\}"
+
+_HOST = re.compile(r"(?<=://)[^\s/'\"<>(),]*[^\s/'\"<>(),.:]|(?<=On worker )\S+(?=: )")
+_ROOT = r"(?:file:/*|(?<![\w.:/)\]}*%~])/*|(?<=:)(?!//))/(?=[^\s/])"
+_FOLDERS = re.compile(rf"(?:{_ROOT})([^\n]*)|(?<![\w\\])(?:[A-Za-z]:[\\/]|\\\\)(?:[\w .$-]+[\\/])+")
+
+
+@functools.cache
+def _shipped_variables() -> set[str]:
+    texts = [path.read_text(errors="replace") for path in files.tree(shipped.WRAPPERS)]
+    named = re.findall(r"\b(?:BENCHKIT|EXTERNAL_BENCH)_\w+", " ".join(texts))
+    return {*named, "BENCHKIT_CACHE_DIR", "BENCHKIT_FFMPEG", "VMAF_BIN"}
+
+
+def shown(variables: Mapping[str, str]) -> dict[str, str]:
+    """Only the variables of benchkit and its own wrappers keep their values."""
+    return {
+        name: _PASSWORD.sub(r"\1***", value) if name in _shipped_variables() else ""
+        for name, value in variables.items()
+    }
+
+
+def _spellings(value: str) -> set[str]:
+    """As it is, escaped as programs print it, and those of its parts that they print alone."""
+    parts = {value, value.strip(), *(line.strip() for line in value.splitlines() if len(line.strip()) >= _LONG)}
+    parts |= {form for _, password in _PASSWORD.findall(value) for form in (password, unquote(password))}
+    escapes = (str, lambda part: repr(part)[1:-1], lambda part: json.dumps(part)[1:-1], _for_shell, _for_url)
+    return {escape(part) for part in parts for escape in escapes if part.strip()}
+
+
+def _for_shell(text: str) -> str:
+    return text.replace("'", r"'\''")
+
+
+def _for_url(text: str) -> str:
+    return quote(os.fsencode(text), safe="")
+
+
+@functools.lru_cache(maxsize=32)
+def _sought(variables: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[str], dict[str, str]]:
+    names = {spelling: name for name, value in variables for spelling in _spellings(value)}
+    patterns = [
+        re.escape(text) if len(text) >= _LONG else rf"(?<!\w)(?<!\d\.){re.escape(text)}(?!\w|\.\d)"
+        for text in sorted(names, key=len, reverse=True)
+    ]
+    return re.compile("|".join([_PLACEHOLDER, *patterns])), names
+
+
+def _is_in_use(value: str) -> bool:
+    """Whether it is a folder that benchkit itself is in."""
+    return any(f"{path}/".startswith(f"{value.rstrip('/')}/") for path in (Path.cwd(), sys.prefix))
+
+
+def concealed(outside: Any, read: Mapping[str, str | None] | None = None) -> Any:
+    """Text or JSON from someone else's code, with `${NAME}` for each value of the user's variables.
+
+    `read` are the variables that this code is known to read, whose values are sought however short they are.
+    """
+    others = {name: value for name, value in os.environ.items() if len(value) >= _LONG and not _is_in_use(value)}
+    variables = {"HOSTNAME": platform.node(), **others, **(read or {})}
+    private = [name for name in variables if name not in _shipped_variables() and not _PLAINLY_PUBLIC.fullmatch(name)]
+    pattern, names = _sought(tuple((name, variables[name] or "") for name in private))
+
+    def without(text: str) -> str:
+        text = pattern.sub(lambda found: found[0] if found[1] else f"${{{names[found[0]]}}}", text)
+        return _PASSWORD.sub(r"\1***", text)
+
+    return _each_text(outside, without)
+
+
+def revealed(stored: Any) -> Any:
+    """With the values that the variables have now."""
+    return _each_text(stored, lambda text: re.sub(_PLACEHOLDER, lambda found: os.getenv(found[1], found[0]), text))
+
+
+def _each_text(value: Any, change: Any) -> Any:
+    if isinstance(value, dict):
+        return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_each_text(item, change) for item in value)
+    changed = change(str(value))
+    return value if changed == str(value) else changed
+
+
+def _without_folders(found: re.Match[str]) -> str:
+    """A folder's name may hold a space, so the disk is asked where the path ends."""
+    line = found[1] or ""
+    ends = [slash.end() for slash in re.finditer("/+", line[:4096])]
+    start = max((end for end in ends if os.path.isdir(f"/{line[:end]}")), default=0)  # noqa: PTH112 (it may be too long)
+    rest = re.sub(r"^[^\s'\"`:,;()]*/", "", line[start:])
+    return _FOLDERS.sub(_without_folders, rest)
+
+
+def publishable(text: str) -> str:
+    """With only the last name of each absolute path, and no host."""
+    text = _HOST.sub("[host]", _FOLDERS.sub(_without_folders, text))
+    host = platform.node()  # One that is a plain word cannot be told from the report's own.
+    return text if host.isalpha() or not host else re.sub(rf"(?<![\w-]){re.escape(host)}(?![\w-])", "[host]", text)
