@@ -6,6 +6,7 @@ import csv
 import itertools
 import json
 import os
+import pwd
 import re
 import shlex
 import sys
@@ -44,6 +45,13 @@ Precision = Annotated[str | int | None, Field(description="Accepted and not used
 Offset = Annotated[int, Field(description="Pair distorted frame n with reference frame n + frame_offset")]
 Trim = Annotated[bool, Field(description="Score clips of unequal length up to the shorter one")]
 Accepted = Annotated[Literal["pairs"] | None, Field(description="Score a pair that the pixel checks refuse")]
+
+_MEANINGS = {
+    1: "Some jobs failed: `rows` counts them, and `vmaf_score` says what is wrong with a pair. ",
+    2: "The corpus cannot be read. A manifest is a table whose columns `ref` and `dis` name videos. ",
+    3: "A competitor is not available: its row says what to set. ",
+    4: "The corpus has no usable video. ",
+}
 
 _booleans: dict[str, Any] = {name: (bool, ...) for name in BACKENDS if name != "auto"}
 Backends = create_model("Backends", **_booleans)
@@ -91,14 +99,41 @@ class _StrictServer(MCPServer):
 app = _StrictServer("benchkit", version=__version__, log_level="WARNING")
 
 
-def _allowed(name: str | Path) -> Path:
-    roots = [root for root in os.environ.get("VMAF_MCP_ALLOW", "").split(":") if root] or [str(Path.cwd())]
-    path = Path(name).absolute()
-    if "\0" in str(path) or not any(
-        Path(os.path.realpath(path)).is_relative_to(os.path.realpath(Path(root).expanduser())) for root in roots
-    ):
-        raise InputError(f"{name} is outside the allowed folders ({', '.join(roots)}). VMAF_MCP_ALLOW lists them.")
+def _roots() -> list[Path]:
+    if listed := [root for root in os.environ.get("VMAF_MCP_ALLOW", "").split(":") if root]:
+        return [Path(os.path.realpath(Path(root).expanduser())) for root in listed]
+    here = Path.cwd()
+    homes = [
+        Path(os.path.realpath(home)) for home in (Path.home(), *(user.pw_dir for user in pwd.getpwall() if user.pw_dir))
+    ]
+    if here.parent in (Path("/home"), Path("/Users")) or any(home.is_relative_to(here) for home in homes):
+        raise InputError(
+            "The server was started in a home folder or above one, so it reads no file. "
+            "Set VMAF_MCP_ALLOW to the folders that it may read."
+        )
+    return [here]
+
+
+def _allowed(name: str | Path, called: str = "") -> Path:
+    """It is `called` something else if its name came out of a file."""
+    path, roots = Path(name).absolute(), _roots()
+
+    def below(whole: str) -> list[bool]:
+        """For each root that holds it, whether it is hidden there."""
+        inner = [Path(whole).relative_to(root) for root in roots if Path(whole).is_relative_to(root)]
+        return [any(part.startswith(".") for part in each.parts) for each in inner]
+
+    if "\0" in str(path) or not (hidden := below(os.path.realpath(path))):
+        folders = ", ".join(map(str, roots))
+        raise InputError(f"{called or name} is outside the allowed folders ({folders}). VMAF_MCP_ALLOW lists them.")
+    if all(hidden) or all(below(os.path.normpath(path)) or [False]):
+        raise InputError(f"{called or name} is a hidden file, or is in a hidden folder. The server reads neither.")
     return path
+
+
+def _unquoted(message: str) -> str:
+    """A decoder's own words, which end a message, may quote the file."""
+    return re.sub(r"(?s)( ffmpeg| It said|(?<=too large)): .*", "", message)
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
@@ -112,7 +147,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
     try:
         return await anyio.to_thread.run_sync(stoppable, abandon_on_cancel=True)
     except (BenchkitError, OSError) as error:
-        raise ToolError(explain(error)) from error
+        raise ToolError(_unquoted(explain(error))) from error
     finally:
         stop.set()
 
@@ -245,18 +280,24 @@ async def list_models() -> Models:
     return Models.model_validate({"models": await _in_thread(api.list_models)})
 
 
+def _datasets_in(folder: Path) -> list[Path]:
+    from benchkit.tabular.datasets import is_dataset
+
+    return [path for path in folder.glob("*") if is_dataset(path)]
+
+
 def _allowed_corpus(corpus: str) -> Path:
     from benchkit.corpora.layouts import discover
 
     path = _allowed(corpus)
-    for dataset in (*path.glob("*.[pP][yY]"), *path.glob("*.[jJ][sS][oO][nN]")):
+    for dataset in _datasets_in(path):
         _allowed(dataset)
     rows = []
     with contextlib.suppress(BenchkitError):  # The command fails in the same way, and gives the exit code.
         found = discover(Options.of(corpus=path))
         rows = [*found.rows, *found.references]
     for video in {row[side] for row in rows for side in ("ref", "dis") if isinstance(row.get(side), str)}:
-        _allowed(video)
+        _allowed(video, f"A video of {corpus}")
     return path
 
 
@@ -296,15 +337,23 @@ def _benchmark(
             )
     finally:
         Cache.at()  # Clears what a cancelled run left.
-    stderr, error = re.sub(r"(\r[^\r\n]*)+\n?", "", done.stderr), None
+    stdout, stderr, error = done.stdout, re.sub(r"(\r[^\r\n]*)+\n?", "", done.stderr), None
     if done.returncode or rows is None:
+        stderr, rerun = _unquoted(stderr), f"Rerun: {shlex.join(['benchkit', *words])}"
+        why = (stderr.strip() or stdout.strip())[-3000:]
+        # Any line of the output may quote a table's cells. Only the remedy for an absent tool is sure not to.
+        if why and corpus and (Path(corpus).is_file() or _datasets_in(Path(corpus))):
+            stdout = stderr = ""
+            why = f"{_MEANINGS.get(done.returncode, '')}Its output is left out, as it may quote the corpus. {rerun}"
+        for row in rows or []:
+            row["message"] = row["message"] if row["status"] == "unavailable" else None
         error = f"The benchmark {done.ending}. " + (
-            (stderr.strip() or done.stdout.strip())[-3000:]
+            why
             or "It printed nothing. Likely causes: it ran out of memory, was killed from outside, or the Python "
-            f"environment is broken. Rerun: {shlex.join(['benchkit', *words])}"
+            f"environment is broken. {rerun}"
         )
     return Benchmark(
-        exit_code=done.returncode, stdout=done.stdout, stderr=stderr, rows=rows or [], scores=scores, error=error
+        exit_code=done.returncode, stdout=stdout, stderr=stderr, rows=rows or [], scores=scores, error=error
     )
 
 

@@ -30,9 +30,10 @@ def anyio_backend():
 
 
 @contextlib.asynccontextmanager
-async def server():
+async def server(folder=None, home="home"):
+    environment = {**os.environ, "HOME": str(Path("..", home).absolute())}
     async with Client(
-        StdioServerParameters(command=BENCHKIT[0], args=[*BENCHKIT[1:], "mcp"], env=dict(os.environ))
+        StdioServerParameters(command=BENCHKIT[0], args=[*BENCHKIT[1:], "mcp"], env=environment, cwd=folder)
     ) as client:
         yield client
 
@@ -116,6 +117,50 @@ async def test_only_allowed_folders_are_read(manifest, monkeypatch):
             assert "outside the allowed folders" in await bad(client, "run_benchmark", corpus=corpus)
         assert "Unknown competitor" in await bad(client, "run_benchmark", competitors=["--wrappers-dir", "footage"])
         assert "Unknown argument" in await bad(client, "run_benchmark", wrappers_dir="footage")
+
+
+@pytest.mark.parametrize("folder", ["/", "users", "users/me"])
+async def test_a_home_folder_is_no_default_root(manifest, folder):
+    home = shutil.copytree(manifest.parent, Path("users/me").absolute())
+    async with server(folder, home) as client:
+        pair = {"ref": str(home / "refs/bars.y4m"), "dis": str(home / "bars44.mp4")}
+        assert "Set VMAF_MCP_ALLOW" in await bad(client, "vmaf_score", **pair)
+
+
+async def test_hidden_files_are_refused_unless_their_folder_is_a_root(manifest, monkeypatch):
+    monkeypatch.setenv("VMAF_MCP_ALLOW", f"{Path.cwd()}:{Path.cwd()}/.listed")
+    for name in (".private", ".listed"):
+        shutil.copytree(manifest.parent, name)
+    Path(".env").write_text("KEY=made-up-secret\n")
+    Path("link.mp4").symlink_to(".private/bars44.mp4")
+    Path(".link.mp4").symlink_to(PAIR["dis"])
+    Path("m.csv").write_text("ref,dis\nfootage/refs/bars.y4m,.private/bars44.mp4\n")
+    async with server() as client:
+        for dis in (".private/bars44.mp4", "link.mp4", ".link.mp4"):
+            assert "hidden" in await bad(client, "vmaf_score", **PAIR | {"dis": dis})
+        for corpus in (".env", ".private/refs", "m.csv"):
+            assert "hidden" in await bad(client, "run_benchmark", corpus=corpus)
+        assert (await good(client, "vmaf_score", **PAIR | {"dis": ".listed/bars44.mp4"}))["vmaf"] > 0
+
+
+async def test_no_error_quotes_a_file(manifest):
+    texts = {
+        "settings.txt": "KEY=hunter2\nOTHER=hunter2\n",
+        "missing.csv": "ref,dis\nfootage/refs/bars.y4m,hunter2.mp4\n",
+        "outside.csv": "ref,dis\n/hunter2.mp4,/hunter2.mp4\n",
+        "dataset/d.py": "dis_videos = hunter2()\n",
+        "pictures/p.ppm": "P6 hunter2hunter2",
+    }
+    for name, text in texts.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    Path("dataset/ref").mkdir(), Path("dataset/dis").mkdir()
+    pair = dict.fromkeys(PAIR, "pictures/p.ppm")
+    calls = [("run_benchmark", {"corpus": name, "competitors": ["psnr"]}) for name in (*list(texts)[:3], "dataset")]
+    async with server() as client:
+        for tool, arguments in (*calls, ("vmaf_score", pair), ("run_benchmark", pair | {"competitors": ["psnr"]})):
+            result = await client.call_tool(tool, arguments)
+            assert (result.is_error, "hunter2" in result.model_dump_json()) == (True, False), result
 
 
 async def test_a_benchmark_reports_progress_rows_and_failures(manifest):
