@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import benchkit
+from benchkit import notebook
 from benchkit.schema import Result
 from benchkit.system.cache import Cache
 from tests import support
@@ -101,7 +103,8 @@ def test_a_newer_entry_is_left_intact(manifest, caplog):
     entry.write_text('{"format_version": 99}')
     assert compare(manifest, "psnr", limit=1).exit_code == 0
     assert caplog.text.count("newer format") == 1
-    main("cache", "prune", "--all")
+    os.utime(entry, (0, 0))
+    main("cache", "prune", "--older-than", 30)
     assert entry.read_text() == '{"format_version": 99}'
 
 
@@ -147,6 +150,32 @@ def test_size_and_prune(manifest):
     assert len(results()) == 1
     main("cache", "prune", "--all")
     assert [path.name for path in Path("cache").rglob("*") if path.is_file()] == ["mine.txt"]
+
+
+def test_pruning_all_leaves_nothing(manifest):
+    labels = pd.read_csv(manifest)[["clip"]].assign(mos=range(6))
+    compare(manifest, "psnr", limit=2, labels=labels, target=None)
+    assert len(list(Path("cache/tables").rglob("labels.csv"))) == 1
+    newer, from_the_future = results()
+    newer.write_text('{"format_version": 99}')
+    os.utime(from_the_future, (2**32, 2**32))
+    assert main("cache", "prune", "--all").code == 0
+    assert list(Path("cache").rglob("*")) == [Path("cache/tmp")]
+
+
+@pytest.mark.parametrize("command", ["compare", "report"])
+def test_pruning_is_refused_during_a_run(footage, command):
+    wrapper("prunes", f"{' '.join(BENCHKIT)} cache prune --all 2>> {Path.cwd()}/said || answer $(checksum)")
+    flags = ["--wrappers-dir", "wrappers", "--competitors", "prunes", "--target", "psnr", "--crfs", 30, "--jobs", 1]
+    assert main(command, footage / "refs", *flags).code == 0
+    assert Path("said").read_text().count("A run is using the cache") == 2
+    assert (main("cache", "prune", "--all").code, results()) == (0, [])
+
+
+def test_a_ladder_that_was_pruned_between_the_notebooks_is_made_again(footage):
+    benchkit.build_corpus(footage / "refs", crfs=[30], competitors=["ssim"], target="psnr", out="r")
+    main("cache", "prune", "--all")
+    assert set(notebook.run_for({"out": "r"}).scores["status"]) == {"ok"}
 
 
 def test_a_version_1_cache_entry_opens():

@@ -10,6 +10,7 @@ from benchkit.api.arguments import Place, checked_options, takes, writing_to
 from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options
 from benchkit.system import files, shipped
+from benchkit.system.cache import Cache
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,7 +122,9 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
     >>> analysis = benchkit.compare("clips.csv", competitors=["psnr", mae], labels="mos.csv")
     >>> analysis.verdict
     """
-    with writing_to(Options.of(out=options.get("out")), ()) as out:  # The run and its results arrive together.
+    places = Options.of(out=options.get("out"), cache_dir=options.get("cache_dir"))
+    # The run and its results arrive together, and the analysis reads the DataFrames that the run left in the cache.
+    with writing_to(places, ()) as out, Cache.at(places.cache_dir).in_use():
         return analyze(run(corpus, client=client, **options), out=out)
 
 

@@ -8,6 +8,7 @@ import os
 import re
 import stat
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -25,6 +26,9 @@ log = logging.getLogger(__name__)
 Shelf = Literal[
     "results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos", "tables"
 ]
+_PRUNING = "pruning"
+# An entry, the table in an entry's folder, or what a killed write left of either.
+_ENTRY = re.compile(r"../([0-9a-f]{64}(\.\w+|/[^/]+)|\.[0-9a-f]{32}\.part)")
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -72,7 +76,16 @@ class Cache:
 
     def without_scratch(self, message: str) -> str:
         """Each job's temporary folder has a name of its own, which would make equal failures look different."""
-        return re.sub(re.escape(str(self.root / "tmp")) + r"/\.benchkit-[0-9a-f]{32}(/\d+(?=/))?", "$TMPDIR", message)
+        parent = re.escape(str(self.root / "tmp")) + r"|\$\{\w+\}/[^\s$]*?"  # A variable may stand for its start.
+        return re.sub(rf"({parent})/\.benchkit-[0-9a-f]{{32}}(/\d+(?=/))?", "$TMPDIR", message)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Nothing is pruned meanwhile. If pruning is under way, this waits for it."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError), self.lock(_PRUNING):  # Whoever must write there says if it cannot.
+                stack.enter_context(self.lock(uuid.uuid4().hex))
+            yield
 
     def lock(self, key: str, *, wait: bool = True) -> AbstractContextManager[bool]:
         return scratch.locked(scratch.lock_path(self.root / "tmp", key), wait=wait)
@@ -178,8 +191,8 @@ class Cache:
 
     def _files(self, shelf: str) -> Iterator[tuple[Path, os.stat_result]]:
         # Only names of our own making, so that pruning a wrong --cache-dir harms nothing.
-        for path in (self.root / shelf).glob("??/*"):
-            if re.fullmatch(r"[0-9a-f]{64}\.\w+", path.name):
+        for path in (self.root / shelf).glob("??/**/*"):
+            if _ENTRY.fullmatch(str(path.relative_to(self.root / shelf))):
                 with contextlib.suppress(FileNotFoundError):
                     yield path, path.stat()
 
@@ -189,14 +202,21 @@ class Cache:
         return {shelf: (len(sizes), sum(sizes)) for shelf, sizes in found.items()}
 
     def prune(self, *, older_than_days: float) -> tuple[int, int]:
-        """Remove what was written longer ago than that. Returns the files and bytes removed."""
+        """Remove what was written longer ago than that; with 0, everything. Returns the files and bytes removed."""
+        if not self.root.is_dir():
+            return 0, 0
         cutoff = time.time() - older_than_days * 86400
         removed = []
-        for shelf in get_args(Shelf):
-            for path, status in self._files(shelf):
-                if status.st_mtime <= cutoff and not _holds_newer(path.with_suffix(".json")):
+        with self.lock(_PRUNING):
+            if scratch.held_in(self.root / "tmp") - {scratch.lock_path(self.root / "tmp", _PRUNING)}:
+                raise InputError(f"A run is using the cache {self.root}, so nothing was removed. Prune once it ends.")
+            for path, status in [entry for shelf in get_args(Shelf) for entry in self._files(shelf)]:
+                if not older_than_days or (status.st_mtime <= cutoff and not _holds_newer(path.with_suffix(".json"))):
                     path.unlink(missing_ok=True)
                     removed.append(status.st_size)
+                    for emptied in path.relative_to(self.root).parents[:-1]:
+                        with contextlib.suppress(OSError):
+                            (self.root / emptied).rmdir()
         return len(removed), sum(removed)
 
 

@@ -60,6 +60,18 @@ def folder(parent: Path) -> Iterator[Path]:
             shutil.rmtree(path, ignore_errors=True)
 
 
+def held_in(parent: Path) -> set[Path]:
+    """The locks there whose owners are alive. They are only read, since they may be another user's."""
+    held = set()
+    for path in parent.glob(f"{_PREFIX}*.lock"):
+        with contextlib.suppress(FileNotFoundError), path.open() as stream:
+            try:
+                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                held.add(path)
+    return held
+
+
 def sweep(parent: Path) -> None:
     """Remove the folders in `parent` whose owners have died."""
     for name in {path.name.removesuffix(".lock") for path in parent.glob(f"{_PREFIX}*")}:

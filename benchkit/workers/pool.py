@@ -100,9 +100,9 @@ def open_pool(options: Options, client: Any = None) -> Iterator[Pool]:
     cache = Cache.at(options.cache_dir)
     cache.check_writable()
     room = disk.Room(disk.budget_bytes(options.disk_budget, cache.root))
-    context = Context(cache, options.timeout, ffmpeg.build(cache).sha256, room.total, options.wrappers_dir)
     slots, stop = options.jobs or machine.cores(), threading.Event()
-    with contextlib.ExitStack() as stack:
+    with cache.in_use(), contextlib.ExitStack() as stack:
+        context = Context(cache, options.timeout, ffmpeg.build(cache).sha256, room.total, options.wrappers_dir)
         stack.callback(cache.sweep)  # A run that was killed just before this one may have held its locks until now.
         stack.enter_context(process.stop_on(stop))
         threads = ThreadPoolExecutor(slots)
