@@ -19,7 +19,7 @@ from benchkit.data.corpus import SUPERSEDED, Corpus
 from benchkit.data.run import RUN_FILES, UNFINISHED, Run, RunInfo
 from benchkit.errors import InputError
 from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options
-from benchkit.reporting import handoff, markup
+from benchkit.reporting import figures, handoff, markup
 from benchkit.reporting import parameters as cell
 from benchkit.reporting.background import source_table as sources
 from benchkit.system import files, progress
@@ -48,6 +48,8 @@ def parameters(namespace: Mapping[str, Any]) -> Given:
 def set_look(*shown: Analysis | Corpus) -> None:
     """Make figures and tables look as in the report, and keep pandas from cutting tables short."""
     plots.use_style()
+    if handoff.request():
+        figures.make_labels_publishable()
     pd.set_option("display.max_rows", 300, "display.max_columns", 60, "display.max_colwidth", None)
     pd.set_option("display.html.use_mathjax", False)
     names: list[object] = []
@@ -102,7 +104,9 @@ def _score(given: Given, saved: Corpus | None) -> Run:
         | {"rescore": options.rescore}
         | {name: given[name] for name in ("competitors", "target") if name in given}
     )
-    if saved.info.own_options or any(made.get(name) != chosen.get(name) for name in shaping):
+    rungs = saved.clips.reindex(columns=["dis", "encoded_by"]).dropna()["dis"]
+    is_pruned = not all(Path(original(path)).exists() for path in rungs)
+    if is_pruned or saved.info.own_options or any(made.get(name) != chosen.get(name) for name in shaping):
         return api.run(**keywords)
     return api.run(saved, **{name: value for name, value in keywords.items() if name != "corpus"} | _defaults(given))
 

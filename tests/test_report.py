@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sysconfig
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -109,9 +110,8 @@ def test_the_reproduce_block_gives_the_same_summary_in_a_clean_shell(footage, mo
     script = re.search(r"```sh\n(.*)\n```", Path("r/summary.md").read_text(), re.S)[1]
     assert script in page.text
     Path("r/summary.json").unlink()
-    done = subprocess.run(
-        ["bash", "-c", script], cwd="/", env={"PATH": "/usr/bin:/bin", "HOME": str(Path.cwd())}, capture_output=True
-    )
+    environment = {"PATH": f"{sysconfig.get_path('scripts')}:/usr/bin:/bin", "HOME": str(Path.cwd())}
+    done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True)
     assert (done.returncode, Path("r/summary.json").read_text()) == (6, before)
 
 

@@ -258,5 +258,5 @@ def on_run(run: Run) -> Iterator[Note]:
         yield Note("conversions", f"{counted(len(clips), 'clip')} ({few(clips, 2)}){only}: {step}.")
     for method, own in scored.groupby("cost_method", sort=False):
         yield Note("cost", f"{few(own['competitor'].unique(), 30)}: {method}.")
-    if len(machines := scored["machine"].dropna().unique()):
+    if len(machines := scored["machine"].dropna().astype(str).str.replace(r" \([^()]*\)$", "", regex=True).unique()):
         yield Note("cost", f"Measured on {few(machines)}. A cached result keeps the runtime measured when it ran.")

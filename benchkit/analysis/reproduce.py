@@ -71,7 +71,7 @@ def command(options: Mapping[str, Any], folder: Path | None = None) -> str:
 
 
 def script(run: Run, options: Mapping[str, Any], folder: Path) -> str:
-    """To be run in `folder`, or in a reader's own. It names no machine, and a place outside `folder` only by its end."""
+    """To be run in `folder`, or in a reader's own. It names no machine, and no folder outside that one."""
 
     def is_outside(path: str) -> bool:
         return folder == folder.parent or not Path(os.path.normpath(folder / path)).is_relative_to(folder)

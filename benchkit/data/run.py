@@ -1,8 +1,10 @@
 """A finished run, and the folder that stores it. See docs/reference.md for the files."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
-from benchkit.system import files
+from benchkit.system import files, privacy
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import PAIR_COLUMNS, named_among
 from benchkit.tabular.own_csv import read_own_csv, write_csv
@@ -55,6 +57,10 @@ class Competitor(Record):
     added_from: str | None = None
     target_differs: bool = False
 
+    def without_secrets(self, conceal: Callable[[Any], Any]) -> "Competitor":
+        ours = {name: self.versions[name] for name in ("benchkit", "wrapper", "ffmpeg") if name in self.versions}
+        return self.model_copy(update={"caveats": conceal(self.caveats), "versions": conceal(self.versions) | ours})
+
 
 class Stopping(Record):
     """Of a run with --until-decided: after how many sources it would look, and how many it used."""
@@ -71,7 +77,8 @@ class Stopping(Record):
 class RunInfo(Stored):
     """run.json. `cached` counts the jobs that were not run again.
 
-    `digests` has the SHA-256 of each video or table that was read. `variables` are those that decided who took part.
+    `digests` has the SHA-256 of each video or table that was read. `variables` are those that decided who took part;
+    only benchkit's own have their values here.
     If 03_analysis made this run, `options_before` are those of the run that 02_run had left.
     """
 
@@ -241,7 +248,18 @@ class Run(Brief):
             folders.check_whole(Path(folder, name))
         scores = read_own_csv(Path(folder, "scores.csv"))
         scores = scores.reindex(columns=[*SCORE_COLUMNS, *keys(scores)[:-1]])
-        return cls(Corpus.load(folder, corpus_files), scores, read_own_csv(Path(folder, "frames.csv")), info)
+        run = cls(Corpus.load(folder, corpus_files), scores, read_own_csv(Path(folder, "frames.csv")), info)
+        return run._without_secrets()
+
+    def _without_secrets(self) -> "Run":
+        """An earlier release stored the values of variables, and what predictors said as it was."""
+        info, messages = self.info, self.scores["message"]
+        conceal = partial(privacy.concealed, read=info.variables)
+        said = list(messages[self.scores["status"] != "ok"].dropna().unique())
+        changes = {before: after for before, after in zip(said, conceal(said), strict=True) if before != after}
+        competitors = {key: about.without_secrets(conceal) for key, about in info.competitors.items()}
+        info = info.model_copy(update={"variables": privacy.shown(info.variables), "competitors": competitors})
+        return replace(self, scores=self.scores.assign(message=messages.replace(changes)), info=info)
 
 
 def _is_saved(corpus: Corpus, folder: Path) -> bool:

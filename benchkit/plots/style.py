@@ -19,6 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from benchkit.analysis.study import Analysis
 from benchkit.errors import InputError, unknown
+from benchkit.system.privacy import publishable
 
 Data: TypeAlias = Analysis | pd.DataFrame
 Drawn = Any  # An Axes, or a seaborn.FacetGrid
@@ -91,7 +92,7 @@ def needs_other_fonts(names: Iterable[object]) -> bool:
 def label(name: object, width: int = 24) -> str:
     """A name as a figure shows it. A long one is wrapped, since any part that is cut may be what tells it apart."""
     lines = [""]
-    for word in re.findall(rf"[^ _/-]{{0,{width - 1}}}.", str(name), re.S):
+    for word in re.findall(rf"[^ _/-]{{0,{width - 1}}}.", publishable(str(name)), re.S):
         if len(lines[-1] + word) > width:
             lines.append("")
         lines[-1] += word

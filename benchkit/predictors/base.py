@@ -183,6 +183,7 @@ class Job:
         predictor = self.predictor
         fields = {
             "competitor": predictor.key,
+            "metadata": predictor.about.concealed(scores.metadata),
             "pair": checked.model_copy(update={"conversions": (*checked.conversions, *(steps or ()))}),
             "measured": measured,
             "cost": measured,

@@ -38,7 +38,7 @@ class Encoder(Script):
         words = self.command({**flags, "encode-crf": crf}, context)
         done = process.run(words, env=self.environment(context, work), timeout_s=context.timeout_s)
         decoding = y4m.finish()
-        scores = protocol.answer(self.key, words, done, work / "out.json", extended=self.extended)
+        scores = protocol.answer(self.wrapper, words, done, work / "out.json")
         if not dis.is_file():
             raise ToolError(f"{self.key} gave a score but wrote no bitstream to --dis.")
         if not self.is_unchanged(context):

@@ -113,8 +113,9 @@ class Fingerprint:
             self._add(value)
         except RecursionError:
             self.unreadable.add("a deeply nested value")
+        self.variables = _variables_named(self._texts) if self._reads_environment else []
         if self._reads_environment:
-            self._add(tuple((name, os.environ[name]) for name in _variables_named(self._texts)))
+            self._add(tuple((name, os.environ[name]) for name in self.variables))
         self.sha256 = self._hash.hexdigest()
         self.files = _files_named(self._texts)
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import inspect
 import math
+import os
 import platform
 import threading
 import time
@@ -25,7 +26,7 @@ from benchkit.predictors.base import Job, Outcome, Predictor
 from benchkit.predictors.fingerprint import Fingerprint
 from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Result, Scores, Usage
-from benchkit.system import files, process
+from benchkit.system import files, privacy, process
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, export, pairing
 from benchkit.video.formats import Sampling
@@ -50,6 +51,7 @@ class Function(Predictor):
     described: FunctionMetric
     named_files: tuple[Path, ...]
     is_hashed: bool
+    variables: tuple[str, ...]
     _contents: dict[str, str] = field(default_factory=dict, compare=False)  # So that a run reads each file once
 
     @classmethod
@@ -91,10 +93,12 @@ class Function(Predictor):
             described=described,
             named_files=tuple(sorted(found.files)),
             is_hashed=not found.unreadable,
+            variables=tuple(found.variables),
         )
 
     def accepts(self, stored: Result, context: Context) -> bool:
-        read, named = stored.metadata.get("files read", {}), stored.metadata.get("files named", [])
+        metadata = privacy.revealed(stored.metadata)
+        read, named = metadata.get("files read", {}), metadata.get("files named", [])
         has_new_file = any(str(path) not in named for path in self.named_files)
         unknown = read.keys() - self._contents.keys()
         self._contents.update(_digests(map(Path, unknown), context.cache))
@@ -166,7 +170,11 @@ class Function(Predictor):
         except (Exception, SystemExit) as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             line = f" (in {place.name}: {place.line})" if place.line and place.name != "_answer" else ""
-            raise ToolError(f"{self.key} raised {type(error).__name__} on {where}: {error}{line}") from error
+            said = self._concealed(f"{error}{line}")
+            raise ToolError(f"{self.key} raised {type(error).__name__} on {where}: {said}") from error
+
+    def _concealed(self, said: str) -> str:
+        return privacy.concealed(said, {name: os.getenv(name) for name in self.variables})
 
     def _number(self, answer: Any) -> float | None:
         if answer is None:
@@ -176,7 +184,8 @@ class Function(Predictor):
         except (TypeError, ValueError, RuntimeError):
             number = math.nan
         if not math.isfinite(number):
-            shown = f"an array of shape {np.shape(answer)}" if getattr(answer, "ndim", 0) else repr(answer)[:80]
+            said = self._concealed(repr(answer))[:80]
+            shown = f"an array of shape {np.shape(answer)}" if getattr(answer, "ndim", 0) else said
             raise ToolError(f"{self.key} returned {shown}. It must return one finite number, or None for no score.")
         return number
 

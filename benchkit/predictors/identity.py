@@ -10,12 +10,12 @@ from pathlib import Path
 
 from pydantic import ValidationError, ValidatorFunctionWrapHandler, field_validator
 
-from benchkit.errors import UnavailableError, explain
+from benchkit.errors import InputError, UnavailableError, explain
 from benchkit.predictors import protocol, weights
 from benchkit.predictors.registry import Wrapper
 from benchkit.predictors.run_sh import NAMES_MODEL, OURS, OWN, RunSh
-from benchkit.schema import Direction, Kind, Record, first_problem
-from benchkit.system import files, process, shipped
+from benchkit.schema import Direction, Kind, Record
+from benchkit.system import files, privacy, process, shipped
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg
 
@@ -40,9 +40,8 @@ class Probed(Record):
         try:
             return validate(value)
         except ValidationError:
-            log.warning(
-                "A probe answered %r, which is no kind or direction that benchkit knows. It is not used.", value
-            )
+            said = privacy.concealed(value)
+            log.warning("A probe answered %r, which is no kind or direction that benchkit knows. It is not used.", said)
             return None
 
 
@@ -53,11 +52,12 @@ def probe(wrapper: Wrapper, cache: Cache) -> Probed:
         ["bash", wrapper.script, "--probe"], env=protocol.environment(cache) | wrapper.env, timeout_s=120
     )
     if done.returncode:
-        raise UnavailableError(done.last_words or f"`run.sh --probe` {done.ending} with no message.")
+        raise UnavailableError(protocol.last_words(done, wrapper) or f"`run.sh --probe` {done.ending} with no message.")
     try:
         return Probed.model_validate_json(done.stdout.strip().rsplit("\n", 1)[-1] or "{}")
     except ValidationError as error:
-        raise UnavailableError(f"`run.sh --probe` printed a bad answer: {first_problem(error)}.") from error
+        problem = protocol.problem_in(error, wrapper)
+        raise UnavailableError(f"`run.sh --probe` printed a bad answer: {problem}.") from None
 
 
 def _named(value: str, cache: Cache, *, folders: bool = True) -> str | None:
@@ -136,8 +136,8 @@ def of(wrapper: Wrapper, probed: Probed, cache: Cache) -> dict[str, str]:
             found["revision"] = str(wrapper.ffmpeg.revision)
         if wrapper.input in ("rgb", "tiff"):
             found["RGB conversion"] = colour.RGB_RECIPE
-    except (FileNotFoundError, PermissionError) as error:
-        raise UnavailableError(f"A file it needs cannot be read. {explain(error)}") from error
+    except (FileNotFoundError, PermissionError, IsADirectoryError, InputError) as error:
+        raise UnavailableError(f"A file it needs cannot be read. {wrapper.concealed(explain(error))}") from None
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -2,16 +2,19 @@
 
 import json
 import math
+import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from benchkit.errors import BenchkitError, ToolError, UnavailableError
+from benchkit.errors import ToolError, UnavailableError
+from benchkit.predictors.registry import About, Wrapper
 from benchkit.schema import Plan, Record, Scores, first_problem
 from benchkit.system import process
 from benchkit.system.cache import Cache
@@ -55,8 +58,15 @@ def _nesting(value: Any) -> int:
     return depth
 
 
-def read_payload(key: str, path: Path, extended: Collection[str] = ()) -> Scores:
-    """A wrapper's answer, which a variant gives under a key in `extended`. Errors name the wrapper and the field."""
+def problem_in(error: ValidationError, about: About) -> str:
+    """A variable's value is concealed first, since a part of it would not be recognised."""
+    problem, got, _ = first_problem(error).partition(" (got ")
+    return about.concealed(problem) + (f"{got}{about.concealed(error.errors()[0]['input'])!r:.80})" if got else "")
+
+
+def read_payload(key: str, path: Path, wrapper: Wrapper | None = None) -> Scores:
+    """A wrapper's answer, which a variant may give under its parent's key. Errors name the wrapper and the field."""
+    about, extended = wrapper or About(), [folder.name for folder in wrapper.folders] if wrapper else []
 
     def invalid(problem: str) -> ToolError:
         return ToolError(f"{key} wrote an invalid payload: {problem}.")
@@ -71,13 +81,14 @@ def read_payload(key: str, path: Path, extended: Collection[str] = ()) -> Scores
     try:
         payload = _Payload.model_validate(json.loads(text))
     except ValidationError as error:
-        raise invalid(first_problem(error)) from error
+        raise invalid(problem_in(error, about)) from None
     except (ValueError, RecursionError) as error:
         raise invalid(f"invalid JSON ({error})") from error
 
     summary, frames = payload.summary, sorted(payload.frames or [], key=lambda frame: frame.frame_idx)
     if summary.competitor not in (key, *extended):
-        raise invalid(f"summary.competitor is {summary.competitor[:80]!r} and must be the registry key {key!r}")
+        named = about.concealed(summary.competitor)[:80]
+        raise invalid(f"summary.competitor is {named!r} and must be the registry key {key!r}")
     if repeated := [idx for idx, count in Counter(f.frame_idx for f in frames).items() if count > 1]:
         raise invalid(f"frames[].frame_idx {repeated[0]} is repeated")
     known = {f.frame_idx: f.predicted_vmaf_or_mos for f in frames if f.predicted_vmaf_or_mos is not None}
@@ -99,7 +110,7 @@ def read_payload(key: str, path: Path, extended: Collection[str] = ()) -> Scores
         # external-bench required both numbers, so its wrappers write 0 for unknown.
         params=round(summary.params) if summary.params else None,
         gflops=summary.gflops or None,
-        metadata=json.loads(metadata, parse_constant=lambda _: None),
+        metadata=about.concealed(json.loads(metadata, parse_constant=lambda _: None)),
     )
 
 
@@ -143,26 +154,28 @@ def environment(cache: Cache, work: Path | None = None, plan: Plan | None = None
     }
 
 
-def failure(key: str, words: Sequence[str], done: process.Finished, *, hint: str = "") -> BenchkitError:
-    """Why a wrapper gave no answer."""
+def last_words(done: process.Finished, wrapper: Wrapper) -> str:
+    """Colours are removed first, and the text is cut last, so that each variable's value is found whole."""
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr.strip() or done.stdout)
+    return replace(done, stderr=wrapper.concealed(plain), stdout="").last_words
+
+
+def answer(wrapper: Wrapper, words: Sequence[str], done: process.Finished, out: Path, *, hint: str = "") -> Scores:
+    key = wrapper.key
+    if not done.returncode and out.exists():
+        try:
+            return read_payload(key, out, wrapper)
+        except ToolError as error:
+            said = last_words(done, wrapper)
+            raise ToolError(f"{error} Its last words: {said}" if said else error) from error
+    said = last_words(done, wrapper)
     if done.returncode == 3:
-        return UnavailableError(done.last_words or f"{key} exited with 3 (tool not installed) and no message.")
+        raise UnavailableError(said or f"{key} exited with 3 (tool not installed) and no message.")
     what = done.ending if done.returncode else "exited with 0 but wrote no output file"
-    if done.last_words:
-        return ToolError(f"{key} {what}. Its last words: {done.last_words}")
-    return ToolError(
+    if said:
+        raise ToolError(f"{key} {what}. Its last words: {said}")
+    raise ToolError(
         f"{key} {what} and printed nothing. Likely causes: a command that failed under `set -e` with its "
-        "errors sent to /dev/null, a missing tool or variable, output written elsewhere than --out, or "
+        "errors discarded, a missing tool or variable, output written elsewhere than --out, or "
         f"running out of memory. {hint}Rerun: {traced(words)}"
     )
-
-
-def answer(
-    key: str, words: Sequence[str], done: process.Finished, out: Path, *, extended: Collection[str] = (), hint: str = ""
-) -> Scores:
-    if done.returncode or not out.exists():
-        raise failure(key, words, done, hint=hint)
-    try:
-        return read_payload(key, out, extended)
-    except ToolError as error:
-        raise ToolError(f"{error} Its last words: {done.last_words}" if done.last_words else error) from error

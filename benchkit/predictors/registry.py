@@ -1,5 +1,6 @@
 """Finding wrappers, and reading what their wrapper.toml declares."""
 
+import functools
 import os
 import re
 import tomllib
@@ -11,7 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from benchkit.errors import InputError, explain, unknown
 from benchkit.schema import Direction, Kind, Record, first_problem
 from benchkit.scoring.models import Model
-from benchkit.system import shipped
+from benchkit.system import privacy, shipped
 from benchkit.video.metrics import VMAF, Metric
 
 
@@ -24,6 +25,10 @@ class About(Record):
     direction: Direction = "higher"
     licence: str | None = None
     caveats: tuple[str, ...] = ()
+
+    def concealed(self, said: Any) -> Any:
+        """What the predictor said, without the values of the user's variables."""
+        return privacy.concealed(said)
 
 
 class Spec(About):
@@ -81,6 +86,14 @@ class Wrapper(Spec):
 
     def variable(self, name: str) -> str | None:
         return self.env.get(name, os.environ.get(name))
+
+    @functools.cached_property
+    def _mentioned(self) -> list[str]:
+        return re.findall(r"\$\{?(\w+)", self.script.read_text(errors="replace"))
+
+    def concealed(self, said: Any) -> Any:
+        names = (*self._mentioned, *self.needs, *self.reads, *self.env)
+        return privacy.concealed(said, {name: self.variable(name) for name in names})
 
 
 def _beside(folder: Path, value: str) -> str:
@@ -162,7 +175,8 @@ def load(folder: Path) -> Wrapper:
     try:
         Spec.model_validate(fields)
     except ValidationError as error:
-        raise InputError(f"{folder / 'wrapper.toml'}: {first_problem(error)}.") from error
+        # The value is not quoted, since it may be that of a variable under a misspelt heading.
+        raise InputError(f"{folder / 'wrapper.toml'}: {first_problem(error).partition(' (got ')[0]}.") from None
     if not any((path / "run.sh").is_file() for path in folders):
         raise InputError(f"{folder} is not a wrapper: it has no run.sh, and no wrapper.toml that extends another.")
     return Wrapper.model_validate(fields | {"key": folder.name, "folders": folders, "declared": _declared(folders)})

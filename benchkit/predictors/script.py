@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -24,6 +25,11 @@ from benchkit.workers.context import Context
 _ALONE = "the wrapper's whole call, with start-up and decoding"
 _IN_BATCH = "its turn in a batch, with decoding; the first clip of each batch also bears loading the model"
 _PIPEABLE = ("raw", "y4m", "rgb")
+# It runs bash with a wrapper's [env], whose values must not be written into the cache.
+_WITH_ENV = (
+    "import os, pathlib, sys; from benchkit.predictors.registry import load; "
+    'os.execvpe("bash", ["bash", *sys.argv[2:]], os.environ | load(pathlib.Path(sys.argv[1])).env)'
+)
 
 
 @dataclass(frozen=True)
@@ -72,11 +78,6 @@ class Script(Wrapped):
     def _sides(self) -> list[Side]:
         return ["dis"] if self.about.kind == "no-reference" else ["dis", "ref"]
 
-    @property
-    def extended(self) -> list[str]:
-        """A variant's script answers under the key of the wrapper that it belongs to."""
-        return [folder.name for folder in self.wrapper.folders]
-
     def environment(self, context: Context, work: Path, plan: Plan | None = None) -> dict[str, str]:
         return protocol.environment(context.cache, work, plan) | self.here(context).wrapper.env
 
@@ -118,13 +119,12 @@ class Script(Wrapped):
 
     def _run(self, call: Call, context: Context) -> tuple[Scores, Usage]:
         words = self.command(call.flags, context)
-        environment = self.environment(context, call.work, call.checked)
-        done = process.run(words, env=environment, timeout_s=context.timeout_s)
+        done = process.run(words, env=self.environment(context, call.work, call.checked), timeout_s=context.timeout_s)
         hint = ""
         if call.videos and not done.last_words and (done.returncode or not call.out.exists()):
-            script = shlex.quote(str(_replay_script(call, words, environment, context)))
+            script = shlex.quote(str(_replay_script(call, words, self.wrapper.folder, context)))
             hint = f"`bash {script}` decodes the clip again and runs the command that follows. "
-        return protocol.answer(self.key, words, done, call.out, extended=self.extended, hint=hint), done.usage
+        return protocol.answer(self.wrapper, words, done, call.out, hint=hint), done.usage
 
     def from_pass(self, job: Job, measured: Measured, context: Context) -> Result:
         """For a wrapper that reads libvmaf's log in place of video."""
@@ -182,7 +182,7 @@ class _Batch:
         for call in self.waiting:
             # It may be half written. If it stays bad, the clip is run alone for its message.
             with contextlib.suppress(ToolError):
-                written.append((call, protocol.read_payload(self.script.key, call.out, self.script.extended)))
+                written.append((call, protocol.read_payload(self.script.key, call.out, self.script.wrapper)))
         if not written:
             return False
         now, before = meter(), self._so_far
@@ -198,11 +198,13 @@ class _Batch:
         return True
 
 
-def _replay_script(call: Call, words: list[str], environment: dict[str, str], context: Context) -> Path:
+def _replay_script(call: Call, words: list[str], folder: Path, context: Context) -> Path:
     """The command of a failed call names temporary videos. This script makes them again and runs it."""
     decoding = [video.command for video in call.videos if video.command]
     steps = [("mkdir", "-p", str(call.work)), ("pushd", str(call.work)), *decoding, ("popd",)]
-    steps.append(("export", *(f"{name}={value}" for name, value in environment.items())))
+    ours = protocol.environment(context.cache, call.work, call.checked)
+    steps.append(("export", *(f"{name}={value}" for name, value in ours.items())))
+    steps.append((sys.executable, "-P", "-c", _WITH_ENV, str(folder), "-x", *words[1:]))
     path = context.cache.path("reruns", call.job.key, ".sh")
-    files.write_text(path, "\n".join(["set -e", *map(shlex.join, steps), protocol.traced(words), ""]))
+    files.write_text(path, "\n".join(["set -e", *map(shlex.join, steps), ""]))
     return path

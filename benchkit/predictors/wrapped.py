@@ -48,7 +48,7 @@ class Wrapped(Predictor):
             key=wrapper.key,
             about=wrapper.model_copy(update=learnt),
             identity=found,
-            versions=versions | probed.versions,
+            versions=versions | wrapper.concealed(probed.versions),
             notes=tuple(notes),
             min_side=wrapper.min_side,
             batch=wrapper.batch,

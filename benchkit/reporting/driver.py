@@ -14,7 +14,8 @@ from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LADDER_OPTIONS, Options
 from benchkit.reporting import handoff
 from benchkit.reporting.kernel import Kernel
-from benchkit.system import files, scratch, shipped, swap
+from benchkit.system import files, privacy, scratch, shipped, swap
+from benchkit.system.cache import Cache
 from benchkit.wording import printable
 
 _CORPUS, _RUN, _ANALYSIS = _NOTEBOOKS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
@@ -28,6 +29,7 @@ _OTHER_DATA = (
     '<div class="care"><p><strong>The next part is not about the data of the verdict.</strong> '
     "It comes from {}, and a later notebook changed the corpus.</p></div>"
 )
+_PRINTED = ("text", "evalue", "traceback")
 _NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
 
 
@@ -104,7 +106,7 @@ def _check_out(options: Options, steps: list[str]) -> None:
 
 
 def _tidied(path: Path, staging: Path, out: Path) -> Any:
-    """The executed notebook, pointing at the folder it ends up in, and without its progress bars."""
+    """The executed notebook, pointing at the folder it ends up in, without progress bars or printed secrets."""
     import nbformat
 
     notebook = nbformat.reader.reads(path.read_text("utf-8"))
@@ -115,6 +117,8 @@ def _tidied(path: Path, staging: Path, out: Path) -> Any:
             cell.source = re.sub(r"(?ms)^out = .*", lambda _: f"out = {printable(out)!r}\n", cell.source)
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if "\r" not in output.get("text", "")]
+            for output in cell.outputs:
+                output.update(privacy.concealed({part: output[part] for part in _PRINTED if part in output}))
     files.write_text(path, nbformat.v4.writes(notebook).replace(f"/{staging.name}", ""))
     return notebook
 
@@ -152,6 +156,9 @@ def drive(options: Options) -> Any:
     folder = options.notebooks or Path.cwd()
     with folders.held(out), tempfile.TemporaryDirectory() as private, contextlib.ExitStack() as stack:
         _check_out(options, list(steps))
+        cache = Cache.at(options.cache_dir)
+        if len(steps) > 1 or cache.root.is_dir():  # Each notebook needs what those before it left there.
+            stack.enter_context(cache.in_use())
         scratch.sweep(out)
         staging = stack.enter_context(scratch.folder(out))
         handoff.Request.of(options.given() | {"out": printable(out)}, options.functions).send(Path(private))

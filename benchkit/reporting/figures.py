@@ -1,14 +1,24 @@
-"""A figure as HTML, for the explorer and for the first release's notebooks."""
+"""Figures for the report, and as HTML for the explorer and for the first release's notebooks."""
 
+import functools
 import io
 import warnings
 from collections.abc import Callable
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
+from matplotlib.text import Text
 
 from benchkit.plots import style
 from benchkit.reporting.markup import Html, image
+from benchkit.system.privacy import publishable
+
+
+@functools.cache
+def make_labels_publishable() -> None:
+    """For a report's own kernel. Once a figure is a picture, no filter can reach its text."""
+    set_text = Text.set_text
+    Text.set_text = lambda self, s: set_text(self, s if s is None else publishable(str(s)))  # type: ignore[method-assign]
 
 
 def drawn(draw: Callable[[], style.Drawn], alt: str) -> Html:

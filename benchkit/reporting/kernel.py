@@ -20,6 +20,7 @@ from jupyter_core.utils import run_sync
 
 from benchkit import errors
 from benchkit.errors import BenchkitError, ToolError
+from benchkit.system import privacy
 
 _ARGUMENTS = [
     "--log-level=ERROR",
@@ -131,5 +132,5 @@ def _as_ours(error: Any, name: str) -> Exception:
     if isinstance(kind, type) and issubclass(kind, BenchkitError):
         return kind(error.evalue)
     if code := re.match(r"\[Errno (\d+)\] (.*)", error.evalue, re.S):
-        return OSError(int(code[1]), f"{code[2]} (in {name})")
-    return ToolError(f"{name} failed: " + re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback)))
+        return OSError(int(code[1]), f"{privacy.concealed(code[2])} (in {name})")
+    return ToolError(f"{name} failed: " + privacy.concealed(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))))

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
+from benchkit.system.privacy import publishable
 from benchkit.wording import amount, printable
 
 # JupyterLab needs it with each output. The report has it once.
@@ -98,7 +99,7 @@ def figure(value: float | None, decimals: int, *, signed: bool = False) -> str:
 
 
 def markdown(value: object) -> str:
-    text = html.escape(" ".join(printable(value).split()), quote=False)
+    text = html.escape(" ".join(publishable(printable(value)).split()), quote=False)
     text = re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]", r"\\\g<0>", text)
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
 

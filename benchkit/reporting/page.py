@@ -15,6 +15,8 @@ from typing import Any
 import jinja2
 import mistune
 
+from benchkit.system.privacy import publishable
+
 Cell = Any  # A cell or an output of nbformat's
 
 _HERE = Path(__file__).parent
@@ -23,7 +25,17 @@ _STYLE = re.compile(r"<style>\.benchkit li.*?</style>|<style scoped>.*?</style>"
 _ACTIVE = re.compile(r"<(script|iframe|object)\b.*?</\1\s*>|<(link|embed|meta|base)\b[^>]*>", re.S | re.I)
 # What the last line of a cell leaves when it draws: <Axes: ...>, [<Line2D ...>], Text(0.5, ...), (0.0, 1.0) and so on.
 _LEFT_OVER = re.compile(r"(array\()?[\[(\s]*(<.*>|Text\(.*)[\])\s,]*(dtype=object\))?", re.S)
+# The text of a page or an SVG figure, and the attributes that may hold a path.
+_WORDS = re.compile(r"""<style\b.*?</style>|((?<=>)[^<]+|(?<=alt=")[^"]*|(?<=href=")(?:/|file:)[^"]*)""", re.S)
 _TERMINAL_CODES = re.compile(r"\x1b\[[\d;]*m")
+
+
+def _published(markup: str) -> str:
+    def words(found: re.Match[str]) -> str:
+        text = html.unescape(found[1] or "")
+        return found[0] if (changed := publishable(text)) == text else html.escape(changed)
+
+    return _WORDS.sub(words, markup)
 
 
 def _tags(cell: Cell) -> list[str]:
@@ -52,7 +64,8 @@ def _figure(output: Cell, kind: str, heading: str) -> str:
     data = output.data[kind]
     if kind == "image/svg+xml":
         stated = re.search(r'<svg[^>]*? width="([\d.]+)pt"', data)
-        width, data = round(float(stated[1]) * 94 / 72) if stated else None, base64.b64encode(data.encode()).decode()
+        width = round(float(stated[1]) * 94 / 72) if stated else None
+        data = base64.b64encode(_published(data).encode()).decode()
     else:
         own = int.from_bytes(base64.b64decode(data[:32])[16:20]) if kind == "image/png" else None
         width = output.get("metadata", {}).get(kind, {}).get("width", own)
@@ -119,4 +132,4 @@ def render(analysis: Cell, others: list[Cell], title: str, folder: Path) -> str:
     cells[closing:closing] = [cell for other in others for cell in _shown(other)]
     template = jinja2.Environment(autoescape=True).from_string((_HERE / "report.html.j2").read_text("utf-8"))
     sections_style = f"<style>{(_HERE / 'sections.css').read_text('utf-8')}</style>"
-    return template.render(title=title, sections_style=sections_style, parts=_parts(cells, folder))
+    return _published(template.render(title=title, sections_style=sections_style, parts=_parts(cells, folder)))

@@ -103,14 +103,15 @@ class Collector:
 
     def competitor(self, key: str, about: About, **more: Any) -> Competitor:
         reported = self.reported[key]
-        return Competitor(
+        found = Competitor(
             **about.model_dump(include=set(About.model_fields) - {"caveats"}),
-            caveats=(*about.caveats, *list(reported.caveats)[:20]),
+            caveats=tuple(reported.caveats)[:20],
             versions=reported.versions,
             params=max(reported.params, default=None),
             gflops=float(np.median(reported.gflops)) if reported.gflops else None,
             **more,
-        )
+        ).without_secrets(about.concealed)  # An earlier release cached what predictors said as it was.
+        return found.model_copy(update={"caveats": (*about.caveats, *found.caveats)})
 
 
 def frames_left_out(scores: pd.DataFrame) -> list[str]:

@@ -22,6 +22,7 @@ from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
 from benchkit.running.collect import Cell, Collector
 from benchkit.scoring import models
+from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_labels
 from benchkit.tabular.names import codec_column, need_name, need_names
@@ -165,10 +166,7 @@ class Runner:
         read = {name for wrapper in wrappers for name in (*wrapper.needs, *wrapper.reads)}
         read |= {name for p in self.predictors.values() if isinstance(p, Predictor) for name in p.identity}
         names = sorted(name for name in os.environ if name in read or _DECIDING.fullmatch(name))
-        is_secret = re.compile("TOKEN|SECRET|PASSWORD|(^|_)KEY$").search
-        return {
-            name: "" if is_secret(name) else printable(anchored(os.environ[name])) for name in names if os.environ[name]
-        }
+        return privacy.shown({name: printable(anchored(os.environ[name])) for name in names if os.environ[name]})
 
     def result(self, clips: pd.DataFrame, stopping: Stopping | None = None) -> Run:
         """The run of these rows, which `score` has returned."""

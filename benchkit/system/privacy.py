@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -19,8 +19,10 @@ _PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(?=@)")
 _PLACEHOLDER = r"\$\{(\w+)\}"
 
 _HOST = re.compile(r"(?<=://)[^\s/'\"<>(),]*[^\s/'\"<>(),.:]|(?<=On worker )\S+(?=: )")
-_ROOT = r"(?:file:/*|(?<![\w.:/)\]}*%~])/*|(?<=:)(?!//))/(?=[^\s/])"
-_FOLDERS = re.compile(rf"(?:{_ROOT})([^\n]*)|(?<![\w\\])(?:[A-Za-z]:[\\/]|\\\\)(?:[\w .$-]+[\\/])+")
+# A slash that begins a path, and is not in a word, a URL, a relative path, +/- or a closing tag.
+_ROOT = re.compile(r"(?:file:/*|(?<![\w.:/)\]}*%~])/*|(?<=:))/(?=[^\s/>-])(?!\w+>)")
+_FOLDERS = re.compile(r"(?:[^\s'\"`:,;()]*/(?=\S))?")
+_WINDOWS_FOLDERS = re.compile(r"(?<![\w\\])(?:[A-Z]:[\\/]|[a-z]:\\|\\\\)(?:[\w .$-]*[\w$][\\/])+")
 
 
 @functools.cache
@@ -39,19 +41,15 @@ def shown(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, escaped as programs print it, and those of its parts that they print alone."""
+    """The whole, and the parts that a program may print alone: a line, or a URL's password."""
     parts = {value, value.strip(), *(line.strip() for line in value.splitlines() if len(line.strip()) >= _LONG)}
     parts |= {form for _, password in _PASSWORD.findall(value) for form in (password, unquote(password))}
-    escapes = (str, lambda part: repr(part)[1:-1], lambda part: json.dumps(part)[1:-1], _for_shell, _for_url)
-    return {escape(part) for part in parts for escape in escapes if part.strip()}
+    return {spelling for part in parts if part.strip() for spelling in _escaped(part)}
 
 
-def _for_shell(text: str) -> str:
-    return text.replace("'", r"'\''")
-
-
-def _for_url(text: str) -> str:
-    return quote(os.fsencode(text), safe="")
+def _escaped(text: str) -> set[str]:
+    """Also as Python, JSON, a shell and a URL write it."""
+    return {text, repr(text)[1:-1], json.dumps(text)[1:-1], text.replace("'", r"'\''"), quote(os.fsencode(text), "")}
 
 
 @functools.lru_cache(maxsize=32)
@@ -62,6 +60,10 @@ def _sought(variables: tuple[tuple[str, str], ...]) -> tuple[re.Pattern[str], di
         for text in sorted(names, key=len, reverse=True)
     ]
     return re.compile("|".join([_PLACEHOLDER, *patterns])), names
+
+
+def _host() -> dict[str, str]:
+    return {"HOSTNAME": platform.node()}
 
 
 def _is_in_use(value: str) -> bool:
@@ -75,9 +77,9 @@ def concealed(outside: Any, read: Mapping[str, str | None] | None = None) -> Any
     `read` are the variables that this code is known to read, whose values are sought however short they are.
     """
     others = {name: value for name, value in os.environ.items() if len(value) >= _LONG and not _is_in_use(value)}
-    variables = {"HOSTNAME": platform.node(), **others, **(read or {})}
+    variables = others | {name: value for name, value in (read or {}).items() if value} | _host()
     private = [name for name in variables if name not in _shipped_variables() and not _PLAINLY_PUBLIC.fullmatch(name)]
-    pattern, names = _sought(tuple((name, variables[name] or "") for name in private))
+    pattern, names = _sought(tuple((name, variables[name]) for name in private))
 
     def without(text: str) -> str:
         text = pattern.sub(lambda found: found[0] if found[1] else f"${{{names[found[0]]}}}", text)
@@ -88,10 +90,14 @@ def concealed(outside: Any, read: Mapping[str, str | None] | None = None) -> Any
 
 def revealed(stored: Any) -> Any:
     """With the values that the variables have now."""
-    return _each_text(stored, lambda text: re.sub(_PLACEHOLDER, lambda found: os.getenv(found[1], found[0]), text))
+
+    def value(found: re.Match[str]) -> str:
+        return _host().get(found[1]) or os.getenv(found[1], found[0])
+
+    return _each_text(stored, functools.partial(re.sub, _PLACEHOLDER, value))
 
 
-def _each_text(value: Any, change: Any) -> Any:
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
         return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -100,17 +106,19 @@ def _each_text(value: Any, change: Any) -> Any:
     return value if changed == str(value) else changed
 
 
-def _without_folders(found: re.Match[str]) -> str:
-    """A folder's name may hold a space, so the disk is asked where the path ends."""
-    line = found[1] or ""
-    ends = [slash.end() for slash in re.finditer("/+", line[:4096])]
-    start = max((end for end in ends if os.path.isdir(f"/{line[:end]}")), default=0)  # noqa: PTH112 (it may be too long)
-    rest = re.sub(r"^[^\s'\"`:,;()]*/", "", line[start:])
-    return _FOLDERS.sub(_without_folders, rest)
+def _without_folders(text: str) -> str:
+    kept, start = "", 0
+    while root := _ROOT.search(text, start):
+        kept, start = kept + text[start : root.start()], root.end()
+        # A folder's name may hold a space, so the disk is asked first.
+        while (slash := text.find("/", start)) > 0 and os.path.isdir(text[root.end() - 1 : slash]):  # noqa: PTH112
+            start = slash + 1
+        start = next(_FOLDERS.finditer(text, start)).end()
+    return kept + text[start:]
 
 
 def publishable(text: str) -> str:
     """With only the last name of each absolute path, and no host."""
-    text = _HOST.sub("[host]", _FOLDERS.sub(_without_folders, text))
+    text = _HOST.sub("[host]", _without_folders(_WINDOWS_FOLDERS.sub("", text)))
     host = platform.node()  # One that is a plain word cannot be told from the report's own.
     return text if host.isalpha() or not host else re.sub(rf"(?<![\w-]){re.escape(host)}(?![\w-])", "[host]", text)

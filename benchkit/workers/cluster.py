@@ -19,7 +19,7 @@ from typing import Any
 
 from benchkit import __version__
 from benchkit.errors import BenchkitError, InputError, ToolError
-from benchkit.system import process
+from benchkit.system import privacy, process
 from benchkit.video import ffmpeg
 from benchkit.wording import counted
 from benchkit.workers.context import Context, Failure, Task
@@ -181,7 +181,8 @@ class Cluster:
                 if sent.remote.status != "error":
                     raise
                 killed = type(error).__name__ == "KilledWorker"
-                answer = _Interrupted() if killed else Failure(f"The worker could not run it: {error!r}")
+                said = privacy.concealed(repr(error))
+                answer = _Interrupted() if killed else Failure(f"The worker could not run it: {said}")
             if isinstance(answer, _Interrupted):  # A worker was lost, and the run may end before the next look.
                 self._watch()
             self._running.remove(sent)
