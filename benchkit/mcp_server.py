@@ -103,9 +103,7 @@ def _roots() -> list[Path]:
     if listed := [root for root in os.environ.get("VMAF_MCP_ALLOW", "").split(":") if root]:
         return [Path(os.path.realpath(Path(root).expanduser())) for root in listed]
     here = Path.cwd()
-    homes = [
-        Path(os.path.realpath(home)) for home in (Path.home(), *(user.pw_dir for user in pwd.getpwall() if user.pw_dir))
-    ]
+    homes = [Path.home().resolve(), *(Path(os.path.realpath(user.pw_dir or "/")) for user in pwd.getpwall())]
     if here.parent in (Path("/home"), Path("/Users")) or any(home.is_relative_to(here) for home in homes):
         raise InputError(
             "The server was started in a home folder or above one, so it reads no file. "
@@ -232,10 +230,10 @@ async def vmaf_score(
     Scores are never adjusted: under v0.6.1, identical clips get about 97.4 on still frames.
     """
     rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
-    rest["accept"] = accept
 
     def work() -> CallToolResult:
-        return messages.of_score(_checked(api.score, ref, dis, model, pixfmt, bitdepth, **rest), summary=summary)
+        scored = _checked(api.score, ref, dis, model, pixfmt, bitdepth, accept=accept, **rest)
+        return messages.of_score(scored, summary=summary)
 
     return await _Progress(ctx).during(work, every_s=1)
 
@@ -259,10 +257,9 @@ async def describe_worst_frames(
 ) -> Annotated[CallToolResult, worst.WorstFrames]:
     """The n frames with the lowest VMAF, worst first: each with its score, picture, PNG file and measurements."""
     rest = {"width": width, "height": height, "backend": backend, "frame_offset": frame_offset, "trim": trim}
-    rest["accept"] = accept
 
     def work() -> CallToolResult:
-        found = _checked(api.describe_worst_frames, ref, dis, model, pixfmt, bitdepth, n=n, **rest)
+        found = _checked(api.describe_worst_frames, ref, dis, model, pixfmt, bitdepth, n=n, accept=accept, **rest)
         return messages.of_worst_frames(found)
 
     return await _Progress(ctx).during(work, every_s=1)

@@ -81,7 +81,7 @@ def test_raw_geometry_is_part_of_the_key():
     support.pattern("a.yuv")
     wrapper("wide", "answer $width")
     Path("m.csv").write_text("clip,ref,dis,width,height\nx,a.yuv,a.yuv,128,72\ny,a.yuv,a.yuv,64,72\n")
-    assert list(compare("m.csv", "wide", target="wide").scores["score"]) == [128, 64]
+    assert list(compare("m.csv", "wide", target="wide", accept="pairs").scores["score"]) == [128, 64]
 
 
 @pytest.mark.parametrize(

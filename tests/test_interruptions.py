@@ -4,6 +4,7 @@ import fcntl
 import random
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
 
-from tests.support import BENCHKIT, alive, calls, compare, leftovers, wait_for, wrapper
+import benchkit
+from tests.support import BENCHKIT, alive, calls, compare, leftovers, main, table, wait_for, wrapper
 
 FLAGS = ["--wrappers-dir", "wrappers", "--competitors", "stalls", "--target", "psnr", "--jobs", "1"]
 
@@ -51,6 +53,28 @@ def test_a_signal(manifest, stalled, command, number):
         assert (run.returncode, leftovers(), list(Path().glob("benchkit-report/*"))) == (128 + number, [], [])
         assert "Traceback" not in said
     assert_only_the_rest_is_run(manifest)
+
+
+KILLED_WHILE_MOVING = """import os, signal, sys
+from benchkit import cli
+move = os.replace
+def replace(source, target):
+    move(source, target)
+    if str(target).endswith("/r/summary.json") and not os.path.islink(target):
+        os.kill(os.getpid(), signal.SIGKILL)
+os.replace = replace
+cli.main(sys.argv[1:])
+"""
+
+
+def test_a_kill_while_a_report_moves_its_files_needs_no_repair():
+    table(3).to_csv("t.csv", index=False)
+    benchkit.analyze(table(4), out="r")
+    words = ["report", "--scores", "t.csv", "--mapping", "linear", "--out", "r"]
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_MOVING, *words]).returncode == -signal.SIGKILL
+    assert (benchkit.analyze("r").rows()[0]["n_clips"], "24 clips" in Path("r/summary.md").read_text()) == (24, True)
+    assert main(*words).code == 0
+    assert [path.name for path in Path("r").iterdir() if path.is_symlink() or path.is_dir()] == []
 
 
 def reply_to(request, client):

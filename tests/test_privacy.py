@@ -108,6 +108,7 @@ def test_what_an_earlier_release_stored_is_reused_without_its_secrets(manifest, 
     benchkit.analyze("old", out="from-folder")
     assert (calls(), [path.name for path in leaks("from-cache")]) == ([], [])
     assert not re.search("zq-made|zq7|zq-pass", "".join(path.read_text() for path in Path("from-folder").iterdir()))
+    assert "zq-made" not in benchkit.analyze("old/scores.csv", target="psnr").scores.to_csv()
 
 
 def test_a_function_says_no_value_and_its_files_are_still_watched(manifest, secrets, monkeypatch):

@@ -255,3 +255,9 @@ def test_the_check_names_what_a_wrapper_gets_wrong():
     assert done.code == 1
     assert "summary.competitor" in done.err
     assert "Seed the tool" in main("wrappers", "--check", support.wrapper("dice", "answer $$")).out
+
+
+def test_a_mistake_in_wrapper_toml_quotes_no_value():
+    support.variant("mine", 'extends = "psnr"\n[envs]\nKEY = "made-up-secret"')
+    done = support.main("wrappers", "--wrappers-dir", "wrappers")
+    assert (done.code, "envs" in done.err, "made-up" in done.err) == (2, True, False)

@@ -122,9 +122,9 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
     >>> analysis = benchkit.compare("clips.csv", competitors=["psnr", mae], labels="mos.csv")
     >>> analysis.verdict
     """
-    places = Options.of(out=options.get("out"), cache_dir=options.get("cache_dir"))
+    given = checked_options(options, refused=_NOT_FOR_VIDEO)
     # The run and its results arrive together, and the analysis reads the DataFrames that the run left in the cache.
-    with writing_to(places, ()) as out, Cache.at(places.cache_dir).in_use():
+    with writing_to(given, ()) as out, Cache.at(given.cache_dir).in_use():
         return analyze(run(corpus, client=client, **options), out=out)
 
 

@@ -72,7 +72,7 @@ def _from_table(source: Any, options: Options, wrappers: Wrappers, wanted: set[s
     table = imported.open_table(source)
     has_names = "clip" in table.frame and wanted and matching.loose_names(table.frame["clip"]) & wanted
     has_column = matching.name_clips(table, options.clip_column, None if has_names else wanted)
-    return imported.run_of(table, options, wrappers), has_column
+    return imported.run_of(table, options, wrappers).without_secrets(), has_column
 
 
 def _names(sources: Sequence[Input]) -> list[str]:

@@ -249,9 +249,9 @@ class Run(Brief):
         scores = read_own_csv(Path(folder, "scores.csv"))
         scores = scores.reindex(columns=[*SCORE_COLUMNS, *keys(scores)[:-1]])
         run = cls(Corpus.load(folder, corpus_files), scores, read_own_csv(Path(folder, "frames.csv")), info)
-        return run._without_secrets()
+        return run.without_secrets()
 
-    def _without_secrets(self) -> "Run":
+    def without_secrets(self) -> "Run":
         """An earlier release stored the values of variables, and what predictors said as it was."""
         info, messages = self.info, self.scores["message"]
         conceal = partial(privacy.concealed, read=info.variables)
