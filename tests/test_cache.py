@@ -181,7 +181,11 @@ def test_a_ladder_that_was_pruned_between_the_notebooks_is_made_again(footage):
 def test_a_version_1_cache_entry_opens():
     (entry,) = STORED.glob("v1/cache/results/*/*.json")
     result = Cache(STORED / "v1/cache").get("results", entry.stem, Result)
-    assert result.model_dump(mode="json").items() >= json.loads(entry.read_text())["value"].items()
+    stored = json.loads(entry.read_text())["value"]
+    del stored["identity"]  # It is in the key, and may hold a variable's value.
+    opened = result.model_dump(mode="json")
+    assert opened["pair"].items() >= stored.pop("pair").items()
+    assert opened.items() >= stored.items()
 
 
 def test_a_version_1_run_folder_opens():

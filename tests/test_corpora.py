@@ -74,7 +74,7 @@ def test_only_the_limits_rungs_are_encoded(footage):
 
 def test_bvi_dvc_as_distributed():
     for name, size in (("CBars", "128x72"), ("DBars", "64x36"), ("DOther", "64x36")):
-        pattern(f"bvi/Videos/{name}_{size}_120fps_10bit_420.mp4", size, "-qp", 0, pixfmt="yuv420p10le")
+        pattern(f"bvi/Videos/{name}_{size}_120fps_10bit_420.mp4", size, "-qp", len(name), pixfmt="yuv420p10le")
     analysis = compare(None, "ssim", bvi_dvc_root="bvi", crfs=[30])
     clips = analysis.run.corpus.clips
     assert list(clips["source"]) == ["Bars", "Bars", "Other"]

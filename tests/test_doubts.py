@@ -240,6 +240,7 @@ def test_a_numbered_source_column_is_no_metric_and_a_misspelt_one_is_an_error():
     done = main("analyze", "t.csv", "--columns", "source=title")
     assert ("from 10 sources" in done.err, "title" in done.out) == (True, False)
     assert "Unknown source column 'titel'" in main("analyze", "t.csv", "--columns", "source=titel").err
+    assert "--columns source=title" in benchkit.analyze("t.csv", columns={"source": "title"}).command()
     assert "is not ROLE=HEADER" in main("analyze", "t.csv", "--columns", "title").err
 
 

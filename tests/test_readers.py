@@ -189,8 +189,8 @@ def test_any_content_gives_a_table_or_a_clear_error(value, key, noise):
 
 
 def test_a_dataset_key_that_changes_the_frames_is_obeyed_or_named():
-    pattern("ref/r.yuv", "64x36", frames=4)
-    pattern("dis/0.yuv", "64x36", frames=4)
+    pattern("ref/r.yuv", frames=4)
+    pattern("dis/0.yuv", "128x72", "-vf", "scale=64:36", frames=4)
 
     def corpus(**keys):
         Path("d.json").write_text(json.dumps(dataset([[1, 2]], width=64, height=36, **keys)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchkit.data.folder import holds
+from benchkit.data.folder import would_replace
 from benchkit.data.run import Run
 from benchkit.options import CHECK_OPTIONS, CORPUS_SOURCES, Options, flag
 from benchkit.system import privacy
@@ -33,6 +33,8 @@ def _quoted(word: str) -> str:
 
 
 def _listed(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{role}={header}" for role, header in value.items()]
     return ["" if item is None else str(item) for item in (value if isinstance(value, list) else [value])]
 
 
@@ -51,13 +53,13 @@ def command(options: Mapping[str, Any], folder: Path | None = None) -> str:
     if "scores" in options:  # It holds what these made.
         options = {name: value for name, value in options.items() if name not in CORPUS_SOURCES}
     out = folder / (options.get("out") or Options.of().out)
-    if any(holds(out, folder / path) for path in options.get("add_scores") or ()):
+    if any(would_replace(out, folder / path) for path in options.get("add_scores") or ()):
         options["out"] = "reproduced"
     words = ["benchkit", "report"]
     for name in sorted(options, key=list(Options.model_fields).index):
         value = options[name]
         cannot_be_empty = name in (*CORPUS_SOURCES, *CHECK_OPTIONS) or Options.model_fields[name].annotation is bool
-        if value is False or value == [] or (value is None and cannot_be_empty):
+        if value is False or value in ([], {}) or (value is None and cannot_be_empty):
             continue
         values = [] if value is True else _listed(value)
         values = [_relative(item, folder) if name in _PATHS and item else item for item in values]

@@ -63,17 +63,17 @@ def check_whole(path: Path) -> None:
         )
 
 
-def holds(folder: Path, path: Path) -> bool:
-    return path.resolve().is_relative_to(folder.resolve())
+def would_replace(out: Path, scores: Path) -> bool:
+    return scores.resolve() in (out.resolve(), out.resolve() / "scores.csv")
 
 
 def check_apart(out: Path, added: Iterable[Path]) -> None:
     """A gate that replaced its own baseline would pass the next time."""
     for path in added:
-        if holds(out, path):
+        if would_replace(out, path):
             raise InputError(
-                f"Writing to {out} could overwrite {path}, which --add-scores reads. "
-                "Choose another --out, or move the earlier scores out of it."
+                f"Writing to {out} would overwrite {path}, which --add-scores reads. "
+                "Choose another --out, or copy the earlier scores elsewhere."
             )
 
 
