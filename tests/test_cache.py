@@ -194,7 +194,7 @@ def test_a_version_1_run_folder_opens():
         benchkit.analyze(STORED / "v1/run").rows(),
         benchkit.analyze(STORED / "v1/run/scores.csv", target="vmaf").rows(),
     ):
-        for name in ("competitor", "n_clips", "srocc", "plcc", "rmse_raw", "runtime_total_ms"):
+        for name in ("competitor", "n_clips", "srocc", "krocc", "rmse_raw", "runtime_total_ms"):
             assert [row[name] for row in rows] == pytest.approx([row[name] for row in stored])
 
 

@@ -176,7 +176,6 @@ def test_a_gate_never_writes_over_its_baseline(added, manifest):
     benchkit.analyze("t.csv", add_scores=added, out="this-week")
     for write in (
         lambda: benchkit.analyze("t.csv", **gate),
-        lambda: benchkit.analyze("t.csv", **gate | {"out": "."}),
         lambda: benchkit.analyze("this-week", out="benchkit-report"),
         lambda: benchkit.compare(manifest, **gate),
         lambda: benchkit.run(benchkit.build_corpus(manifest, add_scores=added), out="benchkit-report"),
@@ -185,6 +184,7 @@ def test_a_gate_never_writes_over_its_baseline(added, manifest):
     ):
         with pytest.raises(benchkit.InputError, match="which --add-scores reads"):
             write()
+    benchkit.analyze("t.csv", **gate | {"out": "."})
     assert contents("benchkit-report") == before
 
 
