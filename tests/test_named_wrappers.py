@@ -1,6 +1,9 @@
 """The wrappers that take part only when named, against fakes and, where they are installed, the real tools."""
 
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,20 +67,114 @@ def test_a_batch_loads_each_model_once(monkeypatch, manifest):
     assert [(row["n_clips"], row["srocc_within_source"]) for row in analysis.rows()] == [(6, pytest.approx(1))] * 2
 
 
-def test_cvvdps_display_and_conversion_are_in_its_identity_and_the_report(monkeypatch):
+@pytest.fixture(params=["fake", "real"])
+def cvvdp(request, monkeypatch):
     support.fake_picture_metrics(monkeypatch)
+    if request.param == "real":
+        use_real(monkeypatch, "BENCHKIT_CVVDP")
+
+
+def pairs_tagged(**tags):
+    """A manifest of clips that have the same samples, and differ in what `setparams` is told."""
     pattern("ref.y4m", frames=3)
-    pattern("plain.mp4", "128x72", "-crf", 40, frames=3)
-    pattern("tagged.mp4", "128x72", "-crf", 40, "-vf", "setparams=colorspace=bt709", frames=3)
-    Path("m.csv").write_text("ref,dis\nref.y4m,plain.mp4\nref.y4m,tagged.mp4\n")
-    near = rows_of(compare("m.csv", "cvvdp"), "cvvdp")["score"]
+    pattern("dis.mp4", "128x72", "-crf", 40, frames=3)
+    for name, tag in tags.items():
+        for source, side in (("ref.y4m", "ref"), ("dis.mp4", "dis")):
+            ffmpeg("-i", source, "-vf", f"setparams={tag}", "-qp", 0, f"{name}_{side}.mp4")
+    Path("m.csv").write_text("clip,ref,dis\n" + "".join(f"{name},{name}_ref.mp4,{name}_dis.mp4\n" for name in tags))
+    return "m.csv"
+
+
+def each_transfer():
+    transfers = {"plain": "unknown", "sdr": "bt709", "pq": "smpte2084", "hlg": "arib-std-b67"}
+    return pairs_tagged(**{name: f"color_trc={transfer}" for name, transfer in transfers.items()})
+
+
+def cvvdp_rows(corpus):
+    return rows_of(compare(corpus, "cvvdp", jobs=1), "cvvdp")
+
+
+def test_cvvdp_scores_the_same_pixels_alike_with_and_without_a_tag(cvvdp):
+    scores = cvvdp_rows(pairs_tagged(plain="colorspace=unknown", tagged="colorspace=bt709"))["score"]
+    assert scores["plain"] == scores["tagged"] < 10
+
+
+def test_cvvdps_display_is_in_its_identity_and_the_report(cvvdp, monkeypatch):
+    corpus = pairs_tagged(tagged="colorspace=bt709")
+    near = cvvdp_rows(corpus)["score"].item()
     monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "standard_4k")
-    analysis = compare("m.csv", "cvvdp")
-    assert list(10 - rows_of(analysis, "cvvdp")["score"]) == pytest.approx(list((10 - near) / 2))
+    analysis = compare(corpus, "cvvdp")
+    assert rows_of(analysis, "cvvdp")["score"].item() > near
     told = background.small_print(analysis).markup
-    assert all(words in told for words in ("standard_4k", "8-bit RGB by bt709", "given as YUV"))
+    assert all(words in told for words in ("(standard_4k)", "8-bit RGB by bt709"))
     monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "cinema")
-    assert rows_of(compare("m.csv", "cvvdp"), "cvvdp")["message"].str.contains("'cinema' not found").all()
+    assert "cvvdp has no 'cinema'" in cvvdp_rows(corpus)["message"].item()
+
+
+def test_cvvdps_default_display_follows_the_transfer_function(cvvdp):
+    analysis = compare(each_transfer(), "cvvdp", jobs=1)
+    results = [json.loads(path.read_text())["value"] for path in Path("cache/results").rglob("*.json")]
+    ours = [result for result in results if result["competitor"] == "cvvdp"]
+    used = {result["pair"]["ref"]["transfer"]: result["metadata"]["display"] for result in ours}
+    hdr = {"smpte2084": "standard_hdr_pq", "arib-std-b67": "standard_hdr_hlg"}
+    assert used == {None: "standard_fhd", "bt709": "standard_fhd"} | hdr
+    assert all(f"({display})" in background.small_print(analysis).markup for display in used.values())
+
+
+@pytest.mark.parametrize(("display", "suits"), [("standard_4k", "sdr"), ("standard_hdr_pq", "pq")])
+def test_cvvdp_fails_only_the_clips_that_its_display_contradicts(cvvdp, monkeypatch, display, suits):
+    monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", display)
+    rows = cvvdp_rows(each_transfer())
+    assert list(rows.index[rows["status"] == "ok"]) == ["plain", suits]
+    assert f"is HLG (tagged arib-std-b67), but the display {display} would" in rows["message"]["hlg"]
+
+
+def test_cvvdp_does_not_fall_back_to_the_cpu(cvvdp, monkeypatch, manifest):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("BENCHKIT_CVVDP_DEVICE", "cuda")
+    rows = rows_of(compare(manifest, "cvvdp", limit=2, jobs=1), "cvvdp")
+    assert set(rows["status"]) == {"unavailable"}
+    assert rows["message"].str.contains("is cuda, but cvvdp finds no such device").all()
+
+
+def define_display(width):
+    size = {"resolution": [width, width * 9 // 16], "diagonal_size_inches": 24, "viewing_distance_meters": 0.6}
+    Path("settings").mkdir(exist_ok=True)
+    Path("settings/display_models.json").write_text(json.dumps({"my tv": {"name": "TV", "max_luminance": 200} | size}))
+
+
+def test_cvvdp_follows_the_settings_in_cvvdp_path(cvvdp, monkeypatch):
+    corpus = pairs_tagged(tagged="colorspace=bt709")
+    monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "my tv")
+    monkeypatch.setenv("CVVDP_PATH", str(Path("settings").absolute()))
+    assert "is not a folder" in cvvdp_rows(corpus)["message"].item()
+    define_display(1920)
+    coarse = scores_of(corpus, "cvvdp")["cvvdp"]
+    define_display(3840)
+    fine = scores_of(corpus, "cvvdp")["cvvdp"]
+    assert fine > coarse
+    monkeypatch.setenv("CVVDP_PATH", "settings")
+    assert scores_of(corpus, "cvvdp", rescore=["cvvdp"])["cvvdp"] == fine
+
+
+def test_cvvdps_probe_knows_the_displays_in_cvvdp_path(monkeypatch):
+    """The probe looks for displays only where the command is pip's script."""
+    support.fake_picture_metrics(monkeypatch)
+    for name, text in {
+        "pycvvdp/__init__.py": "",
+        "pycvvdp/vvdp_data/display_models.json": '{"standard_fhd": {}}',
+        "cvvdp-0.5.7.dist-info/METADATA": "Name: cvvdp\nVersion: 0.5.7\n",
+    }.items():
+        Path("site", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("site", name).write_text(text)
+    monkeypatch.setenv("PYTHONPATH", str(Path("site").absolute()), prepend=os.pathsep)
+    Path("cvvdp").write_text(f"#!{sys.executable}\n" + (support.FAKES / "cvvdp.py").read_text())
+    monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "my tv")
+    corpus = pairs_tagged(tagged="colorspace=bt709")
+    assert "one of standard_fhd;" in cvvdp_rows(corpus)["message"].item()
+    define_display(1920)
+    monkeypatch.setenv("CVVDP_PATH", "settings")
+    assert scores_of(corpus, "cvvdp")["cvvdp"] < 10
 
 
 def test_niqe_counts_a_flat_frame_and_follows_its_parameter_file(monkeypatch):

@@ -1,6 +1,7 @@
-"""Behaves as cvvdp 0.5.7 was seen to. Its score falls with the mean error, by less on a 4K display."""
+"""Behaves as cvvdp 0.5.7 was seen to with no GPU. Its score falls with the mean error, by less on a finer display."""
 
 import argparse
+import json
 import os
 import re
 import shlex
@@ -10,12 +11,31 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-DISPLAYS = {"standard_fhd": 1.0, "standard_4k": 0.5}
+DEFAULTS = {
+    "display_models.json": {
+        "standard_fhd": {"resolution": [1920, 1080]},
+        "standard_4k": {"resolution": [3840, 2160]},
+        "standard_hdr_pq": {"resolution": [3840, 2160], "colorspace": "BT.2020-PQ"},
+        "standard_hdr_hlg": {"resolution": [3840, 2160], "colorspace": "BT.2020-HLG"},
+    },
+    "color_spaces.json": {"sRGB": {"EOTF": "sRGB"}, "BT.2020-PQ": {"EOTF": "PQ"}, "BT.2020-HLG": {"EOTF": "HLG"}},
+}
 flags = argparse.ArgumentParser(prog="cvvdp")
-for name in (["-t", "--test"], ["-r", "--ref"], ["--device"], ["--result"], ["--fps"], ["--frames"]):
+for name in (["-t", "--test"], ["-r", "--ref"], ["--result"], ["--fps"], ["--frames"]):
     flags.add_argument(*name)
+flags.add_argument("--device", default="auto")
 flags.add_argument("-d", "--display", default="standard_4k")
 flags.add_argument("-i", "--interactive", action="store_true")
+
+
+def log(level, message):
+    print(f"[{level}] {message}", file=sys.stderr)
+
+
+def settings(name):
+    if "CVVDP_PATH" in os.environ and (path := Path(os.environ["CVVDP_PATH"], name)).is_file():
+        return json.loads(path.read_text())
+    return DEFAULTS[name]
 
 
 def samples(name, args):
@@ -26,26 +46,38 @@ def samples(name, args):
         width, height = map(int, stated.groups()) if stated else (1920, 1080)
         return np.fromfile(name, "<u2" if "_10b" in name else "u1").reshape(-1, height * 3 // 2, width).astype(float)
     if ("%" in name) != bool(args.fps):
-        print("[ERROR] Incorrect fps", file=sys.stderr)
+        log("ERROR", "Incorrect fps")
         sys.exit(0)
     names = [name % n for n in range(int(args.frames.split(":")[1]) + 1)] if args.fps else [name]
     return np.array([Image.open(each) for each in names], float)
 
 
 def run(args):
-    if args.display not in DISPLAYS:
-        print(f"[ERROR] Display model: '{args.display}' not found", file=sys.stderr)
+    displays = settings("display_models.json")
+    if args.display == "?":
+        for name, display in displays.items():
+            log("INFO", f"Photometric display model: {name}")
+            log("INFO", "  Peak luminance: 200 cd/m^2")
+            log("INFO", f"  EOTF: {settings('color_spaces.json')[display.get('colorspace', 'sRGB')]['EOTF']}")
+        return
+    if not (args.test and args.ref):
+        log("ERROR", "Paths to both test and reference content needs to be specified.")
+        return
+    if args.device not in ("cpu", "auto"):
+        log("WARNING", f"The requested device ({args.device}) is not found, reverting to CPU.")
+    log("INFO", "Running on device: cpu")
+    if args.display not in displays:
+        log("ERROR", f"Display model: '{args.display}' not found")
         sys.exit(0)
-    print(f'[INFO] "ColorVideoVDP v0.5.7, 37.84 [pix/deg], ({args.display})"', file=sys.stderr, flush=True)
+    log("INFO", f'"ColorVideoVDP v0.5.7, 37.84 [pix/deg], ({args.display})"')
     with Path(args.result).open("w") as result:
         result.write(f"test, reference, cvvdp\n{args.test}, {args.ref}")
-        result.flush()
         error = abs(samples(args.test, args) - samples(args.ref, args)).mean()
-        result.write(f", {10 - DISPLAYS[args.display] * error / 10}\n")
+        result.write(f", {10 - 1920 / displays[args.display]['resolution'][0] * error / 10}\n")
 
 
 given = flags.parse_args()
 with Path(os.environ["FAKE_LOADS"]).open("a") as loads:
     loads.write("cvvdp\n")
-for job in [flags.parse_args(shlex.split(line)) for line in sys.stdin] if given.interactive else [given]:
+for job in (flags.parse_args(shlex.split(line)) for line in sys.stdin) if given.interactive else [given]:
     run(job)
