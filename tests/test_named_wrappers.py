@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 from PIL import Image
 
 import benchkit
@@ -63,7 +63,7 @@ def test_pictures_reach_the_tools_as_the_rgb_that_viewers_see(monkeypatch):
 def test_a_batch_loads_each_model_once(monkeypatch, manifest):
     loads = support.fake_picture_metrics(monkeypatch)
     analysis = compare(manifest, "cvvdp", "gmsd", jobs=1)
-    assert sorted(loads.read_text().split()) == ["cvvdp", "gmsd"]
+    assert sorted(loads.read_text().split()) == ["cvvdp", "gmsd", "gmsd"]  # pyiqa's probe loads it too.
     assert [(row["n_clips"], row["srocc_within_source"]) for row in analysis.rows()] == [(6, pytest.approx(1))] * 2
 
 
@@ -204,6 +204,50 @@ def test_a_variant_with_another_metric_does_not_keep_its_parents_kind(monkeypatc
     variant("other", 'extends = "niqe"\nmin_side = 0\n[env]\nBENCHKIT_PYIQA_METRIC = "gmsd"\n')
     analysis = compare(manifest, "other", limit=1)
     assert (analysis.exit_code, analysis.run.info.competitors["other"].kind) == (0, "full-reference")
+
+
+@pytest.fixture(params=["fake", "real"])
+def pyiqa(request, monkeypatch):
+    support.fake_picture_metrics(monkeypatch)
+    for name in ("BENCHKIT_NIQE_MODEL", "TORCH_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    if request.param == "real":
+        use_real(monkeypatch, "BENCHKIT_PYIQA_PYTHON")
+    return request.param
+
+
+def test_the_weights_that_pyiqa_downloaded_are_in_its_key_and_no_others(pyiqa):
+    folder = Path(".cache/torch/hub/pyiqa")
+    folder.mkdir(parents=True)
+    pair = one_pair("", pattern("a.y4m", "192x192", frames=1, source="mandelbrot"))
+
+    def run_with(mean):
+        path = folder / "niqe_modelparameters.mat"
+        if pyiqa == "real":
+            scipy.io.savemat(path, {"mu_prisparam": np.full(36, mean), "cov_prisparam": np.eye(36)})
+        else:
+            path.write_text(str(mean))
+        return scores_of(pair, "niqe")["niqe"]
+
+    assert run_with(2.0) < run_with(9.0)
+    (folder / "another_metrics.pth").write_text("weights")
+    assert compare(pair, "niqe", target="niqe").run.info.cached == 1
+
+
+@pytest.mark.parametrize("metric", ["fid", "inception_score", "clipscore", "fgresq_pair"])
+def test_a_pyiqa_metric_that_scores_no_single_picture_is_unavailable(pyiqa, manifest, metric):
+    variant("other", f'extends = "pyiqa"\n[env]\nBENCHKIT_PYIQA_METRIC = "{metric}"\n')
+    row = rows_of(compare(manifest, "other", limit=1), "other").iloc[0]
+    assert row["status"] == "unavailable"
+    assert f"a metric of single pictures; {metric} " in row["message"]
+
+
+def test_lower_is_better_for_dmm(monkeypatch, manifest):
+    support.fake_picture_metrics(monkeypatch)
+    variant("dmm", 'extends = "pyiqa"\n[env]\nBENCHKIT_PYIQA_METRIC = "dmm"\n')
+    analysis = compare(manifest, "dmm")
+    assert analysis.run.info.competitors["dmm"].direction == "lower"
+    assert analysis.rows()[0]["srocc_within_source"] == pytest.approx(1)
 
 
 @needs_data

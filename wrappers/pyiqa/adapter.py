@@ -24,6 +24,14 @@ KEY = "pyiqa"
 METRIC = os.environ.get("BENCHKIT_PYIQA_METRIC", "")
 DEVICE = os.environ.get("BENCHKIT_PYIQA_DEVICE") or "cpu"
 NIQE_MODEL = os.environ.get("BENCHKIT_NIQE_MODEL") if METRIC == "niqe" else None
+# pyiqa lists these beside the rest, but they give no one number for a picture.
+NOT_PER_PICTURE = {
+    **dict.fromkeys(("fid", "sfid", "fid_dinov2", "inception_score"), "scores a whole set of pictures"),
+    "clipscore": "scores a picture against a caption",
+    "fgresq_pair": "ranks two pictures",
+}
+UNMARKED_DISTANCES = ("dmm",)  # It is 0 for identical pictures, though its entry lacks lower_better.
+WEIGHTS = (".pth", ".pt", ".mat", ".npz", ".npy", ".pkl", ".bin", ".ckpt", ".onnx", ".safetensors")
 
 
 def unavailable(message: str) -> NoReturn:
@@ -39,9 +47,29 @@ def configuration() -> dict[str, Any]:
     known = runpy.run_path(str(Path(package.origin).with_name("default_model_configs.py")))["DEFAULT_CONFIGS"]
     if METRIC not in known:
         unavailable(f"Set BENCHKIT_PYIQA_METRIC to one of pyiqa.list_models(); it is {METRIC!r}.")
+    if METRIC in NOT_PER_PICTURE:
+        unavailable(f"Set BENCHKIT_PYIQA_METRIC to a metric of single pictures; {METRIC} {NOT_PER_PICTURE[METRIC]}.")
     if NIQE_MODEL and not Path(NIQE_MODEL).is_file():
         unavailable(f"Set BENCHKIT_NIQE_MODEL to NIQE's modelparameters.mat; {NIQE_MODEL} is not a file.")
     return known[METRIC]
+
+
+def weight_files() -> list[str]:
+    """The weights that the metric reads. Only loading it tells which they are, and that downloads any it lacks."""
+    opened: list[Path] = []
+
+    def note(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(args[0], int):
+            opened.append(Path(os.fsdecode(args[0])).absolute())
+
+    sys.addaudithook(note)
+    load()
+    found = {path for path in opened if path.suffix in WEIGHTS}
+    # safetensors opens a file unseen by Python. Hugging Face's client first opens its note of the model's revision.
+    models = {folder for path in opened for folder in path.parents if folder.name.startswith("models--")}
+    for revision in [path for model in models for path in model.glob("refs/*") if path.is_file()]:
+        found.update((revision.parents[1] / "snapshots" / revision.read_text().strip()).rglob("*"))
+    return [str(path) for path in sorted(found, key=lambda path: (path.name, path)) if path.is_file()]
 
 
 def probe() -> None:
@@ -55,11 +83,9 @@ def probe() -> None:
     elif METRIC == "niqe":
         settings["parameters"] = "the file that pyiqa downloads"
     kind = "no-reference" if entry["metric_mode"] == "NR" else "full-reference"
-    print(
-        json.dumps(
-            {"versions": settings, "kind": kind, "direction": "lower" if entry.get("lower_better") else "higher"}
-        )
-    )
+    direction = "lower" if entry.get("lower_better") or METRIC in UNMARKED_DISTANCES else "higher"
+    answer = {"versions": settings, "files": weight_files(), "kind": kind, "direction": direction}
+    print("\n" + json.dumps(answer))  # The answer is the last line, whatever loading printed.
 
 
 def load() -> Any:
