@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import benchkit
 from benchkit.video.formats import Sampling, locate
-from tests.support import DATA, compare, ffmpeg, main, needs_data, pattern, rows_of, strict_json, wrapper
+from tests.support import DATA, compare, ffmpeg, main, needs_data, pattern, rows_of, scores_of, strict_json, wrapper
 
 PAIRS = DATA / "pairs"
 CASES = list(csv.DictReader((PAIRS / "cases.csv").read_text().splitlines())) if PAIRS.is_dir() else []
@@ -37,6 +37,22 @@ NAMED = {
     "raw_transposed": "width 128",
     "rate_label": "25 fps",
 }
+
+
+def assert_refused_unless_accepted(cause, ref, dis, **options):
+    with pytest.raises(benchkit.RefusedError, match=f"{cause}.*--accept pairs"):
+        benchkit.score(ref, dis, **options)
+    assert re.search(cause, " ".join(benchkit.score(ref, dis, accept=["pairs"], **options).warnings))
+
+
+@pytest.fixture(scope="module")
+def moving(tmp_path_factory):
+    return pattern(tmp_path_factory.mktemp("moving") / "ref.y4m", "320x180", frames=16)
+
+
+def encode(ref, change, *options, name="dis.mp4"):
+    ffmpeg("-i", ref, "-vf", change, "-threads", 1, *options, name)
+    return name
 
 
 @needs_data
@@ -203,20 +219,25 @@ def test_neither_an_address_nor_a_playlist_reaches_a_network(footage):
 
 
 @pytest.mark.parametrize(
-    ("pixfmt", "stated", "doubted"),
+    ("pixfmt", "stated"),
     [
-        ("yuv422p", (160, 96, "422"), False),
-        ("yuv422p", (160, 96, "420"), True),
-        ("yuv444p", (160, 96, "420"), True),
-        ("yuv420p", (160, 96, "444"), True),
-        ("yuv420p", (160, 128, "420"), True),
-        ("yuv420p", (320, 192, "420"), True),
+        ("yuv422p", (160, 96, "420")),
+        ("yuv444p", (160, 96, "420")),
+        ("yuv420p", (160, 96, "444")),
+        ("yuv420p", (160, 128, "420")),
+        ("yuv420p", (320, 192, "420")),
     ],
 )
-def test_raw_video_with_a_wrong_geometry_that_divides_the_file_is_doubted(pixfmt, stated, doubted):
+def test_raw_video_with_a_wrong_geometry_that_divides_the_file_is_refused(pixfmt, stated):
     raw = pattern("r.yuv", "160x96", frames=12, source="mandelbrot", pixfmt=pixfmt)
-    warnings = benchkit.score(raw, raw, **dict(zip(("width", "height", "pixfmt"), stated, strict=True))).warnings
-    assert ["may not be" in warning for warning in warnings] == [True, True] * doubted
+    assert benchkit.score(raw, raw, width=160, height=96, pixfmt=pixfmt).warnings == []
+    geometry = dict(zip(("width", "height", "pixfmt"), stated, strict=True))
+    assert_refused_unless_accepted("may not be", raw, raw, **geometry)
+
+
+def test_raw_video_that_is_deeper_than_was_assumed_is_refused():
+    raw = pattern("r_160x96.yuv", "160x96", source="mandelbrot", pixfmt="yuv420p10le")
+    assert_refused_unless_accepted("as in 10-bit", raw, raw)
 
 
 @pytest.mark.parametrize(
@@ -224,18 +245,173 @@ def test_raw_video_with_a_wrong_geometry_that_divides_the_file_is_doubted(pixfmt
     [("crop=316:180:4:0,pad=320:180", "sideways by about 4"), ("crop=320:178:0:2,pad=320:180", "down by about 2"),
      ("crop=304:171,scale=320:180,setsar=1", "sideways")],
 )  # fmt: skip
-def test_a_moved_or_zoomed_picture_is_doubted(change, way):
+def test_a_moved_or_zoomed_picture_is_refused(change, way):
     ffmpeg("-i", pattern("r.y4m", "320x180", source="mandelbrot"), "-vf", change, "d.mp4")
-    (warning,) = benchkit.score("r.y4m", "d.mp4").warnings
-    assert way in warning
+    assert_refused_unless_accepted(way, "r.y4m", "d.mp4")
 
 
-@pytest.mark.parametrize(("change", "named"), [("crop=108:72", "shape, from 128x72"), ("scale=out_range=pc", "range")])
-def test_a_change_of_shape_or_range_midway_is_doubted(change, named):
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("trim=start_frame=1,setpts=PTS-STARTPTS,tpad=stop=1:stop_mode=clone", "give --frame-offset 1"),
+        ("tpad=start=2:start_mode=clone,trim=end_frame=16", "give --frame-offset -2"),
+        ("crop=318:178:0:0,scale=320:180,setsar=1", "cropped and scaled"),
+        ("crop=318:178:0:0", "cropped and scaled"),
+        ("setparams=range=pc", "range tag looks wrong"),
+        ("hflip,vflip", "hardly resemble"),
+        ("scale=in_color_matrix=bt601:out_color_matrix=bt709,setparams=colorspace=bt709", "matrix was converted"),
+        ("format=yuv420p10le,setparams=color_trc=smpte2084", r"HDR \(PQ\), and the other has no tag"),
+    ],
+)
+def test_a_plainly_wrong_pair_is_refused(moving, change, cause):
+    assert_refused_unless_accepted(cause, moving, encode(moving, change))
+
+
+def test_a_wrong_reference_and_a_lost_rotation_are_refused(moving):
+    other = pattern("other.mp4", "320x180", frames=16, source="mandelbrot")
+    assert_refused_unless_accepted("hardly resemble", moving, other)
+    ffmpeg("-display_rotation", 180, "-i", other, "-c", "copy", "flagged.mp4")
+    assert_refused_unless_accepted("hardly resemble.*rotation flags differ", "flagged.mp4", other)
+
+
+def test_an_encode_at_half_the_rate_is_refused_however_it_is_cut():
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=128x72:r=60", "-frames:v", 32, "ref.y4m")
+    dis = encode("ref.y4m", "fps=30", "-crf", 10)
+    done = main("score", "ref.y4m", dis)
+    assert (done.code, "--trim" in done.err) == (2, False)
+    assert re.search("30 fps against the reference's 60 fps. Bring the reference to", done.err)
+    for cut in ({"trim": True}, {"frames": 12}):
+        assert_refused_unless_accepted("frame rate was converted", "ref.y4m", dis, **cut)
+    as_advised = benchkit.score(encode("ref.y4m", "fps=30", name="slow.y4m"), dis)
+    assert (as_advised.vmaf > 95, as_advised.warnings) == (True, [])
+
+
+def test_the_default_stream_is_the_one_that_is_scored(footage):
+    ref, poor, good = footage / "refs/bars.y4m", footage / "bars44.mp4", footage / "bars20.mp4"
+    flags = ["-disposition:0", 0, "-disposition:1", "default"]
+    ffmpeg("-i", poor, "-i", good, "-map", 0, "-map", 1, "-c", "copy", *flags, "two.mkv")
+    assert benchkit.score(ref, "two.mkv").vmaf == benchkit.score(ref, good).vmaf
+
+
+PQ = "format=yuv420p10le,setparams=color_trc=smpte2084"
+
+
+@pytest.mark.parametrize(
+    ("ref_change", "dis_change", "options", "warning"),
+    [
+        (PQ, PQ, [], "The video is HDR"),
+        ("format=yuv420p10le", PQ, [], "The video is HDR"),
+        ("null", "settb=1/48,setpts=N", ["-r", 48], "frame rates differ"),
+        ("setparams=colorspace=bt709", "setparams=colorspace=smpte170m", [], "matrix tags differ"),
+        ("setfield=tff", "setfield=prog", [], "field orders differ"),
+        ("null", "eq=contrast=1.164", [], "more contrast"),
+        ("null", "scale=318:178", [], "sizes nearly match"),
+    ],
+)
+def test_what_may_be_intended_is_scored_with_a_warning(moving, ref_change, dis_change, options, warning):
+    ref = encode(moving, ref_change, "-c:v", "ffv1", name="ref.mkv")
+    (found,) = benchkit.score(ref, encode(moving, dis_change, *options)).warnings
+    assert warning in found
+
+
+def test_a_freeze_an_assumed_rate_and_a_model_for_another_size_are_scored(moving):
+    frozen = encode(moving, "split[a][b];[a][b]freezeframes=first=4:last=12:replace=4")
+    assert benchkit.score(moving, frozen).vmaf < 80
+    raw = encode(moving, "null", name="ref_320x180.yuv")
+    result = benchkit.score(raw, encode(moving, "null", name="plain.mp4"), model="vmaf_4k_v0.6.1")
+    assert "24 fps (not stated)" in result.conversions[0]
+    assert "vmaf_4k_v0.6.1" in result.mismatched_model_warning
+
+
+def test_a_run_gives_no_competitor_a_refused_pair_whatever_the_cache_holds(moving):
+    wrong, right = encode(moving, "hflip,vflip", name="wrong.mp4"), encode(moving, "null", name="right.mp4")
+    Path("m.csv").write_text(f"clip,ref,dis\nwrong,{moving},{wrong}\nright,{moving},{right}\n")
+    wrapper("mine", "answer 1")
+    for accept, status, check in (([], "failed", "refused"), (["pairs"], "ok", "accepted"), ([], "failed", "refused")):
+        scores = compare("m.csv", "mine", **({"accept": accept} if accept else {})).scores.set_index("clip")
+        assert list(scores.loc["wrong", "status"]) == [status] * 2
+        assert list(scores.loc["wrong", "pair_check"]) == [check] * 2
+        assert scores.loc["wrong", "message"].str.contains("hardly resemble").all()
+        assert list(scores.loc["right", "status"]) == ["ok"] * 2
+    assert [main("score", moving, wrong, *flags).code for flags in ([], ["--accept", "pairs"])] == [2, 0]
+
+
+def test_a_ladders_own_encodes_are_never_refused_for_their_pixels():
+    # Scaling down wipes out these stripes, and with them all that the checks' samples see.
+    stripes = "color=s=384x216,geq=lum='128+100*(2*mod(X+gt(X,W/2),2)-1)':cb=128:cr=128"
+    Path("refs").mkdir()
+    ffmpeg("-f", "lavfi", "-i", stripes, "-frames:v", 2, "-pix_fmt", "yuv420p", "refs/stripes.y4m")
+    wrapper("mine", "answer 1")
+    for _ in ("scored", "cached"):
+        analysis = compare("refs", "mine", crfs=[30], heights=[108])
+        assert list(analysis.scores["status"]) == ["ok"] * 2
+        assert analysis.scores[["message", "pair_check"]].isna().all(axis=None)
+    (rung,) = benchkit.build_corpus("refs", crfs=[30], heights=[108], competitors=["psnr"]).clips["dis"]
+    assert_refused_unless_accepted("hardly resemble", "refs/stripes.y4m", rung)
+
+
+def test_no_ladder_is_made_from_a_misread_raw_reference():
+    pattern("refs/a_96x160.yuv", "160x96", source="mandelbrot")
+    pattern("refs/b_160x96.yuv", "160x96", source="mandelbrot")
+    ladder = {"crfs": [30], "competitors": ["psnr"]}
+    assert len(benchkit.build_corpus("refs", **ladder).clips) == 1
+    assert len(benchkit.build_corpus("refs", accept=["pairs"], **ladder).clips) == 2
+
+
+@pytest.mark.parametrize(
+    ("word", "pixfmt"), [("yuv400p", "gray"), ("gray10le", "gray10le"), ("uyvy422",) * 2, ("yuyv422",) * 2]
+)
+def test_raw_grey_and_packed_video_is_read_by_its_name(footage, word, pixfmt):
+    videos = {"ref": footage / "refs/bars.y4m", "dis": footage / "bars32.mp4"}
+    luma_as_it_is = "scale=in_range=pc:out_range=pc" if "gray" in pixfmt else "null"
+    raw = [
+        encode(video, luma_as_it_is, "-pix_fmt", pixfmt, "-frames:v", 6, name=f"{side}_128x72_{word}.yuv")
+        for side, video in videos.items()
+    ]
+    result = benchkit.score(*raw)
+    assert len(result.frames) == 6
+    assert result.vmaf == pytest.approx(
+        benchkit.score(*(encode(v, "trim=end_frame=6", name=f"{s}.y4m") for s, v in videos.items())).vmaf, abs=0.2
+    )
+
+
+@pytest.mark.parametrize("word", ["400", "gray"])
+def test_a_name_that_may_mean_grey_needs_its_format_stated(word):
+    raw = pattern(f"a_128x72_{word}.yuv", frames=6, pixfmt="gray")
+    with pytest.raises(benchkit.RefusedError, match=r"may mean that the video is grey\. Give --pixfmt"):
+        benchkit.score(raw, raw)
+    assert len(benchkit.score(raw, raw, pixfmt="gray").frames) == 6
+
+
+def test_raw_grey_is_refused_against_colour_and_at_a_wrong_size():
+    raw = pattern("a_160x96_yuv400p.yuv", "160x96", source="mandelbrot", pixfmt="gray")
+    assert_refused_unless_accepted("Raw grey has no range tag", raw, pattern("a.mp4", "160x96", source="mandelbrot"))
+    assert_refused_unless_accepted("may not be 96x160 gray", raw, raw, width=96, height=160)
+
+
+def test_the_ladder_of_a_raw_grey_reference_scores_as_that_of_its_luma(footage):
+    for folder in ("grey", "yuv"):
+        Path(folder).mkdir()
+    encode(footage / "refs/bars.y4m", "extractplanes=y", name="grey/a_128x72_yuv400p.yuv")
+    encode(footage / "refs/bars.y4m", "lutyuv=y=val:u=128:v=128", name="yuv/a_128x72_yuv420p.yuv")
+    assert scores_of("grey", "psnr", crfs=[30]) == pytest.approx(scores_of("yuv", "psnr", crfs=[30]), abs=0.3)
+
+
+def changed_midway(change):
     ffmpeg("-i", pattern("r.y4m"), "-frames:v", 4, "a.h264")
     ffmpeg("-i", "r.y4m", "-vf", f"trim=start_frame=4,setpts=PTS-STARTPTS,{change}", "b.h264")
     Path("d.h264").write_bytes(Path("a.h264").read_bytes() + Path("b.h264").read_bytes())
-    assert f"changes its {named}" in " ".join(benchkit.score("r.y4m", "d.h264").warnings)
+    return "r.y4m", "d.h264"
+
+
+@pytest.mark.parametrize(("change", "named"), [("crop=108:72", "shape, from 128x72"), ("scale=out_range=pc", "range")])
+def test_a_change_of_shape_or_range_midway_is_refused(change, named):
+    assert_refused_unless_accepted(f"changes its {named}", *changed_midway(change))
+
+
+def test_a_change_of_matrix_tag_midway_is_a_warning():
+    (warning,) = benchkit.score(*changed_midway("setparams=colorspace=bt709")).warnings
+    assert "changes its colour matrix" in warning
 
 
 @needs_data

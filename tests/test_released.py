@@ -12,15 +12,15 @@ import pandas as pd
 import pytest
 
 import benchkit
-from benchkit.predictors import corrections
+from benchkit.predictors import identity
 from benchkit.schema import Result
-from benchkit.system import files
 from benchkit.system.cache import Cache
 from tests import support
-from tests.support import DATA, ROOT, compare, needs_data, pattern, rows_of, strict_json
+from tests.support import DATA, ROOT, compare, needs_data, rows_of, strict_json
 
 RELEASED = ROOT / "tests/released"
 STORED = ROOT / "tests/stored/v1"
+REVISED = {"vmaf-v1", "xpsnr"}  # The release gave some pairs a wrong score by these.
 
 
 def fixed_script(name, text):
@@ -66,7 +66,9 @@ def known_jobs(monkeypatch):
 
 
 def test_known_jobs_get_their_released_cache_keys(monkeypatch):
-    assert known_jobs(monkeypatch) == json.loads((STORED / "keys.json").read_text())
+    now, released = known_jobs(monkeypatch), json.loads((STORED / "keys.json").read_text())
+    assert now.keys() == released.keys()
+    assert {name for name in released if now[name] != released[name]} == REVISED
 
 
 def test_the_released_notebooks_run(manifest):
@@ -103,26 +105,47 @@ def test_copies_of_the_released_onnx_wrappers_give_the_shipped_scores(manifest, 
 
 def test_every_released_wrapper_keeps_the_hash_that_its_cache_keys_hold():
     cache, released = Cache.at(), json.loads((STORED / "wrappers.json").read_text())
-    now = {key: corrections.as_released(cache.contents(files.tree(ROOT / "wrappers" / key))) for key in released}
-    assert now == released
+    now = {key: identity.folder_hash(ROOT / "wrappers" / key, cache) for key in released}
+    assert {key for key in released if now[key] != released[key]} <= REVISED
 
 
-def test_a_correction_reruns_only_the_scores_that_it_changes():
-    pattern("ref_224x176_60fps.yuv", "224x176", frames=3)
-    pattern("dis.mp4", "224x176", frames=3)  # At 24 fps, which XPSNR once went by.
-    pattern("ref.mp4", "224x176", "-crf", 5, frames=3)
-    Path("m.csv").write_text("clip,ref,dis\nfast,ref_224x176_60fps.yuv,dis.mp4\nslow,ref.mp4,dis.mp4\n")
-    compare("m.csv", "xpsnr", "vmaf-v1")
-    for path in Path("cache/results").rglob("*.json"):  # Each is made to look as the release stored it.
-        stored = Cache.at().get("results", path.stem, Result)
-        old = stored.model_copy(update={"score": -1.0, "pair": stored.pair.model_copy(update={"revision": 0})})
-        Cache.at().put("results", path.stem, old)
-    rerun = compare("m.csv", "xpsnr", "vmaf-v1").scores.query("score != -1")
-    assert set(zip(rerun["clip"], rerun["competitor"], strict=True)) == {
-        ("fast", "xpsnr"),
-        ("fast", "vmaf-v1"),
-        ("slow", "vmaf-v1"),
-    }
+def store_as_released(key, result):
+    """The release knew no faults. A score of -1 shows where this result is reused."""
+    pair = result.pair.model_copy(update={"revision": 0, "faults": (), "suspicions": ()})
+    Cache.at().put("results", key, result.model_copy(update={"score": -1.0, "pair": pair}))
+
+
+def stored_results():
+    return {path.stem: Cache.at().get("results", path.stem, Result) for path in Path("cache/results").rglob("*.json")}
+
+
+def test_released_scores_are_reused_unless_their_metric_was_revised(monkeypatch):
+    keys, released = known_jobs(monkeypatch), json.loads((STORED / "keys.json").read_text())
+    results = stored_results()
+    for folder in ("cache/results", "cache/pairs"):
+        shutil.rmtree(folder)
+    for result in results.values():
+        store_as_released(released[result.competitor], result)
+    scores = support.scores_of("m.csv", "psnr", "vmaf", "mine", *REVISED, limit=None)
+    assert scores == {"psnr": -1, "vmaf": -1, "mine": -1} | {name: results[keys[name]].score for name in REVISED}
+
+
+def test_the_pair_of_an_old_score_is_checked_again(footage):
+    ref, good, poor = footage / "refs/bars.y4m", footage / "bars20.mp4", footage / "bars44.mp4"
+    support.ffmpeg("-i", good, "-vf", "hflip,vflip", "turned.mp4")
+    flags = ["-disposition:0", 0, "-disposition:1", "default"]
+    support.ffmpeg("-i", poor, "-i", good, "-map", 0, "-map", 1, "-c", "copy", *flags, "two.mkv")
+    Path("m.csv").write_text(f"clip,ref,dis\ngood,{ref},{good}\nturned,{ref},turned.mp4\ntwo,{ref},two.mkv\n")
+    right = rows_of(compare("m.csv", "psnr", accept=["pairs"]), "psnr")["score"]
+    for key, result in stored_results().items():
+        first_stream = result.pair.model_copy(update={"dis": result.pair.dis.model_copy(update={"index": 0})})
+        store_as_released(key, result.model_copy(update={"pair": first_stream}))
+    shutil.rmtree("cache/pairs")
+
+    rows = rows_of(compare("m.csv", "psnr"), "psnr")
+    assert rows["score"].dropna().to_dict() == {"good": -1, "two": right["two"]}
+    assert "hardly resemble" in rows["message"]["turned"]
+    assert rows_of(compare("m.csv", "psnr", accept=["pairs"]), "psnr")["score"]["turned"] == -1
 
 
 def test_the_released_notebooks_make_a_report(manifest):

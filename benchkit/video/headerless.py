@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from benchkit.errors import RefusedError
 from benchkit.schema import Video
-from benchkit.video.formats import Sampling
+from benchkit.video.formats import depth_of, raw_frame_bytes
 from benchkit.video.pairing import ROLES, Side
 from benchkit.video.shifts import Floats
 
@@ -18,27 +18,26 @@ _REMEDY = "State its width, height and pixfmt."
 def faults(video: Video, side: Side) -> Iterator[str]:
     """Whether a headerless file looks like pictures when it is read as stated."""
     raw = video.raw
-    if raw is None or not raw.pixfmt.startswith("yuv") or raw.pixfmt.endswith("be"):
+    if raw is None or not raw.pixfmt.startswith(("yuv", "gray", "nv")) or raw.pixfmt.endswith("be"):
         return
-    sampling = Sampling.of(raw.pixfmt)
-    frame_bytes = sampling.frame_bytes(raw.width, raw.height)
+    depth, frame_bytes = depth_of(raw.pixfmt), raw_frame_bytes(raw, ROLES[side])
     name = f"The raw {ROLES[side]} may not be {raw.width}x{raw.height} {raw.pixfmt}"
     middle = video.path.stat().st_size // frame_bytes // 2
-    dtype = "<u2" if sampling.depth > 8 else "u1"
+    dtype = "<u2" if depth > 8 else "u1"
     count = raw.width * raw.height
     # The first frame is the only one whose luma starts in the right place under a wrong geometry.
     for frame in sorted({0, middle}):
         luma = np.fromfile(video.path, dtype, count, offset=frame * frame_bytes)
-        if luma.max() >= 2**sampling.depth:
+        if luma.max() >= 2**depth:
             raise RefusedError(
-                f"The {ROLES[side]} {video.path.name} is not {sampling.depth}-bit: it holds the value "
-                f"{luma.max()}, above {2**sampling.depth - 1}. Its pixel format is not {raw.pixfmt}."
+                f"The {ROLES[side]} {video.path.name} is not {depth}-bit: it holds the value "
+                f"{luma.max()}, above {2**depth - 1}. Its pixel format is not {raw.pixfmt}."
             )
-        if sign := _misread(luma / 2 ** (sampling.depth - 8), raw.width, sampling.depth):
+        if sign := _misread(luma / 2 ** (depth - 8), raw.width, depth):
             yield f"{name}: {sign}. {_REMEDY}"
             return
     samples = np.memmap(video.path, dtype, "r")
-    if length := _other_frame_length(samples, frame_bytes // samples.itemsize, sampling.depth):
+    if length := _other_frame_length(samples, frame_bytes // samples.itemsize, depth):
         yield (
             f"{name}: its pictures repeat every {length * samples.itemsize} bytes, not every {frame_bytes}, "
             f"so the size or the chroma format looks wrong. {_REMEDY}"

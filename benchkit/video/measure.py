@@ -7,7 +7,7 @@ from pathlib import Path
 from benchkit.schema import CheckedPair, Pair, Plan, Usage, Video
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import decoding, ffmpeg, headerless, pairing, pixels
-from benchkit.video.formats import has_picture_suffix
+from benchkit.video.formats import has_picture_suffix, is_grey
 from benchkit.video.metrics import Metric
 from benchkit.video.probe import check_file
 
@@ -126,6 +126,10 @@ def measure(
     """
     videos = pairing.sides(pair)
     faults = [fault for side, video in videos.items() for fault in headerless.faults(video, side)]
+    if pair.ref and sum(bool(video.raw and is_grey(video.raw.pixfmt)) for video in videos.values()) == 1:
+        faults.append(
+            "Raw grey has no range tag, so its range is a guess. Use the YUV frames that the encoder was given."
+        )
     logs = {metric: work / f"metric{index}.log" for index, metric in enumerate(dict.fromkeys(metrics))}
     filters = {log: metric.score_only() if scores_only else metric for metric, log in logs.items()}
     ran = _decode(pair, plan, filters, work, sample=True, threads=threads, timeout_s=timeout_s)

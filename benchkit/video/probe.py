@@ -105,7 +105,6 @@ def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
         fps=fps,
         codec="rawvideo",
         claimed_frames=size // frame_bytes,
-        untagged_range=is_grey(raw.pixfmt),
     )
 
 
