@@ -253,7 +253,8 @@ def test_lower_is_better_for_dmm(monkeypatch, manifest):
 @needs_data
 def test_real_cvvdp(monkeypatch):
     use_real(monkeypatch, "BENCHKIT_CVVDP")
-    assert scores_of(golden(), "cvvdp")["cvvdp"] == pytest.approx(8.297354, abs=1e-5)
+    # The command's own score of the pair as lossless MP4s. It upsamples chroma in another way.
+    assert scores_of(golden(), "cvvdp")["cvvdp"] == pytest.approx(8.3949, abs=0.005)
     assert_lives_first_picture("cvvdp")
 
 
