@@ -15,7 +15,11 @@ from benchkit.video import ffmpeg
 
 FRAMES = 48
 # The first frame, the size and any effect of each reference that is cut from a clip.
-CUTS = [(0, "480:270", "null"), (70, "320:180", "null"), (30, "640:360", "fade=in:0:24")]
+# The checks' thresholds were chosen on the first set. Keep the second out of that choice.
+CUTS = {
+    "tuning": [(0, "480:270", "null"), (70, "320:180", "null"), (30, "640:360", "fade=in:0:24")],
+    "held out": [(84, "256:144", "null"), (10, "848:480", "null"), (50, "640:360", "crop=204:360,fade=out:24:24")],
+}
 X264 = "-c:v libx264 -crf"
 X265 = "-c:v libx265 -x265-params log-level=error:pools=none -crf"
 VP9 = "-c:v libvpx-vp9 -b:v 0 -cpu-used 4 -crf"
@@ -45,7 +49,7 @@ HONEST = {
     "a matrix tag 51": f"-vf setparams=colorspace=bt709 {X264} 51",
     "a matrix tag x265 45": f"-vf setparams=colorspace=bt709 {X265} 45",
     "a rate label 26": f"-vf setpts=N/12/TB -r 12 {X264} 26",
-    "a rate label 51": f"-vf setpts=N/48/TB -r 48 -frames:v {FRAMES} {X264} 51",
+    "a rate label 51": f"-vf settb=1/48,setpts=N,fps=48:eof_action=pass -frames:v {FRAMES} {X264} 51",
     "a freeze": f"-filter_complex split[a][b];[a][b]freezeframes=first=12:last=30:replace=12 {X264} 30",
     "every frame shown twice": f"-vf shuffleframes=0|0 {X264} 30",
 }
@@ -74,13 +78,13 @@ def make(path: Path, *args: object) -> Path:
 
 def pairs(clip: Path, work: Path) -> list[dict[str, object]]:
     rows = []
-    for start, size, effect in CUTS:
+    for group, (start, size, effect) in ((group, cut) for group, cuts in CUTS.items() for cut in cuts):
         cut = f"trim=start_frame={start},setpts=N/24/TB,scale={size},setsar=1,{effect}"
         ref = make(work / f"{clip.stem} {start}.y4m", "-i", clip, "-vf", cut, "-r", 24, "-frames:v", FRAMES)
         for name, args in ({name: line.split() for name, line in HONEST.items()} | WRONG).items():
             dis = make(work / f"{ref.stem} {name}.mp4", "-i", ref, *args)
             kind = "honest" if name in HONEST else name.partition(" @")[0]
-            rows.append({"ref": ref, "dis": dis, "trim": kind == "half the rate", "kind": kind})
+            rows.append({"ref": ref, "dis": dis, "trim": kind == "half the rate", "kind": kind, "cuts": group})
     return rows
 
 
@@ -93,7 +97,7 @@ def main(clips: Path, work: Path) -> None:
     scores = benchkit.run(work / "pairs.csv", competitors=["psnr"], target="psnr", cache_dir=work / "cache").scores
     manifest["refused"] = (scores["pair_check"] == "refused").to_numpy()
     manifest["warned"] = scores["message"].notna().to_numpy() & ~manifest["refused"]
-    counts = manifest.groupby("kind", sort=False).agg(
+    counts = manifest.groupby(["cuts", "kind"], sort=False).agg(
         pairs=("dis", "size"), refused=("refused", "sum"), warned=("warned", "sum")
     )
     print(counts.to_string())

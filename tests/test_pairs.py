@@ -274,6 +274,12 @@ def test_a_wrong_reference_and_a_lost_rotation_are_refused(moving):
     assert_refused_unless_accepted("hardly resemble.*rotation flags differ", "flagged.mp4", other)
 
 
+def test_a_shared_fade_does_not_hide_that_a_picture_is_upside_down(moving):
+    ref = encode(moving, "lutyuv=y=160+val/4,fade=in:0:12", name="fade.y4m")
+    assert benchkit.score(ref, encode(ref, "null")).warnings == []
+    assert_refused_unless_accepted("hardly resemble", ref, encode(ref, "hflip,vflip"))
+
+
 def test_an_encode_at_half_the_rate_is_refused_however_it_is_cut():
     ffmpeg("-f", "lavfi", "-i", "testsrc2=s=128x72:r=60", "-frames:v", 32, "ref.y4m")
     dis = encode("ref.y4m", "fps=30", "-crf", 10)
@@ -301,7 +307,7 @@ PQ = "format=yuv420p10le,setparams=color_trc=smpte2084"
     [
         (PQ, PQ, [], "The video is HDR"),
         ("format=yuv420p10le", PQ, [], "The video is HDR"),
-        ("null", "settb=1/48,setpts=N", ["-r", 48], "frame rates differ"),
+        ("null", "settb=1/48,setpts=N,fps=48:eof_action=pass", ["-frames:v", 16], "frame rates differ"),
         ("setparams=colorspace=bt709", "setparams=colorspace=smpte170m", [], "matrix tags differ"),
         ("setfield=tff", "setfield=prog", [], "field orders differ"),
         ("null", "eq=contrast=1.164", [], "more contrast"),

@@ -73,7 +73,7 @@ def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[Finding]:
     dis, ref = (_blocks(_grids(work, side, picks)) for side in pairing.sides(pair))
     yield from _range(dis.mean(1), ref.mean(1), tags_differ=plan.dis.range != plan.ref.range)
     yield from _transfer(dis.mean(1), ref.mean(1), plan.dis, plan.ref)
-    yield from _resemblance(dis, ref)
+    yield from _resemblance(dis, ref, len(picks))
     if "colours" in samplers(plan):
         yield from _matrix(work, plan.dis, plan.ref)
     yield from _swap(pair.dis, pair.ref, plan, rows)
@@ -158,10 +158,13 @@ def _transfer(dis: Floats, ref: Floats, *streams: Stream) -> Iterator[Finding]:
         yield Finding(text, is_fault=True)
 
 
-def _resemblance(dis: Floats, ref: Floats) -> Iterator[Finding]:
+def _resemblance(dis: Floats, ref: Floats, frames: int) -> Iterator[Finding]:
     # Noise, which an encoder may wipe out, moves a block's mean a little by chance.
-    chance, spread = ref.var(1).mean() / ref.shape[1], ref.mean(1).var()
-    if spread > 25 + 4 * chance and (dis - ref).mean(1).var() > 0.6 * spread:
+    chance = ref.var(1).mean() / ref.shape[1]
+    means = np.array([ref.mean(1), (dis - ref).mean(1)]).reshape(2, frames, -1)
+    # Over the whole clip, and within frames, since a fade that both share would pass for a likeness.
+    spreads = [means.var((1, 2)), means.var(2).mean(1)]
+    if any(spread > 25 + 4 * chance and error > 0.6 * spread for spread, error in spreads):
         text = (
             "The pictures hardly resemble each other. The reference may be the wrong one, or one video "
             "may be flipped, rotated or far out of step."
