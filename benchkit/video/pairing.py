@@ -53,7 +53,7 @@ def plan(pair: Pair) -> Plan:
         warnings += [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)]
     warnings += _hdr_warnings(dis, lead)
     warnings += [
-        f"The {ROLES[side]} has {stream.other_streams + 1} video streams. The default one, of {_size(stream)}, was read."
+        f"The {ROLES[side]} has {stream.other_streams + 1} video streams. The default, of {_size(stream)}, was read."
         for side, stream in streams.items()
         if stream.other_streams
     ]
