@@ -162,9 +162,11 @@ def _resemblance(dis: Floats, ref: Floats, frames: int) -> Iterator[Finding]:
     # Noise, which an encoder may wipe out, moves a block's mean a little by chance.
     chance = ref.var(1).mean() / ref.shape[1]
     means = np.array([ref.mean(1), (dis - ref).mean(1)]).reshape(2, frames, -1)
-    # Over the whole clip, and within frames, since a fade that both share would pass for a likeness.
-    spreads = [means.var((1, 2)), means.var(2).mean(1)]
-    if any(spread > 25 + 4 * chance and error > 0.6 * spread for spread, error in spreads):
+    (spread, error), (spreads, errors) = means.var((1, 2)), means.var(2)
+    differs_overall = spread > 25 + 4 * chance and error > 0.6 * spread
+    # A fade that both share passes for a likeness, so each frame is judged too. A freeze spoils only some.
+    differs_throughout = spreads.mean() > 25 + 4 * chance and np.mean(errors > 0.6 * spreads) > 0.75
+    if differs_overall or differs_throughout:
         text = (
             "The pictures hardly resemble each other. The reference may be the wrong one, or one video "
             "may be flipped, rotated or far out of step."
