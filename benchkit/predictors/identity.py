@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|z)?sh|matlab|octave|Rscript|julia|node|java|perl|uv|conda|docker")
 
 INFERRED = "weights that its files name"  # One of them may really be its output.
+_PROBE_S = 900  # A probe may have to download a model.
 
 
 class Probed(Record):
@@ -49,7 +50,7 @@ def probe(wrapper: Wrapper, cache: Cache) -> Probed:
     if not wrapper.probe:
         return Probed()
     done = process.run(
-        ["bash", wrapper.script, "--probe"], env=protocol.environment(cache) | wrapper.env, timeout_s=120
+        ["bash", wrapper.script, "--probe"], env=protocol.environment(cache) | wrapper.env, timeout_s=_PROBE_S
     )
     if done.returncode:
         raise UnavailableError(protocol.last_words(done, wrapper) or f"`run.sh --probe` {done.ending} with no message.")
