@@ -96,14 +96,15 @@ def test_a_rivals_gaps_withhold_the_win_only_if_they_could_overturn_it():
 
 
 def test_a_rival_that_always_crashes_withholds_the_win_but_one_that_is_not_installed_does_not():
-    long = table().melt(["clip", "source", "mos"], ["good", "twin", "poor"], "competitor", "score")
-
-    def winner(status, **options):
-        stated = long.assign(status=np.where(long["competitor"] == "twin", status, "ok"))
+    def winner(key, status, **options):
+        wide = table().rename(columns={"twin": key})
+        long = wide.melt(["clip", "source", "mos"], ["good", key, "poor"], "competitor", "score")
+        stated = long.assign(status=np.where(long["competitor"] == key, status, "ok"))
         return benchkit.analyze(stated, **options).verdict.winner
 
-    assert (winner("failed"), winner("unavailable")) == (None, "good")
-    assert winner("unavailable", metrics=["good", "twin", "poor"]) is None
+    assert (winner("niqe", "failed"), winner("niqe", "unavailable")) == (None, "good")
+    assert winner("niqe", "unavailable", metrics=["good", "niqe", "poor"]) is None
+    assert winner("my-own", "unavailable") is None
 
 
 def test_a_crash_makes_a_gate_undecided_and_not_merely_incomplete(references):
@@ -141,6 +142,7 @@ def test_references_that_cannot_be_decoded_are_gaps(references):
     assert (analysis.exit_code, doubts(analysis)) == (6, [("gaps", None)])
     assert "broken.mp4" in analysis.verdict.headline
     assert benchkit.analyze("run").exit_code == 6
+    assert benchkit.analyze("run/scores.csv", target="luma_error", tolerance=0.5).exit_code == 6
 
 
 def test_a_refused_pair_is_everybodys_gap_and_nobodys_failure(manifest):
@@ -156,6 +158,7 @@ def test_accepted_pairs_are_told_on_the_first_screen(manifest):
     ffmpeg("-i", manifest.parent / "bars20.mp4", "-vf", "vflip,negate", manifest.parent / "bars44.mp4")
     assert compare(manifest, "ssim").rows()[0]["n_refused"] == 1
     analysis = compare(manifest, "ssim", accept="pairs")
+    assert "Pairs that look wrong were accepted" in analysis.verdict.headline
     assert "Accepted with --accept pairs: 1 pair" in summary.first_screen(analysis).markup
 
 
@@ -277,14 +280,89 @@ def test_a_column_that_runs_backwards_in_one_data_set_is_a_doubt_overall():
 
 
 def test_the_target_under_another_name_and_other_viewers_scores_are_not_ranked():
-    frame = table().assign(copy=lambda f: f["mos"], mos_lab=lambda f: f["mos"] + 0.01, mos_pred=lambda f: f["poor"])
+    frame = table().assign(
+        copy=lambda f: f["mos"].round(2), mos_lab=lambda f: f["mos"] + 0.01, mos_pred=lambda f: f["poor"]
+    )
     analysis = benchkit.analyze(frame.drop(columns=["twin", "poor"]))
     assert (analysis.verdict.winner, analysis.overall.compared) == ("good", ["good", "mos_pred"])
     told = summary.first_screen(analysis).markup
     assert all(f"{column} was left out" in told for column in ("copy", "mos_lab"))
+    assert "Left out as no predictor: copy and mos_lab" in analysis.verdict.headline
+    with pytest.raises(benchkit.InputError, match="Is copy a predictor to check"):
+        benchkit.analyze(frame, baseline="poor")
     assert benchkit.analyze(frame, metrics=["good", "mos_lab"]).verdict.winner == "mos_lab"
 
 
 def test_a_wrapper_that_is_not_installed_outranks_a_check(manifest):
     wrapper("absent", "answer 1", '[needs]\nNOT_SET_ANYWHERE = "a tool"')
     assert compare(manifest, "ssim", "absent", baseline="ssim").exit_code == 3
+
+
+def test_nearly_perfect_parts_do_not_hide_a_constant_one():
+    frame = pd.concat(ladders(n, name).assign(kind=name) for n, name in enumerate("stuv"))
+    frame = frame.assign(new=frame["new"].mask(frame["kind"] == "v", 50), old=6 * frame["old"] - 5 * frame["vmaf"])
+    analysis = benchkit.analyze(frame, group="kind", baseline="old", mapping="linear")
+    assert analysis.overall.lead("new", "old").low > 0
+    assert (analysis.exit_code, analysis.verdict.winner) == (6, None)
+    assert "new is constant where the kind is v" in analysis.verdict.headline
+    overall = benchkit.analyze(frame.rename(columns={"kind": "dataset"}), mapping="linear").verdict
+    assert (overall.leader, overall.winner) == ("new", None)
+
+
+def test_rows_that_were_dropped_from_a_table_are_gaps():
+    frame = ladders()
+    kept = frame[frame["vmaf"] > 25]
+    for lacking, other in (
+        (kept.drop(columns="vmaf"), {"labels": frame[["clip", "vmaf"]]}),
+        (kept, {"add_scores": frame}),
+    ):
+        analysis = benchkit.analyze(lacking, target="vmaf", **GATE, **other)
+        assert (analysis.exit_code, doubts(analysis)) == (6, [("gaps", None)])
+        assert f"no row for {len(frame) - len(kept)} videos" in analysis.verdict.headline
+        assert benchkit.analyze(analysis.scores, target="vmaf", tolerance=4).exit_code == 6
+
+
+@pytest.mark.parametrize("target", ["vmaf", "mos"])
+def test_added_scores_with_another_target_stay_in_doubt(target):
+    frame = ladders().rename(columns={"vmaf": target})
+    added = frame[["clip", "new"]].assign(**{target: frame[target][::-1].to_numpy()})
+    analysis = benchkit.analyze(frame.drop(columns="new"), add_scores=added, out="run")
+    for each in (analysis, benchkit.analyze("run/scores.csv")):
+        assert (each.verdict.winner, doubts(each)) == (None, [("gaps", "new")])
+    assert benchkit.analyze(
+        frame.drop(columns="new"), add_scores=frame[["clip", target, "new"]].round(1)
+    ).verdict.winner
+
+
+def test_an_empty_column_of_a_known_stand_in_does_not_pass():
+    frame = ladders().rename(columns={"old": "vmaf-neg"}).assign(**{"fork-fr-regressor": np.nan})
+    assert outcomes(benchkit.analyze(frame, tolerance=4)) == {"vmaf-neg": "pass", "fork-fr-regressor": "undecided"}
+
+
+def test_a_large_margin_does_not_pass_over_a_model_whose_scale_is_unknown():
+    with pytest.raises(benchkit.InputError, match="For noise, --margin 1 would be in SROCC"):
+        benchkit.analyze(ladders().assign(noise=np.arange(100) % 7), same_scale=BOTH, baseline="old", margin=1)
+
+
+def test_accepted_gaps_judge_a_model_on_the_data_sets_that_have_it():
+    sets = [ladders(), ladders(1, "t").drop(columns="new")]
+    assert benchkit.analyze(sets, accept="gaps", **GATE).exit_code == 0
+    assert benchkit.analyze([sets[0].assign(new=np.nan), sets[1]], accept="gaps", **GATE).exit_code == 6
+
+
+def test_frames_that_a_wrapper_omits_from_some_clips_are_gaps(manifest):
+    def listing(key, indices):
+        frame = '{"frame_idx": %d, "predicted_vmaf_or_mos": 1},'
+        payload = f'{{"summary": {{"competitor": "{key}", "score": %s}}, "frames": [%s]}}'
+        wrapper(key, f"""each=$(printf '{frame}' {indices}); printf '{payload}' $(checksum) "${{each%,}}" > $out""")
+
+    listing("choosy", f"$(mkdir {Path.cwd()}/once 2>/dev/null && seq 0 2 || seq 0 7)")
+    listing("sparse", "0 3 6")
+    assert doubts(compare(manifest, "choosy", "sparse")) == [("gaps", "choosy")]
+
+
+def test_a_stored_score_that_an_earlier_release_may_have_got_wrong_is_called_out(manifest):
+    run = compare(manifest, "xpsnr").run
+    assert "An earlier release" not in summary.first_screen(benchkit.analyze(run)).markup
+    del run.info.competitors["xpsnr"].versions["revision"]
+    assert "got it wrong above 8 bits" in summary.first_screen(benchkit.analyze(run)).markup

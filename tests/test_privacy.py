@@ -175,6 +175,8 @@ def test_reproduce_names_no_scheduler_and_tells_two_tables_apart(monkeypatch):
         ("path=/m/v.json, '/m/w' (file:/m/x) file:///m/y a:/m/z", "path=v.json, 'w' (x) y a:z"),
         (r"C:\Users\A B\x.mp4 and \\server\share\y.mp4", "x.mp4 and y.mp4"),
         ("On worker node-7: see https://me@git.invalid:80/a.", "On worker [host]: see https://[host]/a."),
+        ("No '/none/Client Projects/a b/m.onnx' at db.corp.invalid:5432", "No 'm.onnx' at [host]:5432"),
+        ("HTTPSConnectionPool(host='scorer.invalid', port=443)", "HTTPSConnectionPool(host='[host]', port=443)"),
         ("kb/s, a / b, +/-1, </b>, ./x, ../y/z, $TMPDIR/x, ${A}/x and vp9/a.mp4", None),
     ],
 )

@@ -130,12 +130,14 @@ def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
             f"--tolerance is for competitors on the scale of {target}, and there is none to judge. "
             "Name one in --same-scale."
         )
-    if baseline and not any(map(_for_baseline, comparisons)):
-        if others := [key for comparison in comparisons for key in beyond_margin(comparison)]:
+    about, can_check = comparisons[0].run.info.competitors, any(map(_for_baseline, comparisons))
+    for key in (key for comparison in comparisons for key in beyond_margin(comparison)):
+        if not about[key].scale or not can_check:
             raise InputError(
-                f"--margin {options.margin:g} would be in SROCC, where it passes nearly anything, because {others[0]} "
-                f"is not on the scale of {target}. If it is, name it in --same-scale; else give --rank-by srocc."
+                f"For {key}, --margin {options.margin:g} would be in SROCC, where it passes nearly anything. If it is "
+                f"on the scale of {target}, name it in --same-scale. If not, leave it out, or give --rank-by srocc."
             )
+    if baseline and not can_check:
         raise InputError(f"--baseline is {baseline}, but no other competitor has scores to check against it.")
 
 
@@ -144,11 +146,13 @@ def _merit(check: Check) -> tuple[int, float]:
     return list(EXIT_CODES).index(check.outcome), -np.inf if check.value is None else sign * check.value
 
 
-def worst(checks: Sequence[Check]) -> list[Check]:
+def worst(checks: Sequence[Check], *, accepts_gaps: bool) -> list[Check]:
     """Over several data sets, a competitor passes only if it passes in each. The figures are its worst set's."""
     alike: dict[tuple[str, str], list[Check]] = {}
     for check in checks:
         alike.setdefault((check.competitor, check.check), []).append(check)
+    if accepts_gaps:
+        alike = {name: [check for check in own if check.value is not None] or own for name, own in alike.items()}
     return [min(own, key=_merit) for own in alike.values()]
 
 

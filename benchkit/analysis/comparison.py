@@ -19,6 +19,7 @@ from benchkit.stats.agreement import Indices
 from benchkit.stats.differences import Difference
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.stats.uncertainty import Estimate
+from benchkit.system import shipped
 from benchkit.tabular.names import named_among, need_name
 from benchkit.wording import few
 
@@ -107,10 +108,14 @@ class Comparison:
 
     @cached_property
     def entered(self) -> list[str]:
-        """Those whose scores are due. One that is not installed, or does not apply at all, counts only if named."""
+        """Those whose scores are due. A shipped wrapper that is not installed, or never applies, is only if named."""
         is_named = bool(self.options.competitors or self.options.metrics)
-        excused = () if is_named else ("unavailable", "not_applicable")
-        absent = [key for key, status in self.sample.statuses.items() if status not in excused or key == self.baseline]
+        excused = [] if is_named else [path.name for path in shipped.WRAPPERS.iterdir() if path.name != self.baseline]
+        absent = [
+            key
+            for key, status in self.sample.statuses.items()
+            if key not in excused or status not in ("unavailable", "not_applicable")
+        ]
         return list(dict.fromkeys([*self.in_order, *absent]))
 
     @cached_property

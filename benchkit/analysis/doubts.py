@@ -85,6 +85,16 @@ def _own_gaps(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
         yield keys, f"{listing(keys, 4)} {'has' if len(keys) == 1 else 'have'} {lack}."
 
 
+def _flat_parts(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
+    """Pooled on Fisher's z, a few nearly perfect parts would hide one in which a competitor orders no clip."""
+    sample = comparison.sample
+    for key in comparison.order if sample.group else ():
+        if len(flat := sample.constant_in(key)):
+            is_overall = sample.dataset == OVERALL
+            names = sample.clips.loc[sample.clips[sample.group].isin(flat), "dataset"].unique() if is_overall else flat
+            yield [key], f"{key} is constant {'in' if is_overall else f'where the {sample.group} is'} {few(names, 3)}."
+
+
 def _common_gaps(comparison: Comparison) -> Iterator[str]:
     """What was asked for, and counts for nobody."""
     sample, rows = comparison.sample, comparison.sample.outcomes
@@ -98,13 +108,15 @@ def _common_gaps(comparison: Comparison) -> Iterator[str]:
         "had too small a group (see --min-group)": len(sample.ungrouped),
     }
     yield from (f"{count:,} of {counted(asked, 'clip')} {what}." for what, count in counts.items() if count)
-    if lost := comparison.run.corpus.info.lost:
-        yield f"{counted(len(lost), 'file')} of the corpus could not be used: {few((Path(p).name for p in lost), 2)}."
+    if absent := comparison.run.n_absent:
+        lost = few((Path(path).name for path in comparison.run.corpus.info.lost), 2)
+        cause = f"that could not be used: {lost}" if lost else "that the labels, the added scores or the corpus had"
+        yield f"There is no row for {counted(absent, 'video')} {cause}."
 
 
 def gaps(comparison: Comparison) -> list[str]:
     """All that `--accept gaps` would accept, in words."""
-    return [*_common_gaps(comparison), *(finding for _, finding in _own_gaps(comparison))]
+    return [*_common_gaps(comparison), *(finding for _, finding in (*_own_gaps(comparison), *_flat_parts(comparison)))]
 
 
 def _gaps(comparison: Comparison) -> Iterator[Doubt]:
@@ -114,6 +126,9 @@ def _gaps(comparison: Comparison) -> Iterator[Doubt]:
     for keys, finding in _own_gaps(comparison):
         for key in keys:
             yield _doubt("gaps", key, f"{finding} {remedy}", blocks_win=_gaps_could_overturn(comparison, key))
+    for (key,), finding in _flat_parts(comparison):
+        message = f"{finding} Mend it, or give --accept gaps to count that as a correlation of 0 and no more."
+        yield _doubt("gaps", key, message, blocks_win=key == comparison.order[0])
 
 
 def _other_clips(comparison: Comparison) -> Iterator[Doubt]:

@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from benchkit.analysis import checks, doubts
@@ -31,6 +31,13 @@ _UNSCORED = {
     "not_applicable": ("does not apply to", "does not apply to any clip"),
     "not_measured": ("was not measured on", "was not measured"),
 }
+# A run folder does not record how its videos were stored, so only its reader can tell.
+_ONCE_WRONG = {
+    "xpsnr": "above 8 bits",
+    "vmaf-v1": "on 4:2:2 and 4:4:4",
+    "ciede2000": "on 4:2:2",
+    "cambi": "on PQ",
+}
 _MOST_NAMED = 200  # Clips in one note. scores.csv has them all.
 
 
@@ -48,9 +55,7 @@ def _directions(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
     sample = comparison.sample
     doubted = [doubt.competitor for doubt in verdict.doubts if doubt.kind == "direction"]
     for key in comparison.compared:
-        own = sample.scores[key].groupby(sample.clips[sample.group] if sample.group else np.zeros(len(sample.clips)))
-        flat = own.nunique().index[(own.nunique() == 1) & (own.count() >= FEWEST_CLIPS)]
-        if len(flat):
+        if len(flat := sample.constant_in(key)):
             where = f" where the {sample.group} is {few(flat)}" if sample.group else ""
             yield f"{key} is constant{where}. That counts as a correlation of 0."
         if comparison.runs_backwards(key) and key not in doubted:
@@ -144,6 +149,10 @@ def _about_checks(comparison: Comparison) -> Iterator[str]:
     earlier = [key for key in comparison.entered if key not in (*comparison.judged, baseline)]
     if comparison.options.has_checks and earlier:
         yield f"Not judged, as earlier versions: {listing(earlier)}. To judge one, name it in --competitors."
+    about = comparison.run.info.competitors
+    for key in comparison.judged if comparison.options.has_checks else ():
+        if added_from := about[key].added_from:
+            yield f"The scores of {key} that are checked are those in {Path(added_from).name}."
     if others := checks.beyond_margin(comparison):
         yield f"Not checked against {baseline}, since the margin is in points of {target}: {listing(others)}."
     for key in comparison.stand_ins if baseline and baseline in comparison.stand_ins else ():
@@ -236,12 +245,17 @@ def _failures(run: Run) -> Iterator[str]:
         yield f"The run is incomplete: {counted(failed.sum(), 'job')} failed. The commonest reason: {reason}"
 
 
+def _superseded(run: Run) -> Iterator[str]:
+    for key, about in run.info.competitors.items():
+        if (when := _ONCE_WRONG.get(key.partition("@")[0])) and about.versions and "revision" not in about.versions:
+            yield f"An earlier release scored {key} here, and got it wrong {when}. Score such video again."
+
+
 def on_run(run: Run) -> Iterator[Note]:
     scores, about = run.scores, run.info.competitors
     scored = scores[scores["status"] == "ok"]
-    yield from (
-        Note("verdict", text) for text in (*_failures(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
-    )
+    beside = (*_failures(run), *_superseded(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
+    yield from (Note("verdict", text) for text in beside)
     if warned := len(scored.dropna(subset="message").drop_duplicates(keys(scores))):
         yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}. Such clips still count.")
     yield from (Note("inputs", text) for text in (*run.corpus.info.all_notes, *run.info.added_notes))

@@ -15,7 +15,7 @@ from benchkit.data.sources import across_data_sets
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import Status
-from benchkit.stats.agreement import Indices, spearman
+from benchkit.stats.agreement import FEWEST_CLIPS, Indices, spearman
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
@@ -50,6 +50,7 @@ class Sample:
     group: str | None
     on_scale: frozenset[str] = frozenset()
     notes: list[str] = field(default_factory=list)
+    unranked: tuple[str, ...] = ()  # The columns that were taken for no predictors
     ungrouped: frozenset[int] = frozenset()  # The rows that were left out for want of a large enough group
 
     @property
@@ -77,6 +78,13 @@ class Sample:
         """Whether each clip's data set has any score by it."""
         datasets = self.clips.get("dataset", pd.Series("", self.clips.index))
         return datasets.isin(datasets[self.scores[key].notna()]).to_numpy()
+
+    def constant_in(self, key: str) -> pd.Index:
+        """The groups in which it is constant, although the target varies."""
+        both = pd.DataFrame({"score": self.scores[key], "truth": self.truth}).dropna()
+        parts = both.groupby(self.clips[self.group] if self.group else np.zeros(len(both)))
+        distinct = parts.nunique()
+        return distinct.index[(distinct["score"] == 1) & (distinct["truth"] > 1) & (parts.size() >= FEWEST_CLIPS)]
 
     @property
     def sources(self) -> pd.Series:
@@ -219,11 +227,17 @@ def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: O
     for key in scores:
         if about[key].kind or about[key].scale or key in named:
             continue
-        both = scores[key].notna() & truth.notna()
-        if both.any() and (scores[key] == truth)[both].all():
+        own, true = pd.concat([scores[key], truth], axis=1).dropna().to_numpy(float).T
+        rounded = ((a.round(digits) == b).all() for a, b in ((own, true), (true, own)) for digits in range(1, 7))
+        if len(own) and ((own == true).all() or any(rounded)):
             found[key] = "it equals the target"
         elif _OPINIONS.fullmatch(key):
             found[key] = "its name is that of viewers' scores"
+    if found and options.baseline:
+        key, why = next(iter(found.items()))
+        raise InputError(
+            f"Is {key} a predictor to check? It may not be, since {why}. Name those that are in --metrics."
+        )
     return found
 
 
@@ -291,6 +305,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         group=group,
         on_scale=on_scale,
         notes=notes,
+        unranked=tuple(unranked),
         ungrouped=rated - set(kept),
     )
 
@@ -327,5 +342,6 @@ def pooled(samples: Sequence[Sample]) -> Sample:
         statuses={key: _status(statuses[key]) for key in statuses},
         signs=dict.fromkeys(statuses, 1),
         group="part",
+        unranked=tuple(dict.fromkeys(key for sample in samples for key in sample.unranked)),
         ungrouped=frozenset().union(*(sample.ungrouped for sample in samples)),
     )

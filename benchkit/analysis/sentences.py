@@ -143,6 +143,10 @@ class Standing:
             yield f"The notes have {counted(more, 'more doubt')}."
         if "gaps" in self.comparison.options.accept and doubts.gaps(self.comparison):
             yield "Gaps were accepted, so this holds only for what was scored."
+        if (self.comparison.sample.outcomes["pair_check"] == "accepted").any():
+            yield "Pairs that look wrong were accepted, and count."
+        if unranked := self.comparison.sample.unranked:
+            yield f"Left out as no predictor: {listing(unranked, 3)} (see --metrics)."
 
     def _on_winner(self) -> str:
         comparison, leader, target = self.comparison, self._leader, self._target

@@ -84,7 +84,9 @@ def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Seque
     """Of one data set; or of all, given each one's verdict in `parts`."""
     if parts:
         unknown = doubts.overall(comparison, [(part.dataset, part.doubts) for part in parts])
-        found = checks.worst([check for part in parts for check in part.checks])
+        found = checks.worst(
+            [c for part in parts for c in part.checks], accepts_gaps="gaps" in comparison.options.accept
+        )
     else:
         unknown = doubts.of(comparison)
         found = checks.of(comparison, unknown)

@@ -28,7 +28,7 @@ SUPERSEDED = "superseded.txt"  # It is there while the run is of an earlier corp
 
 class CorpusInfo(Stored):
     """corpus.json. `skipped` gives the reason for each file that was passed over. `strays` are the videos among them
-    that the corpus did not ask for.
+    that the corpus did not ask for. `n_absent` is what a scores.csv says of its run's `Run.n_absent`.
 
     `unencoded` says that the ladder is only planned. `own_options` were set by the notebook that scored the corpus,
     and so are not handed on to its next run.
@@ -38,6 +38,7 @@ class CorpusInfo(Stored):
     demo: bool = False
     skipped: dict[str, str] = {}
     strays: list[str] = []
+    n_absent: int = 0
     notes: list[str] = []
     labels: Joined | None = None
     unencoded: bool = False

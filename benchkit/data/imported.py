@@ -10,7 +10,16 @@ from pydantic import ValidationError
 
 from benchkit import __version__
 from benchkit.data.corpus import Corpus, CorpusInfo, keys, sources_of, tidy
-from benchkit.data.run import ABOUT_COLUMNS, LOOKS_COLUMN, SCORE_COLUMNS, Competitor, Run, RunInfo, Stopping
+from benchkit.data.run import (
+    ABOUT_COLUMNS,
+    ABSENT_COLUMN,
+    LOOKS_COLUMN,
+    SCORE_COLUMNS,
+    Competitor,
+    Run,
+    RunInfo,
+    Stopping,
+)
 from benchkit.errors import InputError
 from benchkit.options import Options
 from benchkit.schema import STATUSES, first_problem
@@ -34,7 +43,7 @@ def _wide(table: Table, options: Options, wrappers: Mapping[str, Competitor]) ->
     not_metrics = [c for c in numeric if (logs.FEATURE.fullmatch(c) if from_logs else is_condition(frame[c]))]
     usual = [c for c in numeric if c not in (*roles, *not_metrics)]
     # A check must not pass over a competitor because its column is empty.
-    checked = usual if options.baseline else named_among(options.same_scale, usual)
+    checked = usual if options.has_checks else named_among(options.same_scale, usual)
     usual = [c for c in usual if frame[c].notna().any() or c in checked]
     asked = options.metrics or options.competitors
     chosen = named_among(asked, list(frame)) if asked else usual
@@ -153,6 +162,8 @@ def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -
         table.frame["source"] = table.frame["ref"]
         unify_spellings(table, "source")
     looks = _planned_looks(table)
+    table.need_numbers([ABSENT_COLUMN])
+    n_absent = int(table.frame.pop(ABSENT_COLUMN).fillna(0).max()) if ABSENT_COLUMN in table.frame else 0
     clips, scores, about = _long(table, options) if is_long else _wide(table, options, wrappers)
     by = keys(clips)
     scores = _with_statuses(scores.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).reset_index(drop=True))
@@ -165,4 +176,5 @@ def run_of(table: Table, options: Options, wrappers: Mapping[str, Competitor]) -
     info = RunInfo(benchkit=__version__, options=options.chosen(), competitors=about, scored_at=stamp, digests=digests)
     if looks:
         info = info.model_copy(update={"stopping": Stopping(looks=looks, used=sources_of(clips).nunique())})
-    return Run(Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes)), scores, frames, info)
+    corpus = Corpus(tidy(clips), CorpusInfo(options=options.chosen(), notes=table.notes, n_absent=n_absent))
+    return Run(corpus, scores, frames, info)

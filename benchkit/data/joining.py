@@ -21,12 +21,13 @@ _NEVER_JOINED = (*PAIR_COLUMNS, "width", "fps")
 
 
 class Joined(Record):
-    """What a file of labels brought to the clips, so that another can take its place."""
+    """What a file of labels brought to the clips, so that another can take its place. `n_spare` rows had no clip."""
 
     key: str
     columns: list[str]
     notes: list[str]
     sha256: str | None = None
+    n_spare: int = 0
 
 
 def _sources(own: pd.Series, stated: pd.Series) -> pd.Series | None:
@@ -122,7 +123,10 @@ class Labels:
         added = [column for column in found if column not in clips and column not in _NEVER_JOINED]
         if unused := [column for column in found if column not in (*added, "clip", "source", "dataset")]:
             notes.append(f"{name}: these columns were not used, since the clips have their own: {few(unused, 12)}.")
-        return clips.join(found[added]), Joined(key=self.key, columns=added, notes=notes, sha256=self.sha256)
+        joined = Joined(
+            key=self.key, columns=added, notes=notes, sha256=self.sha256, n_spare=len(table.frame) - len(rows)
+        )
+        return clips.join(found[added]), joined
 
 
 def need_clip_column(name: str, labels: Labels | None) -> None:

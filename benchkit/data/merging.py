@@ -70,6 +70,7 @@ def as_datasets(runs: dict[str, Run]) -> Run:
             "competitors": {key: about.model_copy(update={"added_from": None}) for key, about in competitors.items()},
             "notes": [],
             "added_notes": [],
+            "n_added_spare": 0,
             "cached": 0,
             "exit_code": max(info.exit_code for info in infos),
             "scored_at": max(filter(None, (info.scored_at for info in infos)), default=None),
@@ -79,9 +80,9 @@ def as_datasets(runs: dict[str, Run]) -> Run:
         }
     )
     skipped = {path: why for run in runs.values() for path, why in run.corpus.info.skipped.items()}
-    strays = [path for run in runs.values() for path in run.corpus.info.strays]
     is_demo = all(run.corpus.info.demo for run in runs.values())
-    about = CorpusInfo(notes=notes, skipped=skipped, strays=strays, demo=is_demo)
+    n_absent = sum(run.n_absent for run in runs.values())
+    about = CorpusInfo(notes=notes, skipped=skipped, strays=list(skipped), n_absent=n_absent, demo=is_demo)
     all_scores = _completed(pd.concat(scores), all_clips, list(competitors))
     return Run(Corpus(all_clips, about), all_scores, pd.concat(frames, ignore_index=True), info)
 
@@ -89,7 +90,8 @@ def as_datasets(runs: dict[str, Run]) -> Run:
 def without_added(run: Run) -> Run:
     own = {key: about for key, about in run.info.competitors.items() if not about.added_from}
     scores, frames = (rows[rows["competitor"].isin(list(own))] for rows in (run.scores, run.frames))
-    return Run(run.corpus, scores, frames, run.info.model_copy(update={"competitors": own, "added_notes": []}))
+    info = run.info.model_copy(update={"competitors": own, "added_notes": [], "n_added_spare": 0})
+    return Run(run.corpus, scores, frames, info)
 
 
 def _moved(rows: pd.DataFrame, other: pd.DataFrame, ours: pd.DataFrame, at: dict[int, int]) -> pd.DataFrame:
@@ -100,13 +102,24 @@ def _moved(rows: pd.DataFrame, other: pd.DataFrame, ours: pd.DataFrame, at: dict
     return rows.rename(columns={f"our {column}": column for column in keys(ours)})
 
 
-def _target_note(run: Run, theirs: pd.DataFrame, target: str, name: str) -> list[str]:
+def _targets(run: Run, other: Run, at: dict[int, int], target: str) -> tuple[pd.Series, pd.Series]:
+    """Its values for the matched clips, on each side. A run folder's labels may just be older, so they do not count."""
+
+    def values(side: Run, rows: list[int]) -> pd.Series:
+        clips = side.corpus.clips.loc[rows]
+        if target in side.info.competitors:
+            return clips[keys(clips)].merge(side.scores[side.scores["competitor"] == target], how="left")["score"]
+        is_stated = target in clips and other.is_imported
+        return pd.to_numeric(clips[target] if is_stated else pd.Series(np.nan, rows), "coerce").reset_index(drop=True)
+
+    return values(run, list(at)), values(other, list(at.values()))
+
+
+def _target_note(own: pd.Series, theirs: pd.Series, target: str, name: str) -> list[str]:
     """The same target on both sides shows whether the clips really are the same."""
-    own, other = (rows[rows["competitor"] == target] for rows in (run.scores, theirs))
-    both = own.merge(other, on=keys(run.corpus.clips))
-    gap = (both["score_x"] - both["score_y"]).abs()
-    is_rounded = not (both["score_y"].dropna() % 1).any()
-    allowed = max(0.01 * np.nan_to_num(both["score_x"].std()), 0.5 if is_rounded else 0) + 1e-9
+    gap = (own - theirs).abs()
+    rounding = next((0.5 / 10**digits for digits in range(3) if theirs.round(digits).equals(theirs)), 0)
+    allowed = max(0.01 * np.nan_to_num(own.std()), rounding) + 1e-9
     if not (differing := (gap > allowed).sum()):
         return []
     return [
@@ -120,7 +133,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     ours, stem = run.corpus.clips, printable(path.stem)
     theirs = other.corpus.clips
     at, notes = joining.matched(ours, theirs, path, "score from it", is_part=run.info.stopping is not None)
-    target = find_name(target or default_label(ours) or "vmaf", run.info.competitors) or ""
+    target = find_name(target or default_label(ours) or "vmaf", [*run.info.competitors, *ours]) or ""
     scored = set(other.scores.loc[other.scores["status"] == "ok", "competitor"])
     competitors, renamed = dict(run.info.competitors), {}
     for key, about in other.info.competitors.items():
@@ -138,7 +151,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
         raise InputError(f"{path} has no competitor with a score, other than the target.")
 
     their_scores, their_frames = (_moved(rows, theirs, ours, at) for rows in (other.scores, other.frames))
-    if doubt := _target_note(run, their_scores, target, path.name):
+    if doubt := _target_note(*_targets(run, other, at, target), target, path.name):
         notes += doubt
         competitors |= {key: competitors[key].model_copy(update={"target_differs": True}) for key in renamed.values()}
     scores, frames = (
@@ -151,6 +164,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     update = {
         "competitors": competitors,
         "added_notes": [*run.info.added_notes, *notes],
+        "n_added_spare": max(run.info.n_added_spare, len(theirs) - len(at)),
         "digests": run.info.digests | (other.info.digests if other.is_imported else {}),
     }
     return replace(

@@ -27,8 +27,8 @@ SCORE_COLUMNS = (
     *("cpu_ms", "peak_mb", "backend_requested", "backend_used", "machine", "cost_method", "n_frames", "conversions"),
     *("n_frames_unscored", "pair_check"),
 )
-ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops")
-LOOKS_COLUMN = "planned_looks"
+ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops", "target_differs")
+LOOKS_COLUMN, ABSENT_COLUMN = "planned_looks", "n_absent"
 UNFINISHED = "unfinished.txt"  # It is there from when 02_run starts scoring until it has saved the run.
 RUN_FILES = ("scores.csv", "frames.csv", "run.json", UNFINISHED, SUPERSEDED, *SCORED_FILES)
 
@@ -58,7 +58,9 @@ class Competitor(Record):
     target_differs: bool = False
 
     def without_secrets(self, conceal: Callable[[Any], Any]) -> "Competitor":
-        ours = {name: self.versions[name] for name in ("benchkit", "wrapper", "ffmpeg") if name in self.versions}
+        ours = {
+            name: self.versions[name] for name in ("benchkit", "wrapper", "revision", "ffmpeg") if name in self.versions
+        }
         return self.model_copy(update={"caveats": conceal(self.caveats), "versions": conceal(self.versions) | ours})
 
 
@@ -92,6 +94,7 @@ class RunInfo(Stored):
     digests: dict[str, str] = {}
     variables: dict[str, str] = {}
     added_notes: list[str] = []
+    n_added_spare: int = 0  # Rows of --add-scores that had no clip
     stopping: Stopping | None = None
     options_before: dict[str, Any] | None = None
 
@@ -109,6 +112,18 @@ class Run(Brief):
     def is_imported(self) -> bool:
         """Whether its scores came from a table, and not from video."""
         return "scores" in self.corpus.info.options or "dis" not in self.corpus.clips
+
+    @property
+    def n_absent(self) -> int:
+        """The clips and references that were asked for, and have no row.
+
+        A corpus says what is asked for. A table may have lost the rows that a predictor failed on, so there the labels
+        and the added scores say it too.
+        """
+        about = self.corpus.info
+        spare = max(about.labels.n_spare if about.labels else 0, self.info.n_added_spare)
+        is_whole_table = self.is_imported and not self.info.options.get("limit") and not self.info.stopping
+        return len(about.lost) + max(about.n_absent, spare if is_whole_table else 0)
 
     @property
     def origin(self) -> str:
@@ -201,6 +216,8 @@ class Run(Brief):
         rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
         if self.info.stopping:
             rows[LOOKS_COLUMN] = "+".join(map(str, self.info.stopping.looks))
+        if self.n_absent:
+            rows[ABSENT_COLUMN] = self.n_absent
         return rows
 
     def write_scores(self, path: str | Path) -> None:

@@ -35,6 +35,7 @@ class Wrapped(Predictor):
         # A wrapper for a library of metrics learns these from the library.
         learnt = probed.model_dump(include={"kind", "direction"} - wrapper.declared, exclude_none=True)
         versions = {"wrapper": wrapper.version or found["wrapper"][:12], "ffmpeg": ffmpeg.build(cache).version}
+        versions |= {"revision": found["revision"]} if "revision" in found else {}
         notes = [
             f"{wrapper.key}: benchkit cannot tell what {name} names in run.sh, so a change to it goes unnoticed. "
             f"Name that file under [env] in wrapper.toml, or give --rescore {wrapper.key} after a change."

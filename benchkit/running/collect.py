@@ -90,6 +90,11 @@ class Collector:
         cells = pd.DataFrame([self.cells[cell] | {"competitor": cell[1]} for cell in order])
         named = clips.reindex(columns=[*by, "source"]).loc[[row for row, _ in order]].reset_index(drop=True)
         scores = named.join(cells).reindex(columns=[*SCORE_COLUMNS, *by[:-1]])
+        # One that lists every frame of some clips does not subsample, so the frames that it omits are unscored.
+        listed = pd.Series([len(self.traces[cell][0]) if cell in self.traces else 0 for cell in order])
+        omitted = (scores["n_frames"] - listed).where(listed > 0)
+        lists_all = ((omitted <= 1) & (listed > 1)).groupby(scores["competitor"]).transform("any")
+        scores["n_frames_unscored"] = scores["n_frames_unscored"].mask(lists_all & (omitted > 1), omitted)
         return scores.astype(dict.fromkeys(("score", "runtime_ms", "cpu_ms", "peak_mb"), float))
 
     def frames(self, clips: pd.DataFrame) -> pd.DataFrame:

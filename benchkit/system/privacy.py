@@ -18,7 +18,9 @@ _PLAINLY_PUBLIC = re.compile(r"PATH|HOME|(OLD)?PWD|TMPDIR|SHELL|TERM|LANG|LC_\w+
 _PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(?=@)")
 _PLACEHOLDER = r"\$\{(\w+)\}"
 
-_HOST = re.compile(r"(?<=://)[^\s/'\"<>(),]*[^\s/'\"<>(),.:]|(?<=On worker )\S+(?=: )")
+_HOST = re.compile(
+    r"(?<=://)[^\s/'\"<>(),]*[^\s/'\"<>(),.:]|(?<=On worker )\S+(?=: )|(?<=host=')[^']+|(?:[\w-]+\.){2,}[a-z]+(?=:\d)"
+)
 # A slash that begins a path, and is not in a word, a URL, a relative path, +/- or a closing tag.
 _ROOT = re.compile(r"(?:file:/*|(?<![\w.:/)\]}*%~])/*|(?<=:))/(?=[^\s/>-])(?!\w+>)")
 _FOLDERS = re.compile(r"(?:[^\s'\"`:,;()]*/(?=\S))?")
@@ -110,7 +112,9 @@ def _without_folders(text: str) -> str:
     kept, start = "", 0
     while root := _ROOT.search(text, start):
         kept, start = kept + text[start : root.start()], root.end()
-        # A folder's name may hold a space, so the disk is asked first.
+        # A folder's name may hold a space, so quotes and then the disk are asked first.
+        if kept.endswith("'") and (quoted := re.match(r"[^'\n]*/(?=[^'\n]*')", text[start:])):
+            start += quoted.end()
         while (slash := text.find("/", start)) > 0 and os.path.isdir(text[root.end() - 1 : slash]):  # noqa: PTH112
             start = slash + 1
         start = next(_FOLDERS.finditer(text, start)).end()
