@@ -253,7 +253,7 @@ class Standing:
             by = f"by {self._number(lead.difference)}{self._range(lead)}"
             nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
-            yield f"It is shown to be ahead of {who}{nearest_of} {by}."
+            yield f"{'Doubts aside, it' if self._is_doubted else 'It'} is shown to be ahead of {who}{nearest_of} {by}."
         doubted = {doubt.competitor for doubt in self.doubts if doubt.blocks_win}
         still_open = [key for key in self.undecided if key not in {*self.closer, *doubted}]
         detailed = still_open[: _MOST_RIVALS_DETAILED + (len(still_open) == _MOST_RIVALS_DETAILED + 1)]
