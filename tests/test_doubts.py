@@ -202,7 +202,7 @@ def test_last_weeks_model_does_not_fail_this_weeks_gate():
     assert outcomes(named)["new@week1"] == "fail"
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [4, 7])  # With these, the bad source comes after the first look.
 def test_until_decided_never_passes_a_model_before_it_has_seen_every_source(references, seed):
     def bad_on_one(ref, dis):
         return luma_error(ref, dis) + 20 * (ref.mean() > brightest - 1)
