@@ -6,6 +6,7 @@ import numpy as np
 
 from benchkit.analysis.comparison import ERRORS, Comparison
 from benchkit.analysis.doubts import Doubt, Entry
+from benchkit.analysis.entrants import baseline_of, checked_by, judged
 from benchkit.errors import InputError
 from benchkit.schema import Statistic
 from benchkit.stats.differences import sources_needed
@@ -64,7 +65,7 @@ def _tolerance(comparison: Comparison, key: str, most: float, doubts: Sequence[D
 
 def _against(comparison: Comparison, key: str, baseline: str, doubts: Sequence[Doubt]) -> Check:
     """`value` is the competitor's statistic minus the baseline's."""
-    statistic, margin = comparison.checked_by(key), comparison.options.margin or 0
+    statistic, margin = checked_by(comparison, key), comparison.options.margin or 0
     own = [doubt for doubt in doubts if doubt.touches(key, baseline)]
     if not {key, baseline} <= set(comparison.compared):
         return _check(key, "baseline", statistic, own)
@@ -82,33 +83,32 @@ def _against(comparison: Comparison, key: str, baseline: str, doubts: Sequence[D
 
 
 def _for_tolerance(comparison: Comparison) -> list[str]:
+    """The closest first."""
     if comparison.options.tolerance is None:
         return []
-    return [
-        key
-        for key in dict.fromkeys([*comparison.stand_ins, *comparison.judged])
-        if key in comparison.judged and comparison.on_target_scale(key)
-    ]
+    on_scale = list(filter(comparison.on_target_scale, judged(comparison)))
+    return [key for key in dict.fromkeys([*comparison.stand_ins, *on_scale]) if key in on_scale]
 
 
 def beyond_margin(comparison: Comparison) -> list[str]:
     """Those that a margin in the target's points cannot judge, since they are on another scale."""
     options = comparison.options
-    if (
-        options.rank_by
-        or (options.margin or 0) < _VAST_MARGIN
-        or not comparison.on_target_scale(comparison.baseline or "")
-    ):
+    is_vast = (options.margin or 0) >= _VAST_MARGIN
+    is_in_points = not options.rank_by and comparison.on_target_scale(baseline_of(comparison) or "")
+    if not (is_vast and is_in_points):
         return []
-    return [key for key in comparison.judged if not comparison.on_target_scale(key)]
+    return [key for key in judged(comparison) if not comparison.on_target_scale(key)]
 
 
 def _for_baseline(comparison: Comparison) -> list[str]:
-    return [key for key in comparison.judged if comparison.baseline and key not in beyond_margin(comparison)]
+    if not comparison.options.baseline:
+        return []
+    passed_over = beyond_margin(comparison)
+    return [key for key in judged(comparison) if key not in passed_over]
 
 
 def of(comparison: Comparison, doubts: Sequence[Doubt]) -> list[Check]:
-    most, baseline = comparison.options.tolerance or 0, comparison.baseline or ""
+    most, baseline = comparison.options.tolerance or 0, baseline_of(comparison) or ""
     found = [_tolerance(comparison, key, most, doubts) for key in _for_tolerance(comparison)]
     return found + [_against(comparison, key, baseline, doubts) for key in _for_baseline(comparison)]
 
@@ -116,7 +116,7 @@ def of(comparison: Comparison, doubts: Sequence[Doubt]) -> list[Check]:
 def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
     """A gate that checks nothing must not look passed."""
     options, target = comparisons[0].options, comparisons[0].sample.target
-    baseline = comparisons[0].baseline
+    baseline = baseline_of(comparisons[0])
     if options.margin is not None and not baseline:
         raise InputError("--margin goes with --baseline.")
     if baseline and all(baseline == comparison.sample.target for comparison in comparisons):

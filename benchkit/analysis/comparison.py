@@ -19,8 +19,6 @@ from benchkit.stats.agreement import Indices
 from benchkit.stats.differences import Difference
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.stats.uncertainty import Estimate
-from benchkit.system import shipped
-from benchkit.tabular.names import named_among, need_name
 from benchkit.wording import few
 
 T = TypeVar("T")
@@ -100,36 +98,6 @@ class Comparison:
                 f"{few(others)}. Leave them out, or name them in --same-scale if they are."
             )
         return self._rank_by or ("rmse_raw" if self.stand_ins and not others else "srocc")
-
-    @cached_property
-    def baseline(self) -> str | None:
-        name = self.options.baseline
-        return need_name("baseline", name, self.run.info.competitors) if name else None
-
-    @cached_property
-    def entered(self) -> list[str]:
-        """Those whose scores are due. A shipped wrapper that is not installed, or never applies, is only if named."""
-        is_named = bool(self.options.competitors or self.options.metrics)
-        excused = [] if is_named else [path.name for path in shipped.WRAPPERS.iterdir() if path.name != self.baseline]
-        absent = [
-            key
-            for key, status in self.sample.statuses.items()
-            if key not in excused or status not in ("unavailable", "not_applicable")
-        ]
-        return list(dict.fromkeys([*self.in_order, *absent]))
-
-    @cached_property
-    def judged(self) -> list[str]:
-        """Those that a check is about: not the baseline, nor an earlier version, KEY@STEM, unless it is named."""
-        about = self.run.info.competitors
-        named = named_among(self.options.metrics or self.options.competitors, list(about))
-        earlier = [key for key in about if "@" in key and (about[key].added_from or key.partition("@")[0] in about)]
-        return [key for key in self.entered if key != self.baseline and (key in named or key not in earlier)]
-
-    def checked_by(self, key: str) -> Statistic:
-        """The statistic of its check against the baseline. No correlation would see a stand-in's bias."""
-        are_stand_ins = self.on_target_scale(key) and self.on_target_scale(self.baseline or "")
-        return self.options.rank_by or ("rmse_raw" if are_stand_ins else "srocc")
 
     def fit(self, key: str, mapping: Mapping | None = None, *, grouped: bool = True) -> replicates.Fit:
         """On the oriented scores of the clips that it scored."""

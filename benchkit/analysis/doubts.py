@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
 from benchkit.analysis.sample import OVERALL
 from benchkit.wording import counted, few, listing
 
@@ -72,7 +73,7 @@ def _own_gaps(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
     """Competitors that lack some scores, and what they lack. A refused pair is nobody's own gap."""
     sample = comparison.sample
     due, alike = ~sample.is_refused, dict[str, list[str]]()
-    for key in comparison.entered:
+    for key in entered(comparison):
         is_missing = due & sample.scores[key].isna().to_numpy() if key in sample.scores else due
         lacks = [f"no score for {is_missing.sum():,}"] if is_missing.any() else []
         if partial := sample.is_partial(key).sum():
@@ -157,13 +158,13 @@ def _sources(comparison: Comparison) -> Iterator[Doubt]:
 
 def _direction(comparison: Comparison) -> Iterator[Doubt]:
     """Those that run against the target, where turning them round would change a place or a check."""
-    sample, baseline = comparison.sample, comparison.baseline
+    sample, baseline = comparison.sample, baseline_of(comparison)
     overturns = {}
     for key in filter(comparison.runs_backwards, comparison.order):
         overturns[key] = comparison.statistic != "rmse_raw" and (
             key == comparison.order[0] or _could_overturn(comparison, key, sample.scores[key], -sample.signs[key])
         )
-    checked = [key for key in comparison.judged if baseline and comparison.checked_by(key) != "rmse_raw"]
+    checked = [key for key in judged(comparison) if baseline and checked_by(comparison, key) != "rmse_raw"]
     keys = [key for key in overturns if overturns[key] or key in checked or (checked and key == baseline)]
     if not keys:
         return

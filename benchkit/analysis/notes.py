@@ -10,6 +10,7 @@ import pandas as pd
 
 from benchkit.analysis import checks, doubts
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
 from benchkit.analysis.sentences import machine_kinds
 from benchkit.analysis.verdict import Verdict
 from benchkit.data.corpus import keys
@@ -145,18 +146,19 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
 
 
 def _about_checks(comparison: Comparison) -> Iterator[str]:
-    baseline, target = comparison.baseline, comparison.sample.target
-    earlier = [key for key in comparison.entered if key not in (*comparison.judged, baseline)]
-    if comparison.options.has_checks and earlier:
+    if not comparison.options.has_checks:
+        return
+    about, target = comparison.run.info.competitors, comparison.sample.target
+    baseline, checked = baseline_of(comparison), judged(comparison)
+    if earlier := [key for key in entered(comparison) if key not in (*checked, baseline)]:
         yield f"Not judged, as earlier versions: {listing(earlier)}. To judge one, name it in --competitors."
-    about = comparison.run.info.competitors
-    for key in comparison.judged if comparison.options.has_checks else ():
+    for key in checked:
         if added_from := about[key].added_from:
             yield f"The scores of {key} that are checked are those in {Path(added_from).name}."
     if others := checks.beyond_margin(comparison):
         yield f"Not checked against {baseline}, since the margin is in points of {target}: {listing(others)}."
     for key in comparison.stand_ins if baseline and baseline in comparison.stand_ins else ():
-        if comparison.checked_by(key) != "rmse_raw" and comparison.lead(str(baseline), key, "rmse_raw").low > 0:
+        if checked_by(comparison, key) != "rmse_raw" and comparison.lead(str(baseline), key, "rmse_raw").low > 0:
             yield f"By raw RMSE, {key} is shown to be worse than {baseline}. Its check, by --rank-by, sees no bias."
 
 

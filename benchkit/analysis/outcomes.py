@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.entrants import baseline_of
 from benchkit.analysis.sample import OVERALL
 from benchkit.wording import STATISTICS, listing
 
@@ -35,7 +36,7 @@ def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
             its="its" if is_one else "their",
             it_is="it is" if is_one else "they are",
             tolerance=options.tolerance,
-            baseline=comparison.baseline,
+            baseline=baseline_of(comparison),
             within=f", within {margin}" if options.margin else f" in {STATISTICS[statistic]}",
             beyond=f", beyond {margin}" if options.margin else f" in {STATISTICS[statistic]}",
         )
@@ -45,7 +46,7 @@ def in_words(found: Sequence[Check], comparison: Comparison) -> Iterator[str]:
 
 
 def _baseline_basis(comparison: Comparison) -> str:
-    baseline = comparison.baseline
+    baseline = baseline_of(comparison)
     if baseline is None or baseline not in comparison.compared:
         return ""
     scored = comparison.scored(baseline)
