@@ -151,10 +151,7 @@ def _of_scores(given: Given) -> Analysis:
     """Its files go to a folder of their own if `out` holds another run. `given["out"]` is then changed to that."""
     out, scores = Path(given["out"]), given["scores"]
     analysis = api.analyze(**{name: value for name, value in given.items() if name != "out"})
-    is_in_place = isinstance(scores, str | Path) and Path(scores).resolve() in (
-        out.resolve(),
-        out.resolve() / "scores.csv",
-    )
+    is_in_place = isinstance(scores, str | Path) and folders.would_replace(out, Path(scores))
     folders.check_apart(out, analysis.options.add_scores)
     if is_in_place:
         return analysis

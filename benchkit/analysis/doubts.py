@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
@@ -43,6 +42,11 @@ def _doubt(
     doubt = Doubt(kind=kind, competitor=key, message=message)
     doubt.blocks_win = blocks_win
     return doubt
+
+
+def blocking(doubts: Sequence[Doubt]) -> set[str | None]:
+    """Whose doubts withhold the win. None stands for a doubt about them all."""
+    return {doubt.competitor for doubt in doubts if doubt.blocks_win}
 
 
 def _could_overturn(comparison: Comparison, rival: str, scores: pd.Series, sign: int) -> bool:
@@ -86,14 +90,14 @@ def _own_gaps(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
         yield keys, f"{listing(keys, 4)} {'has' if len(keys) == 1 else 'have'} {lack}."
 
 
-def _flat_parts(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
+def _flat_parts(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """Pooled on Fisher's z, a few nearly perfect parts would hide one in which a competitor orders no clip."""
     sample = comparison.sample
     for key in comparison.order if sample.group else ():
         if len(flat := sample.constant_in(key)):
             is_overall = sample.dataset == OVERALL
             names = sample.clips.loc[sample.clips[sample.group].isin(flat), "dataset"].unique() if is_overall else flat
-            yield [key], f"{key} is constant {'in' if is_overall else f'where the {sample.group} is'} {few(names, 3)}."
+            yield key, f"{key} is constant {'in' if is_overall else f'where the {sample.group} is'} {few(names, 3)}."
 
 
 def _common_gaps(comparison: Comparison) -> Iterator[str]:
@@ -127,7 +131,7 @@ def _gaps(comparison: Comparison) -> Iterator[Doubt]:
     for keys, finding in _own_gaps(comparison):
         for key in keys:
             yield _doubt("gaps", key, f"{finding} {remedy}", blocks_win=_gaps_could_overturn(comparison, key))
-    for (key,), finding in _flat_parts(comparison):
+    for key, finding in _flat_parts(comparison):
         message = f"{finding} Mend it, or give --accept gaps to count that as a correlation of 0 and no more."
         yield _doubt("gaps", key, message, blocks_win=key == comparison.order[0])
 
@@ -183,7 +187,7 @@ def _direction(comparison: Comparison) -> Iterator[Doubt]:
 
 
 def _turning(names: Sequence[str], signs: Sequence[int]) -> str:
-    if np.all(np.array(signs) > 0):
+    if all(sign > 0 for sign in signs):
         return f"give --lower-is-better {' '.join(names)}"
     return "correct --lower-is-better, or the direction that the predictor declares"
 

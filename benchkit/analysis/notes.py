@@ -11,7 +11,7 @@ import pandas as pd
 from benchkit.analysis import checks, doubts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
-from benchkit.analysis.sentences import machine_kinds
+from benchkit.analysis.sentences import machine_kinds, without_hosts
 from benchkit.analysis.verdict import Verdict
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
@@ -69,8 +69,7 @@ def _directions(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
 def _accepted(comparison: Comparison) -> Iterator[str]:
     if "gaps" in comparison.options.accept:
         yield from (f"Accepted with --accept gaps: {finding}" for finding in doubts.gaps(comparison))
-    rows = comparison.sample.outcomes
-    if count := rows.loc[rows["pair_check"] == "accepted", "row"].nunique():
+    if count := comparison.sample.n_accepted:
         yield f"Accepted with --accept pairs: {counted(count, 'pair')} that the checks would refuse. They count."
 
 
@@ -274,5 +273,5 @@ def on_run(run: Run) -> Iterator[Note]:
         yield Note("conversions", f"{counted(len(clips), 'clip')} ({few(clips, 2)}){only}: {step}.")
     for method, own in scored.groupby("cost_method", sort=False):
         yield Note("cost", f"{few(own['competitor'].unique(), 30)}: {method}.")
-    if len(machines := scored["machine"].dropna().astype(str).str.replace(r" \([^()]*\)$", "", regex=True).unique()):
+    if len(machines := without_hosts(scored["machine"]).unique()):
         yield Note("cost", f"Measured on {few(machines)}. A cached result keeps the runtime measured when it ran.")

@@ -24,9 +24,8 @@ from benchkit.tabular.panels import missing_code
 from benchkit.wording import counted, few, listing
 
 OVERALL = "overall"
-_OPINIONS = re.compile(
-    r"(?!.*(pred|estim|model|fit|map))(.*[^a-z])?d?mos([^a-z].*)?", re.I
-)  # `mos_lab`, not `mos_pred`
+# `mos_lab`, but not `mos_pred`
+_OPINIONS = re.compile(r"(?!.*(pred|estim|model|fit|map))(.*[^a-z])?d?mos([^a-z].*)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,11 @@ class Sample:
     def n_unnamed(self) -> int:
         """The clips whose source is not known."""
         return int(self.clips.reindex(columns=["source"])["source"].isna().sum())
+
+    @property
+    def n_accepted(self) -> int:
+        """The pairs that were scored although the checks would refuse them."""
+        return int(self.outcomes.loc[self.outcomes["pair_check"] == "accepted", "row"].nunique())
 
     def _is_among(self, is_meant: pd.Series) -> Masks:
         """Whether each clip has one of these rows of `outcomes`."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from benchkit.analysis import doubts, outcomes
 from benchkit.analysis.checks import Check
@@ -29,9 +30,12 @@ def decimals(statistic: str, comparison: Comparison) -> int:
     return 2 if statistic not in ("srocc", "plcc") and truth.max() - truth.min() > 10 else 3
 
 
+def without_hosts(machines: pd.Series) -> pd.Series:
+    return machines.dropna().astype(str).str.replace(r" \([^()]*\)$", "", regex=True)
+
+
 def machine_kinds(comparison: Comparison) -> np.ndarray:
-    machines = comparison.sample.outcomes.dropna(subset=["machine", "runtime_ms"])["machine"]
-    return machines.astype(str).str.replace(r" \([^()]*\)$", "", regex=True).to_numpy()
+    return without_hosts(comparison.sample.outcomes.dropna(subset="runtime_ms")["machine"]).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Standing:
 
     @property
     def _is_doubted(self) -> bool:
-        return any(doubt.blocks_win for doubt in self.doubts)
+        return bool(doubts.blocking(self.doubts))
 
     @property
     def _deciding(self) -> list[str]:
@@ -143,7 +147,7 @@ class Standing:
             yield f"The notes have {counted(more, 'more doubt')}."
         if "gaps" in self.comparison.options.accept and doubts.gaps(self.comparison):
             yield "Gaps were accepted, so this holds only for what was scored."
-        if (self.comparison.sample.outcomes["pair_check"] == "accepted").any():
+        if self.comparison.sample.n_accepted:
             yield "Pairs that look wrong were accepted, and count."
         if unranked := self.comparison.sample.unranked:
             yield f"Left out as no predictor: {listing(unranked, 3)} (see --metrics)."
@@ -254,7 +258,7 @@ class Standing:
             nearest_of = "" if len(self.ahead_of) == 1 else f"; of the nearest of them, {nearest},"
             who = listing(self.ahead_of) if len(self.ahead_of) <= 9 else f"{len(self.ahead_of)} rivals"
             yield f"{'Doubts aside, it' if self._is_doubted else 'It'} is shown to be ahead of {who}{nearest_of} {by}."
-        doubted = {doubt.competitor for doubt in self.doubts if doubt.blocks_win}
+        doubted = doubts.blocking(self.doubts)
         still_open = [key for key in self.undecided if key not in {*self.closer, *doubted}]
         detailed = still_open[: _MOST_RIVALS_DETAILED + (len(still_open) == _MOST_RIVALS_DETAILED + 1)]
         each = [f"{key} is {self._behind(key)}{self._range_of_gap(key)}" for key in detailed]

@@ -63,7 +63,7 @@ def _split(comparison: Comparison, unknown: Sequence[Doubt]) -> tuple[list[str],
     if not comparison.order:
         return [], []
     leader, *rivals = comparison.in_order
-    doubted = {doubt.competitor for doubt in unknown if doubt.blocks_win}
+    doubted = doubts.blocking(unknown)
     ahead_of = [key for key in rivals if key not in doubted and comparison.lead(leader, key).low > 0]
     return ahead_of, [key for key in rivals if key not in ahead_of]
 
@@ -95,7 +95,7 @@ def verdict(comparison: Comparison, encodes: Encodes | None = None, parts: Seque
     closer = _closer_than(leader, parts)
     undecided += [key for key in ahead_of if key in closer]
     ahead_of = [key for key in ahead_of if key not in closer]
-    is_in_doubt = any(doubt.blocks_win for doubt in unknown)
+    is_in_doubt = bool(doubts.blocking(unknown))
     needed = None if closer or is_in_doubt else _needed(comparison, undecided, found)
     standing = sentences.Standing(comparison, ahead_of, undecided, found, unknown, needed, closer)
     return Verdict(

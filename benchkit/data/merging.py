@@ -82,6 +82,7 @@ def as_datasets(runs: dict[str, Run]) -> Run:
     skipped = {path: why for run in runs.values() for path, why in run.corpus.info.skipped.items()}
     is_demo = all(run.corpus.info.demo for run in runs.values())
     n_absent = sum(run.n_absent for run in runs.values())
+    # `n_absent` has counted the lost files, so as strays they do not count again.
     about = CorpusInfo(notes=notes, skipped=skipped, strays=list(skipped), n_absent=n_absent, demo=is_demo)
     all_scores = _completed(pd.concat(scores), all_clips, list(competitors))
     return Run(Corpus(all_clips, about), all_scores, pd.concat(frames, ignore_index=True), info)

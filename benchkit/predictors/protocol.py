@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import shlex
 import sys
 from collections import Counter
@@ -19,6 +18,7 @@ from benchkit.schema import Plan, Record, Scores, first_problem
 from benchkit.system import process
 from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
+from benchkit.wording import without_colours
 
 MAX_PAYLOAD_BYTES = 32 * 2**20
 MAX_PAYLOAD_OBJECTS = 10**6
@@ -156,7 +156,7 @@ def environment(cache: Cache, work: Path | None = None, plan: Plan | None = None
 
 def last_words(done: process.Finished, wrapper: Wrapper) -> str:
     """Colours are removed first, and the text is cut last, so that each variable's value is found whole."""
-    plain = re.sub(r"\x1b\[[0-9;]*m", "", done.stderr.strip() or done.stdout)
+    plain = without_colours(done.stderr.strip() or done.stdout)
     return replace(done, stderr=wrapper.concealed(plain), stdout="").last_words
 
 

@@ -21,6 +21,7 @@ from jupyter_core.utils import run_sync
 from benchkit import errors
 from benchkit.errors import BenchkitError, ToolError
 from benchkit.system import privacy
+from benchkit.wording import without_colours
 
 _ARGUMENTS = [
     "--log-level=ERROR",
@@ -133,4 +134,4 @@ def _as_ours(error: Any, name: str) -> Exception:
         return kind(error.evalue)
     if code := re.match(r"\[Errno (\d+)\] (.*)", error.evalue, re.S):
         return OSError(int(code[1]), f"{privacy.concealed(code[2])} (in {name})")
-    return ToolError(f"{name} failed: " + privacy.concealed(re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))))
+    return ToolError(f"{name} failed: " + privacy.concealed(without_colours("\n".join(error.traceback))))

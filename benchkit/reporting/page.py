@@ -16,6 +16,7 @@ import jinja2
 import mistune
 
 from benchkit.system.privacy import publishable
+from benchkit.wording import without_colours
 
 Cell = Any  # A cell or an output of nbformat's
 
@@ -27,7 +28,6 @@ _ACTIVE = re.compile(r"<(script|iframe|object)\b.*?</\1\s*>|<(link|embed|meta|ba
 _LEFT_OVER = re.compile(r"(array\()?[\[(\s]*(<.*>|Text\(.*)[\])\s,]*(dtype=object\))?", re.S)
 # The text of a page or an SVG figure, and the attributes that may hold a path.
 _WORDS = re.compile(r"""<style\b.*?</style>|((?<=>)[^<]+|(?<=alt=")[^"]*|(?<=href=")(?:/|file:)[^"]*)""", re.S)
-_TERMINAL_CODES = re.compile(r"\x1b\[[\d;]*m")
 
 
 def _published(markup: str) -> str:
@@ -75,7 +75,7 @@ def _figure(output: Cell, kind: str, heading: str) -> str:
 
 
 def _text(text: str) -> str:
-    return f"<pre>{html.escape(_TERMINAL_CODES.sub('', text).strip())}</pre>"
+    return f"<pre>{html.escape(without_colours(text).strip())}</pre>"
 
 
 def _outputs(cell: Cell, heading: str, folder: Path) -> Iterator[str]:

@@ -1,10 +1,11 @@
 """Tidy tables as they are read: a row for each competitor, and each figure beside its interval."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.doubts import blocking
 from benchkit.analysis.sentences import decimals
 from benchkit.analysis.verdict import Verdict
 from benchkit.reporting import markup
@@ -89,11 +90,11 @@ def ranking(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     for key in table.index:
         lead = comparison.lead(verdict.leader, key) if verdict.leader not in (None, key) and verdict.leader else None
         behind.append("–" if lead is None else _gap(lead.difference, lead.low, lead.high, digits))
-        words: dict[str, Sequence[str | None]] = {
+        words: dict[str, Collection[str | None]] = {
             "wins": [verdict.winner],
             "leads": [verdict.leader],
             "behind": verdict.ahead_of,
-            "in doubt": [doubt.competitor for doubt in verdict.doubts if doubt.blocks_win],
+            "in doubt": blocking(verdict.doubts),
             "open": verdict.undecided,
         }
         standing.append(next((word for word, keys in words.items() if key in keys), "–"))

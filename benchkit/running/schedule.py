@@ -123,10 +123,10 @@ def _renew(jobs: list[Job], context: Context) -> None:
 
 def check_again(jobs: list[Job], pool: Pool) -> None:
     """Put the pairs of results from before today's checks through them. A refusal recurs when the job is run."""
-    if groups := _by_pair(jobs):
-        with progress.bar("checking", len(groups)) as bar:
-            for _ in pool.run([partial(_renew, group) for group in groups]):
-                bar.update()
+    groups = _by_pair(jobs)
+    with progress.bar("checking", len(groups)) as bar:
+        for _ in pool.run([partial(_renew, group) for group in groups]):
+            bar.update()
 
 
 def run(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:

@@ -19,6 +19,7 @@ import psutil
 
 from benchkit.errors import ToolError
 from benchkit.schema import Usage
+from benchkit.wording import without_colours
 
 KEPT_BYTES = 256 * 1024
 _SHORTEST_PAUSE_S = 0.5
@@ -93,7 +94,7 @@ class Finished:
     def last_words(self) -> str:
         """The end of stderr, or of stdout if that is empty, fit to print."""
         text = (self.stderr.strip() or self.stdout.strip())[-1500:]
-        return re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f]", "", text)
+        return re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "", without_colours(text))
 
 
 def _descendants(root: psutil.Process) -> list[psutil.Process]:

@@ -50,10 +50,15 @@ def _grid(work: Path, side: Side, start: int, count: int) -> Floats:
     return data.reshape(-1, GRID_BYTES).astype(np.float64)
 
 
+def _both(work: Path, sampler: str, dtype: type) -> Floats:
+    """The samples of each side, as far as both go."""
+    dis, ref = (np.fromfile(work / f"{side}.{sampler}", np.uint8) for side in ("dis", "ref"))
+    return np.array([dis[: len(ref)], ref[: len(dis)]], dtype)
+
+
 def _lines(work: Path, plan: Plan, which: str) -> Floats:
     """The sampled rows or columns, as an array of sides by lines by pixels."""
-    dis, ref = (np.fromfile(work / f"{side}.{which}", np.uint8) for side in ("dis", "ref"))
-    both = np.array([dis[: len(ref)], ref[: len(dis)]], np.float32)
+    both = _both(work, which, np.float32)
     if which == "rows":
         return both.reshape(2, -1, plan.width)
     return both.reshape(2, -1, plan.height, _LINES).swapaxes(2, 3).reshape(2, -1, plan.height)
@@ -176,8 +181,7 @@ def _resemblance(dis: Floats, ref: Floats, frames: int) -> Iterator[Finding]:
 
 def _matrix(work: Path, dis_stream: Stream, ref_stream: Stream) -> Iterator[Finding]:
     """Converting to another matrix adds multiples of Cb and Cr to the luma: 0.21 Cr from BT.601 to BT.709."""
-    dis, ref = (np.fromfile(work / f"{side}.colours", np.uint8) for side in ("dis", "ref"))
-    both = np.array([dis[: len(ref)], ref[: len(dis)]], float)
+    both = _both(work, "colours", float)
     (luma, *_), (ref_luma, *ref_chroma) = both.reshape(2, -1, 3, math.prod(_PATCHES)).swapaxes(1, 2).reshape(2, 3, -1)
     change, chroma = luma - ref_luma, np.column_stack(ref_chroma) - 128
     explained = chroma @ np.linalg.lstsq(chroma, change)[0]
