@@ -1,9 +1,10 @@
 """The records that cross a file or process boundary."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from benchkit.errors import InputError, explain
 
@@ -51,6 +52,23 @@ class Stored(Record):
             raise InputError(f"Cannot open the run folder: {explain(error)}") from error
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {first_problem(error)}.") from error
+
+
+@dataclass(frozen=True)
+class Note:
+    """A fact that a reader should know. A weighty one could change the decision, and stands on the first screen."""
+
+    text: str
+    kind: Literal["inputs", "left out", "pairs", "predictors", "conversions", "cost", "statistics"] = "inputs"
+    is_weighty: bool = False
+    dataset: str | None = None
+
+    def __str__(self) -> str:
+        return self.text if self.dataset is None else f"{self.dataset}: {self.text}"
+
+
+# Format 1 stored a note as its text.
+Notes = list[Annotated[Note, BeforeValidator(lambda note: Note(note) if isinstance(note, str) else note)]]
 
 
 class RawFormat(Record):
