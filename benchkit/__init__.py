@@ -7,7 +7,8 @@ from benchkit.errors import BenchkitError, InputError, NoCorpusError, RefusedErr
 
 if TYPE_CHECKING:
     from benchkit import plots
-    from benchkit.analysis.study import Analysis
+    from benchkit.analysis.analysis import Analysis
+    from benchkit.analysis.estimates import estimate
     from benchkit.analysis.verdict import Verdict
     from benchkit.api import (
         analyze,
@@ -44,6 +45,7 @@ __all__ = [
     "build_corpus",
     "compare",
     "describe_worst_frames",
+    "estimate",
     "init",
     "list_backends",
     "list_models",
@@ -55,11 +57,12 @@ __all__ = [
     "score",
 ]
 _HOMES = {
-    "Analysis": "analysis.study",
+    "Analysis": "analysis.analysis",
     "Verdict": "analysis.verdict",
     "Corpus": "data.corpus",
     "Run": "data.run",
     "PairScore": "scoring.pair",
+    "estimate": "analysis.estimates",
     "metric": "functions",
 }
 

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from benchkit import __version__, api
+from benchkit.data import folder as folders
 from benchkit.errors import BenchkitError, InputError, explain
 from benchkit.options import ANALYSIS_OPTIONS, CHECK_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
-from benchkit.reporting import terminal
 from benchkit.schema import BACKENDS
 from benchkit.system import files, progress
 from benchkit.system.cache import Cache
-from benchkit.wording import printable
+from benchkit.wording import fixed_width, is_non_commercial, printable
 
 if TYPE_CHECKING:
-    from benchkit.analysis.study import Analysis
+    from benchkit.analysis.analysis import Analysis
     from benchkit.data.run import Run
 
 Args = argparse.Namespace
@@ -31,7 +31,7 @@ _METAVARS = {
     "FILE": "labels add_scores",
     "TABLE": "scores",
     "KEY": "competitors baseline rescore",
-    "NAME": "target",
+    "NAME": "target study",
     "CODEC": "anchor",
     "TEXT": "title",
     "GB": "disk_budget",
@@ -58,15 +58,11 @@ def _options(args: Args) -> dict[str, Any]:
 
 
 def _check_outputs(args: Args, *outputs: Path | None) -> None:
-    from benchkit.data.corpus import MANIFEST_FILES
-    from benchkit.data.folder import REPORT, RESULT_FILES
-    from benchkit.data.run import RUN_FILES
-
     options = Options.of(**_options(args))
     inputs = [path for path in (options.corpus, options.labels, *options.inputs, *options.add_scores) if path]
-    stored = (*RUN_FILES, *MANIFEST_FILES, REPORT)
+    stored = (*folders.STORED_FILES, folders.REPORT)
     inputs += [path / name for path in inputs if (path / "run.json").exists() for name in stored]
-    inputs += [path / name for path in options.add_scores for name in RESULT_FILES]
+    inputs += [path / name for path in options.add_scores for name in folders.RESULT_FILES]
     written = [path.resolve() for path in outputs if path and (path.is_file() or not path.exists())]
     if len(set(written)) < len(written):
         raise InputError("Two of the --out- options name the same file.")
@@ -77,19 +73,17 @@ def _check_outputs(args: Args, *outputs: Path | None) -> None:
 
 
 def _show(analysis: Analysis) -> None:
+    from benchkit.reporting import terminal
+
     print(printable(terminal.tables(analysis)), flush=True)
-    _say(*terminal.commentary(analysis))
+    _say("", terminal.commentary(analysis))
 
 
 def _write(args: Args, analysis: Analysis, rows: list[dict[str, Any]]) -> None:
-    from benchkit.data.folder import staying_ours
-
-    if args.out_json:
-        with staying_ours(args.out_json) as path:
-            files.write_json(path, rows)
-    if args.out_verdict:
-        with staying_ours(args.out_verdict) as path:
-            files.write_json(path, analysis.verdict_rows())
+    for named, content in ((args.out_json, rows), (args.out_verdict, analysis.verdict_rows())):
+        if named:
+            with folders.staying_ours(named) as path:
+                files.write_json(path, content)
 
 
 def _write_scores(args: Args, run: Run) -> None:
@@ -123,10 +117,9 @@ def _analyze(args: Args) -> int:
 def _report(args: Args) -> int:
     # jsonschema loads this if it can, which takes two seconds, for a format that notebooks do not use.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
-    options = _options(args)
-    analysis = api.report(**options)
+    analysis = api.report(**_options(args))
     _show(analysis)
-    print(printable(f"\n{Options.of(**options).out / 'report.html'}"))
+    print(printable(f"\n{Path(args.out or folders.DEFAULT, folders.REPORT)}"))
     return analysis.exit_code
 
 
@@ -150,8 +143,20 @@ def _wrappers(args: Args) -> int:
             print(line, flush=True)
         return 0
     found = api.list_wrappers(args.wrappers_dir, args.cache_dir)
-    print(json.dumps(found, indent=2) if args.json else terminal.wrappers(found))
+    print(json.dumps(found, indent=2) if args.json else _listed(found))
     return 0
+
+
+def _listed(wrappers: list[dict[str, Any]]) -> str:
+    """A short row for each. The remedies, which are long, follow."""
+    rows = [["key", "kind", "scale", "direction", "licence", "takes part"]]
+    for each in wrappers:
+        licence = "non-commercial" if is_non_commercial(each["licence"]) else (each["licence"] or "-").split(" (")[0]
+        when = "if named" if each["named_only"] else "always"
+        rows.append([each["key"], each["kind"], each["scale"] or "-", each["direction"], licence, when])
+        rows[-1][-1] += "" if each["ready"] else ", once ready"
+    remedies = [f"\n{each['key']} is unavailable. {each['remedy']}" for each in wrappers if not each["ready"]]
+    return "\n".join([fixed_width(rows), *remedies])
 
 
 def _init(args: Args) -> int:
@@ -183,7 +188,7 @@ def _cache(args: Args) -> int:
     sizes = cache.sizes()
     sizes["total"] = (sum(count for count, _ in sizes.values()), sum(size for _, size in sizes.values()))
     rows = [[shelf, str(count), f"{size / 1e6:.1f}"] for shelf, (count, size) in sizes.items()]
-    print(cache.root, terminal.fixed_width(["entries", "files", "MB"], rows), sep="\n")
+    print(cache.root, fixed_width([["entries", "files", "MB"], *rows]), sep="\n")
     return 0
 
 
@@ -234,17 +239,8 @@ def parser() -> argparse.ArgumentParser:
 
     shared = (*CORPUS_OPTIONS[1:], *RUN_OPTIONS, *ANALYSIS_OPTIONS)
     compare = command("compare", _compare, "run the wrappers and print the table", *shared)
-    report = command(
-        "report",
-        _report,
-        "the same through the notebooks, to one HTML file",
-        "out",
-        "notebooks",
-        "title",
-        "scores",
-        "metrics",
-        *shared,
-    )
+    of_report = ("out", "notebooks", "study", "title", "scores", "metrics")
+    report = command("report", _report, "the same through the notebooks, to one HTML file", *of_report, *shared)
     analyze = command(
         "analyze", _analyze, "the table for scores that already exist", "metrics", "limit", *ANALYSIS_OPTIONS
     )

@@ -2,7 +2,6 @@
 
 import difflib
 import errno
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,13 +14,9 @@ class BenchkitError(Exception):
     exit_code = 2
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback. A notebook has parameters where a command has flags."""
-        from benchkit.options import in_python_terms
-
-        lines = [f"{type(self).__name__}: {in_python_terms(explain(self))}"]
-        if re.search("does not exist|No such file|not a folder|holds no run", str(self)):
-            lines.append(f"Relative paths start from {printable(Path.cwd())}.")
-        return lines
+        """IPython shows this in place of a traceback."""
+        here = f"Here an option such as --rank-by is written rank_by, and relative paths start from {Path.cwd()}."
+        return [f"{type(self).__name__}: {explain(self)}", printable(here)]
 
 
 class InputError(BenchkitError):

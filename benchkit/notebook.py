@@ -1,211 +1,129 @@
-"""What the notebooks need besides the public functions: their parameters, and each other's files.
+"""What the notebooks need besides benchkit's functions: their parameters, each other's files, and ways to show."""
 
-A later notebook inherits each option that an earlier one set, unless it sets that option itself.
-"""
-
+import difflib
+import json
+import os
+import pickle
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+from matplotlib_inline.backend_inline import set_matplotlib_formats
 
-from benchkit import api, plots
-from benchkit.analysis.study import Analysis
-from benchkit.api.arguments import with_frames_saved
+from benchkit import plots
+from benchkit.api import Place
+from benchkit.api.comparing import last_analysis
 from benchkit.data import folder as folders
-from benchkit.data.corpus import SUPERSEDED, Corpus
-from benchkit.data.run import RUN_FILES, UNFINISHED, Run, RunInfo
+from benchkit.data.corpus import Corpus
 from benchkit.errors import InputError
-from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options
-from benchkit.reporting import figures, handoff, markup
-from benchkit.reporting import parameters as cell
-from benchkit.reporting.background import source_table as sources
-from benchkit.system import files, progress
-from benchkit.wording import listing, original
+from benchkit.options import CORPUS_SOURCES, Options
+from benchkit.reporting.blocks import Block, Blocks
+from benchkit.reporting.closeups import closeup, sources, thumbnails
+from benchkit.reporting.driver import FUNCTIONS
+from benchkit.reporting.summary import first_screen
+from benchkit.reporting.tables import with_intervals
+from benchkit.system import progress
+from benchkit.tabular.own_csv import write_csv
+from benchkit.wording import STATISTICS, counted, listing, original
 
-__all__ = ["analysis_for", "explorer", "or_demo", "parameters", "run_for", "set_look", "sources"]
+__all__ = [
+    "STATISTICS",
+    "after_corpus",
+    "closeup",
+    "counted",
+    "first_screen",
+    "last_analysis",
+    "listing",
+    "locate",
+    "save",
+    "say",
+    "sources",
+    "start",
+    "stated",
+    "thumbnails",
+    "with_intervals",
+]
 
-Given = dict[str, Any]
 
-
-def parameters(namespace: Mapping[str, Any]) -> Given:
-    """The options that the notebook's parameters cell sets. A misspelt one is an error."""
-    given = with_frames_saved(cell.read(namespace), besides=["scores"])
-    if (asked := handoff.request()) and isinstance(given.get("competitors"), list):
-        given["competitors"] = [
-            asked.functions.get(key, key) if isinstance(key, str) else key for key in given["competitors"]
-        ]
-    if asked and isinstance(given.get("target"), str):
-        given["target"] = asked.functions.get(given["target"], given["target"])
-    options = Options.of(**{name: value for name, value in given.items() if name != "scores"})
-    out = Path(original(str(options.out)))
-    folders.check_apart(Path(original(asked.options["out"])) if asked else out, options.add_scores)
-    return given | {"out": out}
-
-
-def set_look(*shown: Analysis | Corpus) -> None:
-    """Make figures and tables look as in the report, and keep pandas from cutting tables short."""
+def start() -> None:
+    """Make figures and tables look as in the report, whatever MPLBACKEND says, and an interrupt take one line."""
+    shell: Any = get_ipython()
+    shell.run_line_magic("matplotlib", "inline")
+    shell.set_custom_exc((KeyboardInterrupt,), lambda *_, **__: print("Stopped. Finished jobs are cached."))
     plots.use_style()
-    if handoff.request():
-        figures.make_labels_publishable()
+    # In SVG the browser draws the letters, and it has more fonts than matplotlib.
+    set_matplotlib_formats("svg")
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
     pd.set_option("display.max_rows", 300, "display.max_columns", 60, "display.max_colwidth", None)
     pd.set_option("display.html.use_mathjax", False)
-    names: list[object] = []
-    for each in shown:
-        clips = each.run.corpus.clips if isinstance(each, Analysis) else each.clips
-        names += [*clips.reindex(columns=["dataset", "clip", "source", "codec"]).stack().unique()]
-        names += [*each.run.info.competitors] if isinstance(each, Analysis) else []
-    try:
-        from IPython.core.getipython import get_ipython
-        from matplotlib_inline.backend_inline import set_matplotlib_formats
-    except ImportError:
-        return
-    if get_ipython() and plots.style.needs_other_fonts(names):
-        # In SVG the browser draws the letters, and it has more fonts than matplotlib.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        set_matplotlib_formats("svg")
-    elif get_ipython():
-        set_matplotlib_formats("retina", bbox_inches=None)
 
 
-def _names_corpus(given: Mapping[str, Any]) -> bool:
-    return any(name in given for name in CORPUS_SOURCES)
-
-
-def or_demo(given: Given) -> Given:
-    return given if _names_corpus(given) else given | {"demo": True}
-
-
-def _saved_corpus(out: Path) -> Corpus | None:
-    """The corpus that 01_corpus, or an earlier run, left in `out`. That of a table of scores has no videos."""
-    corpus = Corpus.load(out) if (out / "corpus.json").exists() else None
-    return corpus if corpus and "dis" in corpus.clips and "scores" not in corpus.info.options else None
-
-
-def _score(given: Given, saved: Corpus | None) -> Run:
-    if saved is None:
-        return api.run(**or_demo(given))
-    made = saved.info.options
-    handed_on = {name: value for name, value in made.items() if name not in saved.info.own_options}
-    if saved.info.functions and "competitors" in handed_on and "competitors" not in given:
-        raise InputError(
-            f"Notebooks share only files, so the function {saved.info.functions[0]} cannot come from 01_corpus. "
-            "Define it in this notebook's parameters cell, and put it in `competitors` there."
+def _with_functions(options: dict[str, Any]) -> dict[str, Any]:
+    """`benchkit.report` tells a notebook only the keys of the competitors that are functions."""
+    functions = pickle.loads(Path(os.environ[FUNCTIONS]).read_bytes()) if FUNCTIONS in os.environ else {}
+    for name in options.keys() & {"competitors", "target", "baseline"} if functions else ():
+        keys = options[name]
+        options[name] = (
+            [functions.get(key, key) for key in keys] if name == "competitors" else functions.get(keys, keys)
         )
-    options = Options.of(**given).inheriting(handed_on)
-    chosen = options.chosen()
-    # These decide which videos there are. So do the competitors, since one of them may be the encoder.
-    shaping = [*CORPUS_SOURCES, *LADDER_OPTIONS, *ALIGNMENT_OPTIONS, *LABEL_OPTIONS, "limit", "dmos"]
-    shaping += ["competitors", "wrappers_dir"] if "encoded_by" in saved.clips else []
-    keywords = (
-        chosen
-        | {"rescore": options.rescore}
-        | {name: given[name] for name in ("competitors", "target") if name in given}
-    )
-    rungs = saved.clips.reindex(columns=["dis", "encoded_by"]).dropna()["dis"]
-    is_pruned = not all(Path(original(path)).exists() for path in rungs)
-    if is_pruned or saved.info.own_options or any(made.get(name) != chosen.get(name) for name in shaping):
-        return api.run(**keywords)
-    return api.run(saved, **{name: value for name, value in keywords.items() if name != "corpus"} | _defaults(given))
+    return options
 
 
-def _defaults(given: Given) -> Given:
-    """Those of the options that were set back to their defaults, which `Options.chosen` leaves out."""
-    options = Options.of(**given)
-    return dict.fromkeys(options.given().keys() - options.chosen().keys() - {"out", "rescore", "corpus"})
+def stated(variables: Mapping[str, Any], /, **options: Any) -> dict[str, Any]:
+    """The options that are not None, so that the rest are inherited.
 
-
-def run_for(given: Given, options_before: Given | None = None) -> Run:
-    """Score the corpus that 01_corpus left in `out`, as the parameters amend it, and save the run there.
-
-    03_analysis gives `options_before`, which `RunInfo` describes.
+    papermill only warns of a parameter that the notebook does not use. So in a batch run it is an error if one of the
+    `variables` is named like an option, or nearly, and is not among these.
     """
-    out = Path(given["out"])
-    folders.check_apart(out, Options.of(add_scores=given.get("add_scores")).add_scores)
-    given = {name: value for name, value in given.items() if name not in ("out", "metrics")}
-    with folders.held(out):
-        folders.check_replaceable(out, RUN_FILES)
-        saved = _saved_corpus(out)
-        with folders.replacing(out, ()) as draft:
-            files.write_text(draft / UNFINISHED, "02_run began to score into this folder, and has not finished.\n")
-        run = _score(given, saved)
-        run = replace(run, info=run.info.model_copy(update={"options_before": options_before}))
-        if saved and not saved.info.own_options:
-            run.save(out, keep_manifest=True)
-            return run
-        # With no corpus from 01_corpus, the next run here takes over the videos, and nothing else that was set here.
-        own = ["out", *(name for name in run.corpus.info.options if name not in CORPUS_SOURCES)]
-        info = run.corpus.info.model_copy(update={"own_options": own})
-        replace(run, corpus=replace(run.corpus, info=info)).save(out)
-    return run
+    for name, value in variables.items() if not progress.live_notebook() else ():
+        is_unused = isinstance(value, str | int | float | list | dict) and name not in (*options, "out", "scores")
+        if is_unused and (meant := difflib.get_close_matches(name, Options.model_fields, 1, cutoff=0.85)):
+            raise InputError(
+                f"Unknown parameter {name!r}. To set {meant[0]!r}, use the notebook that has it, or `more_options`. "
+                "If it is a variable of your own, rename it."
+            )
+    return _with_functions({name: value for name, value in options.items() if value is not None})
 
 
-def _is_current(out: Path) -> bool:
-    """Whether the run in `out` is newer than the corpus that 01_corpus last changed there."""
-    return (out / "run.json").exists() and not (out / SUPERSEDED).exists()
+def after_corpus(out: Place, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, with those that 01_corpus was last asked for. A corpus that they name replaces its corpus."""
+    record = Path(original(str(out)), folders.CORPUS_OPTIONS)
+    earlier = json.loads(record.read_bytes()) if record.exists() else {}
+    if any(options.get(name) for name in CORPUS_SOURCES):
+        earlier = {name: value for name, value in earlier.items() if name not in CORPUS_SOURCES}
+    elif not record.exists():
+        raise InputError(f"01_corpus has left nothing in {out}. Run it first, with the same `out`, or set `corpus`.")
+    return _with_functions(earlier) | dict(options)
 
 
-def _of_scores(given: Given) -> Analysis:
-    """Its files go to a folder of their own if `out` holds another run. `given["out"]` is then changed to that."""
-    out, scores = Path(given["out"]), given["scores"]
-    analysis = api.analyze(**{name: value for name, value in given.items() if name != "out"})
-    is_in_place = isinstance(scores, str | Path) and folders.would_replace(out, Path(scores))
-    folders.check_apart(out, analysis.options.add_scores)
-    if is_in_place:
-        return analysis
-    if (out / "corpus.json").exists() and (_saved_corpus(out) or not Run.load(out).is_imported):
-        given["out"] = out = out / f"analysis of {Path(analysis.run.corpus.name).stem}"
-        progress.say(f"`out` holds another run, which is left as it is. This analysis is written to {out}.")
-    analysis.run.save(out)
-    return analysis
-
-
-def _score_again(given: Given, info: RunInfo | None) -> None:
-    """For 03_analysis, with all that 02_run set for the run that `info` describes."""
-    before: Given = {}
-    if info and "scores" not in info.options:
-        before = info.options if info.options_before is None else info.options_before
-    functions = [key for key, about in info.competitors.items() if about.is_function] if info and before else []
-    if functions:
+def locate(scores: Any, out: Place) -> tuple[Any, Path]:
+    """What 03_analysis is to read, and the folder for its results. Other scores never replace 02_run's."""
+    folder = Path(original(str(out)))
+    has_videos = (folder / "corpus.json").exists() and not Corpus.load(folder).is_imported
+    if scores is not None:
+        is_in_place = isinstance(scores, str | Path) and Path(scores).resolve() == folder.resolve()
+        return scores, folder / "other scores" if has_videos and not is_in_place else folder
+    if not has_videos or not (folder / "run.json").exists():
+        raise InputError(f"{folder} holds no run of 02_run. Run that first, with the same `out`, or set `scores`.")
+    if (folder / folders.UNFINISHED).exists():
         raise InputError(
-            f"Notebooks share only files, so this one cannot score the function {functions[0]} again. "
-            f"Set {listing(name for name in given if name in CORPUS_OPTIONS)} in 02_run instead."
+            f"The run in {folder} is an earlier one: 01_corpus was run since, or 02_run did not finish. "
+            f"Run 02_run; finished jobs are cached. To see the earlier run, set scores = {str(folder)!r}."
         )
-    run_for(Options.of(**given).inheriting(before).chosen() | given, before)
+    return folder, folder
 
 
-def analysis_for(given: Given) -> Analysis:
-    """Of `scores`, or of the run that 02_run left in `out`. A corpus that has not been scored yet is scored first."""
-    out = Path(given["out"])
-    if "scores" in given:
-        return _with_out(_of_scores(given), given["out"])
-    if (out / UNFINISHED).exists():
-        raise InputError(
-            f"02_run began to score into {out} and did not finish, so any scores there are of an earlier run. "
-            f"Run it again; finished jobs are cached. To see the earlier run, set scores = {str(out)!r}."
-        )
-    asks_to_score = any(name in given for name in CORPUS_OPTIONS if name != "limit" or not (out / "run.json").exists())
-    if not asks_to_score and not (out / "corpus.json").exists() and out != Options.of().out:
-        raise InputError(f"{out} holds no run. Check `out`, run 02_run first, or set `scores`.")
-    info = RunInfo.read(out / "run.json") if _is_current(out) else None
-    if asks_to_score or info is None:
-        _score_again(given, info)
-    elif info.options_before:  # The options that made this notebook score are gone, so 02_run's run comes back.
-        run_for(info.options_before | {"out": out})
-    return _with_out(api.analyze(out, **{name: value for name, value in given.items() if name != "out"}), out)
+def say(text: str) -> None:
+    """Show a sentence. Names in it stay text, whatever signs they hold."""
+    display(Blocks([Block("text", text)]))
 
 
-def _with_out(analysis: Analysis, out: Path) -> Analysis:
-    folders.check_apart(out, analysis.options.add_scores)
-    return replace(analysis, options=analysis.options.model_copy(update={"out": out}))
-
-
-def explorer(analysis: Analysis) -> object:
-    """The widgets, in JupyterLab. A batch run has nobody to work them."""
-    if not progress.live_notebook():
-        return markup.note("Run this notebook in JupyterLab to explore.")
-    from benchkit.reporting.widgets import Explorer
-
-    return Explorer(analysis).view
+def save(frame: pd.DataFrame, out: Place, name: str) -> None:
+    """Write a CSV file into the run folder, if the frame has rows. No spreadsheet will run its text."""
+    with folders.replacing(Path(original(str(out))), [name]) as draft:
+        if len(frame):
+            write_csv(frame, draft / name)

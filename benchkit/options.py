@@ -71,10 +71,8 @@ Place = Annotated[Path, AfterValidator(_absolute), _Printable]
 Places = Annotated[tuple[Place, ...], BeforeValidator(_whole), Once]
 
 
-class Options(Record):
-    """See docs/reference.md. Each description is also the option's line in `--help` and in `help()`."""
-
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+class CorpusOptions(Record):
+    """Which clips there are. Each description is also the option's line in `--help` and in `help()`."""
 
     corpus: Place | None = Field(None, description="manifest, folder of references or Netflix dataset file")
     demo: bool = Field(False, description="use the demo corpus, which needs no download")
@@ -92,35 +90,53 @@ class Options(Record):
         (), description="ladder heights (default: each reference's own)"
     )
 
-    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
-    wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
+
+class Resources(Record):
+    """These bound the work and change no result, so every stage takes them."""
+
     cache_dir: Place | None = Field(None, description="default $BENCHKIT_CACHE_DIR or ~/.cache/benchkit")
     jobs: int | None = Field(None, gt=0, description="jobs at a time (default: one per core)")
     timeout: float = Field(3600, gt=0, description="seconds allowed per job (default 3600)")
-    scheduler: str | None = Field(None, description="address of a Dask scheduler to send the jobs to")
-    backend: Backend = Field("cpu", description="backend for the vmaf wrapper (default cpu)")
-    rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
-    until_decided: bool = Field(False, description="score source by source, and stop once the verdict is settled")
     disk_budget: float | None = Field(
         None, gt=0, description="GB that decoded video may take at once (default: four fifths of the free space)"
     )
+    scheduler: str | None = Field(None, description="address of a Dask scheduler to send the jobs to")
+
+
+class RunOptions(Resources):
+    """Who scores the clips."""
+
+    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
+    wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
+    backend: Backend = Field("cpu", description="backend for the vmaf wrapper (default cpu)")
+    rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
+    until_decided: bool = Field(False, description="score source by source, and stop once the verdict is settled")
+
+
+class LabelOptions(Record):
+    """How tables are read, and what is compared with."""
 
     target: str | None = Field(None, description="wrapper key or label column (default mos, else vmaf)")
     labels: Place | None = Field(None, description="table of opinion scores or raw votes")
     votes: VoteMethod = Field("mean", description="how raw votes become MOS (default mean)")
     dmos: Direction | None = Field(None, description="which end of a dmos column is better")
+    lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
+    clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
+    columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
+        {}, description="source=HEADER names the column of sources; source=clip makes every clip its own"
+    )
+
+
+class AnalysisOptions(LabelOptions):
+    """What is asked of the scores."""
+
+    add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
+    same_scale: Names = Field((), description="metrics on the target's own scale, for raw error and bias")
     mapping: Mapping = Field("logistic4", description="fitted before PLCC and RMSE (default logistic4)")
     group: str | None = Field(None, description="correlate within each value of this column, then pool")
     min_group: int = Field(5, ge=2, description="leave out groups with fewer clips (default 5)")
     by: Names = Field((), description="condition columns to break the results down by")
     seed: int = Field(0, ge=0, description="for resampling (default 0)")
-    lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
-
-    clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
-    columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
-        {}, description="source=HEADER names the column of sources; source=clip makes every clip its own"
-    )
-    add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
     rank_by: Statistic | None = Field(
         None, description="default: rmse_raw if all are on the target's scale, else srocc"
     )
@@ -132,16 +148,23 @@ class Options(Record):
     )
     anchor: str | None = Field(None, description="the codec that BD-rates are against")
     goals: Annotated[tuple[float, ...], Many, Once] = Field((), description="quality goals, on the target's scale")
+    metrics: Names = Field((), description="columns to compare (default: numeric ones that are not conditions)")
+
+    @property
+    def has_checks(self) -> bool:
+        return self.tolerance is not None or bool(self.baseline)
+
+
+class Options(AnalysisOptions, RunOptions, CorpusOptions):
+    """Those of every stage, as an entry point takes them, and those of a report. See docs/reference.md."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     scores: Place | Places | None = Field(None, description="tables of existing scores, or run folders")
-    metrics: Names = Field((), description="columns to compare (default: numeric ones that are not conditions)")
-    same_scale: Names = Field((), description="metrics on the target's own scale, for raw error and bias")
-
-    out: Annotated[Path, AfterValidator(Path.expanduser), _Printable] = Field(
-        Path("benchkit-report"), description="folder to write to (for a report, by default benchkit-report)"
-    )
     notebooks: Place | None = Field(None, description="folder of edited notebooks, to run in place of the shipped ones")
     title: str | None = Field(None, description="of the report (default: the data's name)")
+    study: Names = Field((), description="further notebooks to run: encoding, or a file of your own")
+    out: Place | None = Field(None, description="folder to write to (for a report, by default benchkit-report)")
 
     _functions: dict[str, FunctionMetric] = PrivateAttr(default_factory=dict)
 
@@ -168,10 +191,6 @@ class Options(Record):
     def functions(self) -> dict[str, FunctionMetric]:
         """The competitors that are Python functions, by key."""
         return self._functions
-
-    @property
-    def has_checks(self) -> bool:
-        return self.tolerance is not None or bool(self.baseline)
 
     @property
     def inputs(self) -> tuple[Path, ...]:
@@ -229,31 +248,15 @@ def flag(name: str) -> str:
     return "CORPUS" if name == "corpus" else "--" + name.replace("_", "-")
 
 
-def in_python_terms(message: str) -> str:
-    """`--lower-is-better` is `lower_is_better` in a notebook."""
-
-    def parameter(found: re.Match[str]) -> str:
-        name = found[1].replace("-", "_")
-        return f"`{name}`" if name in Options.model_fields else found[0]
-
-    return re.sub(r"(?<![\w`-])--([a-z][a-z-]+)", parameter, message).replace("CORPUS", "`corpus`")
-
-
 CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
 LADDER_OPTIONS = ("encoders", "crfs", "heights")
 ALIGNMENT_OPTIONS = ("frames", "frame_offset", "trim")
-CORPUS_OPTIONS = (*CORPUS_SOURCES, "limit", *ALIGNMENT_OPTIONS, *LADDER_OPTIONS)
-# These bound the work and change no result, so every stage takes them.
-RESOURCE_OPTIONS = ("cache_dir", "jobs", "timeout", "disk_budget")
-RUN_OPTIONS = ("competitors", "wrappers_dir", "backend", "scheduler", "rescore", "until_decided", *RESOURCE_OPTIONS)
+CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
+RUN_OPTIONS = tuple(RunOptions.model_fields)
 LABEL_OPTIONS = ("labels", "votes", "clip_column")
 CHECK_OPTIONS = ("tolerance", "baseline")
-ANALYSIS_OPTIONS = (
-    *("target", *LABEL_OPTIONS, "columns", "dmos", "add_scores", "lower_is_better", "same_scale"),
-    *("mapping", "group", "min_group", "by", "seed"),
-    *("rank_by", *CHECK_OPTIONS, "margin", "accept", "anchor", "goals"),
-)
+ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name != "metrics")
 
-_NEVER_INHERITED = ("out", "notebooks", "rescore")
+_NEVER_INHERITED = ("out", "notebooks", "study", "rescore")
 # Giving one of these replaces whichever was inherited.
 _RIVALS = (CORPUS_SOURCES, ("competitors", "metrics"))

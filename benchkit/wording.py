@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 def few(names: Iterable[object], most: int = 5) -> str:
@@ -22,6 +22,16 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
+def shortened(text: str, most: int) -> str:
+    """On one line, without its middle if it is too long. The end of a name or a traceback says the most."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-most // 2 :]}"
+
+
+def is_non_commercial(licence: str | None) -> bool:
+    return bool(re.search("non-?commercial", licence or "", re.I))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -35,6 +45,14 @@ def size(count: float) -> str:
     if count >= 1e9:
         return f"{count / 1e9:,.1f} GB"
     return f"{count / 1e6:,.1f} MB" if count >= 1e5 else f"{count / 1e3:,.1f} kB"
+
+
+def fixed_width(rows: Sequence[Sequence[str]]) -> str:
+    """A table as plain text. The first row is its header."""
+    header, *body = ([re.sub(r"[\x00-\x1f\x7f]", " ", cell) for cell in row] for row in rows)
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    rule = ["-" * width * bool(name) for name, width in zip(header, widths, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, rule, *body))
 
 
 def printable(text: object) -> str:

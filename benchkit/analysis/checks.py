@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from benchkit.analysis.comparison import ERRORS, Comparison
 from benchkit.analysis.doubts import Doubt, Entry
@@ -10,76 +11,61 @@ from benchkit.analysis.entrants import baseline_of, checked_by, judged
 from benchkit.errors import InputError
 from benchkit.schema import Statistic
 from benchkit.stats.differences import sources_needed
+from benchkit.stats.uncertainty import Estimate
 
 EXIT_CODES = {"fail": 5, "undecided": 6, "pass": 0}  # The worst first
 _VAST_MARGIN = 0.5  # In SROCC, it would pass nearly anything.
 
 
 class Check(Entry):
-    """An entry of `checks` in verdict.json.
+    """An entry of `checks` in verdict.json. `doubts` are those that leave it undecided."""
 
-    Its figures are of `statistic`. If it is undecided, its `doubts` leave it so, or `needed` sources would settle it.
-    """
-
-    statistic: Statistic
-    needed: int | None
     doubts: list[Doubt]
 
 
 def _check(
-    key: str,
-    kind: str,
-    statistic: Statistic,
-    doubts: list[Doubt],
-    figures: Sequence[float] = (np.nan,) * 3,
-    *,
-    passes: bool = False,
-    fails: bool = False,
-    needed: int | None = None,
+    comparison: Comparison, keys: list[str], statistic: Statistic, threshold: float, doubts: list[Doubt]
 ) -> Check:
-    value, low, high = (float(figure) if np.isfinite(figure) else None for figure in figures)
-    outcome = "fail" if fails else "pass" if passes and not doubts else "undecided"
-    check = Check(competitor=key, check=kind, outcome=outcome, value=value, low=low, high=high)
-    check.statistic = statistic
-    check.needed = None if doubts else needed
+    """Of one competitor's statistic; or, given the baseline too, of its own minus the baseline's."""
+    found, by_source = Estimate(np.nan), pd.Series()
+    if set(keys) <= set(comparison.compared):
+        found, by_source = _measured(comparison, keys, statistic)
+    worse = 1 if statistic in ERRORS else -1
+    at_best, at_worst = sorted(worse * (bound - threshold) for bound in (found.low, found.high))
+    outcome = "undecided"
+    if at_best > 0:
+        outcome = "fail"
+    elif at_worst <= 0 and not doubts:
+        outcome = "pass"
+    excess = (worse * (by_source - threshold)).sort_values(ascending=False)
+    needed = None
+    if outcome == "undecided" and len(by_source) and not doubts:
+        needed = sources_needed(found.value - threshold, found.standard_error, len(by_source))
+    check = Check(
+        competitor=keys[0],
+        check="baseline" if keys[1:] else "tolerance",
+        outcome=outcome,
+        statistic=statistic,
+        threshold=threshold,
+        **{name: None if np.isnan(getattr(found, name)) else getattr(found, name) for name in ("value", "low", "high")},
+        dataset=comparison.sample.dataset,
+        sources_beyond=list(excess.index[excess > 1e-9]) if not comparison.sample.n_unnamed else [],
+        sources_needed=needed,
+    )
     check.doubts = doubts if outcome == "undecided" else []
     return check
 
 
-def _tolerance(comparison: Comparison, key: str, most: float, doubts: Sequence[Doubt]) -> Check:
-    own = [doubt for doubt in doubts if doubt.touches(key) and doubt.kind != "direction"]
-    if key not in comparison.compared:
-        return _check(key, "tolerance", "rmse_raw", own)
-    found = comparison.estimate(key, "rmse_raw")
-    return _check(
-        key,
-        "tolerance",
-        "rmse_raw",
-        own,
-        (found.value, found.low, found.high),
-        passes=found.high <= most,
-        fails=found.low > most,
-        needed=sources_needed(found.value - most, found.standard_error, comparison.n_sources(key)),
-    )
-
-
-def _against(comparison: Comparison, key: str, baseline: str, doubts: Sequence[Doubt]) -> Check:
-    """`value` is the competitor's statistic minus the baseline's."""
-    statistic, margin = checked_by(comparison, key), comparison.options.margin or 0
-    own = [doubt for doubt in doubts if doubt.touches(key, baseline)]
-    if not {key, baseline} <= set(comparison.compared):
-        return _check(key, "baseline", statistic, own)
-    lead, found = comparison.lead(key, baseline, statistic), comparison.difference(key, baseline, statistic)
-    return _check(
-        key,
-        "baseline",
-        statistic,
-        own,
-        (found.difference, found.low, found.high),
-        passes=lead.low >= -margin,
-        fails=lead.high < -margin,
-        needed=sources_needed(lead.difference + margin, lead.standard_error, comparison.n_sources(key, baseline)),
-    )
+def _measured(comparison: Comparison, keys: list[str], statistic: Statistic) -> tuple[Estimate, pd.Series]:
+    """The figure that is checked, and what it would be if all the sources were like each one."""
+    sources = comparison.sample.sources.to_numpy()
+    if len(keys) == 1:
+        squares = pd.Series(comparison.raw_errors(keys[0]) ** 2, sources).dropna()
+        return comparison.estimate(keys[0], statistic), np.sqrt(squares.groupby(level=0).mean())
+    first, second = keys
+    gap = comparison.difference(first, second, statistic)
+    parts = pd.Series(comparison.parts(first, second, statistic), sources).dropna()
+    return Estimate(gap.difference, gap.low, gap.high, gap.standard_error), parts.groupby(level=0).mean() * len(parts)
 
 
 def _for_tolerance(comparison: Comparison) -> list[str]:
@@ -108,9 +94,15 @@ def _for_baseline(comparison: Comparison) -> list[str]:
 
 
 def of(comparison: Comparison, doubts: Sequence[Doubt]) -> list[Check]:
-    most, baseline = comparison.options.tolerance or 0, baseline_of(comparison) or ""
-    found = [_tolerance(comparison, key, most, doubts) for key in _for_tolerance(comparison)]
-    return found + [_against(comparison, key, baseline, doubts) for key in _for_baseline(comparison)]
+    options, baseline, found = comparison.options, baseline_of(comparison) or "", []
+    for key in _for_tolerance(comparison):
+        own = [doubt for doubt in doubts if doubt.touches(key) and doubt.kind != "direction"]
+        found.append(_check(comparison, [key], "rmse_raw", options.tolerance or 0, own))
+    for key in _for_baseline(comparison):
+        own = [doubt for doubt in doubts if doubt.touches(key, baseline)]
+        statistic, margin = checked_by(comparison, key), options.margin or 0
+        found.append(_check(comparison, [key, baseline], statistic, margin if statistic in ERRORS else -margin, own))
+    return found
 
 
 def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
@@ -141,7 +133,8 @@ def refuse_if_idle(comparisons: Sequence[Comparison]) -> None:
         raise InputError(f"--baseline is {baseline}, but no other competitor has scores to check against it.")
 
 
-def _merit(check: Check) -> tuple[int, float]:
+def merit(check: Check) -> tuple[int, float]:
+    """A sort key that puts the worst first."""
     sign = -1 if check.statistic in ERRORS else 1
     return list(EXIT_CODES).index(check.outcome), -np.inf if check.value is None else sign * check.value
 
@@ -153,7 +146,7 @@ def worst(checks: Sequence[Check], *, accepts_gaps: bool) -> list[Check]:
         alike.setdefault((check.competitor, check.check), []).append(check)
     if accepts_gaps:
         alike = {name: [check for check in own if check.value is not None] or own for name, own in alike.items()}
-    return [min(own, key=_merit) for own in alike.values()]
+    return [min(own, key=merit) for own in alike.values()]
 
 
 def exit_code(checks: Sequence[Check]) -> int:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -32,11 +33,10 @@ COLUMNS = (
 )
 WITH_INTERVALS = ("srocc", "plcc", "rmse", "rmse_raw", "bias")
 ERRORS = ("rmse", "rmse_raw")  # Of these, less is better.
-_WITHOUT_INTERVALS = (
+WITHOUT_INTERVALS = (
     *("krocc", "srocc_within_source", "max_error_raw", "frame_rmse_raw", "frame_bias"),
     *("rmse_star", "outlier_ratio", "auc_ds", "auc_bw", "c0"),
 )
-_PAIR_COLUMNS = ("first", "second", "statistic", "difference", "low", "high", "p", "n_clips")
 NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 _CLEAR_RELATION = 0.3  # One further from 0 has, even if few sources leave its interval wide.
 
@@ -49,14 +49,12 @@ class Comparison:
         self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
         self._rank_by = rank_by or options.rank_by
         # While a source is unnamed, all the clips could be of one, which gives no interval.
-        self._unit = replicates.units([""] * len(sample.clips) if sample.n_unnamed else sample.sources, options.seed)
+        self.unit = replicates.units([""] * len(sample.clips) if sample.n_unnamed else sample.sources, options.seed)
         self._x = {key: sample.signs[key] * own.to_numpy() for key, own in sample.scores.items()}
         self._y = sample.target_sign * sample.truth.to_numpy()
+        self.is_overall = sample.dataset == OVERALL
         self._memo: dict[Hashable, Any] = {}
         self.compared = [key for key in self._x if self.scored(key).any()]
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {few(self.compared)} with {self.sample.target}>"
 
     def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._memo:
@@ -103,11 +101,15 @@ class Comparison:
         """On the oriented scores of the clips that it scored."""
         among, mapping = self.scored(key), mapping or self.options.mapping
         groups = self._groups(among) if grouped else [np.arange(among.sum())]
-        keep = replicates.samples(self._unit[among])
+        keep = replicates.samples(self.unit[among])
         return self._once(
             ("fit", key, mapping, len(groups)),
             lambda: replicates.fit(self._x[key][among], self._y[among], keep, mapping, groups),
         )
+
+    def decimals(self, statistic: str) -> int:
+        """Two for errors in VMAF points, and three for correlations and for errors on a scale of 1 to 5."""
+        return 2 if statistic not in ("srocc", "plcc") and self.sample.truth.max() - self.sample.truth.min() > 10 else 3
 
     def raw_errors(self, key: str) -> Floats:
         return (self.sample.scores[key] - self.sample.truth).to_numpy()
@@ -118,7 +120,7 @@ class Comparison:
 
     def _estimate(self, key: str, statistic: str) -> Estimate:
         among = self.scored(key)
-        keep = replicates.samples(self._unit[among])
+        keep = replicates.samples(self.unit[among])
         match statistic:
             case "srocc" | "plcc" if self.is_constant(key):
                 return Estimate(np.nan)
@@ -127,19 +129,16 @@ class Comparison:
                 return uncertainty.of_correlation(values, self.alpha)
             case "plcc":
                 return uncertainty.of_correlation(self.fit(key).plcc, self.alpha)
-            case "rmse" if self.options.mapping == "none":
-                return uncertainty.of_error(
-                    np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha
-                )
-            case "rmse":
-                return uncertainty.of_error(self.fit(key).rmse, self.alpha)
-            case "rmse_raw" if self.on_target_scale(key):
-                return uncertainty.of_error(
-                    np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha
-                )
-            case "bias" if self.on_target_scale(key):
+            case "rmse" if self.options.mapping != "none":
+                found = uncertainty.of_error(self.fit(key).rmse, self.alpha)
+                # The best mapping is never worse than guessing the mean.
+                guessing = uncertainty.of_error(np.array([self._y[among][kept].std() for kept in keep]), self.alpha)
+                return replace(found, high=min(found.high, max(found.value, guessing.high)))
+            case "rmse_raw" | "bias" if not self.on_target_scale(key):
+                return Estimate(np.nan)
+            case "bias":
                 return uncertainty.of_mean(replicates.means(self.raw_errors(key)[among], keep), self.alpha)
-        return Estimate(np.nan)
+        return uncertainty.of_error(np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha)
 
     def _losses(self, key: str, among: Masks, statistic: Statistic) -> Floats:
         """Each of these clips' part of 1 - r, or of the mean squared error."""
@@ -158,27 +157,32 @@ class Comparison:
             return differences.correlation_losses(fit.mapped, y, groups)
         return (fit.mapped - y) ** 2 / max(1, fit.freedom)
 
-    def difference(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
-        """`first` minus `second`, by default in the ranking statistic."""
-        name = statistic or self.statistic
-        if first > second:
-            return self.difference(second, first, name).reversed()
-        return self._once(("difference", first, second, name), lambda: self._difference(first, second, name))
-
-    def _difference(self, first: str, second: str, statistic: Statistic) -> Difference:
-        among = self.scored(first) & self.scored(second)
-        if not among.any():
-            return Difference(np.nan)
+    def parts(self, first: str, second: str, statistic: Statistic) -> Floats:
+        """Each clip's part of `first` minus `second`. NaN unless both scored it."""
+        among, parts = self.scored(first) & self.scored(second), np.full(len(self._y), np.nan)
 
         def losses(key: str) -> Floats:
             if among.sum() < self.scored(key).sum():  # Each pair may have clips of its own, too many to keep.
                 return self._losses(key, among, statistic)
             return self._once(("losses", key, statistic), lambda: self._losses(key, among, statistic))
 
-        how = (self._unit[among], self.alpha, self.options.seed)
-        if statistic in ERRORS:
-            return differences.of_errors(losses(first), losses(second), *how)
-        return differences.of_correlations(losses(first), losses(second), self._groups(among), *how)
+        if among.any() and statistic in ERRORS:
+            parts[among] = differences.error_parts(losses(first), losses(second))
+        elif among.any():
+            parts[among] = differences.correlation_parts(losses(first), losses(second), self._groups(among))
+        return parts
+
+    def difference(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
+        """`first` minus `second`, by default in the ranking statistic."""
+        name = statistic or self.statistic
+        if first > second:
+            return self.difference(second, first, name).reversed()
+        return self._once(
+            ("difference", first, second, name),
+            lambda: differences.of_parts(
+                self.parts(first, second, name), self.unit, self.alpha, self.options.seed, is_error=name in ERRORS
+            ),
+        )
 
     def lead(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
         """By how much `first` is the better. It is shown to be ahead just when `low` is above 0."""
@@ -220,11 +224,6 @@ class Comparison:
                 mapped.loc[self.scored(key), key] = self.sample.target_sign * self.fit(key).mapped
         return mapped
 
-    def curves(self, key: str) -> list[pd.Series]:
-        """Each group's mapping, indexed by scores close enough together to draw it."""
-        drawn = [] if self.options.mapping == "none" else self.fit(key).curves
-        return [pd.Series(self.sample.target_sign * y, self.sample.signs[key] * x) for _, x, y in drawn]
-
     @cached_property
     def frames(self) -> pd.DataFrame:
         """The per-frame scores of the clips that count, each with its clip's index in `row`."""
@@ -253,7 +252,7 @@ class Comparison:
         each = np.divide(xy, np.sqrt(xx * yy), out=np.zeros(len(xy)), where=xx * yy > 0)
         return float(each[defined].mean()) if defined.any() else np.nan
 
-    def _accuracy(self, key: str) -> dict[str, Any]:
+    def _accuracy(self, key: str, pairs: dict[bytes, krasula.Pairs]) -> dict[str, Any]:
         among = self.scored(key)
         x, y, groups = self._x[key][among], self._y[among], self._groups(among)
         taus = np.array([agreement.kendall(x[members], y[members]) for members in groups])
@@ -269,12 +268,10 @@ class Comparison:
         for name in WITH_INTERVALS:
             row |= {name: self.estimate(key, name).value, f"{name}_ci": self.estimate(key, name).interval}
         if standard_error is not None:
-            if self._memo.get("pairs of") != among.tobytes():  # They are large, so only the last are kept.
-                self._memo |= {
-                    "pairs of": among.tobytes(),
-                    "pairs": krasula.Pairs(y, standard_error, groups, self.options.seed),
-                }
-            row |= self._memo["pairs"].scores(x)
+            if among.tobytes() not in pairs:  # They are large, so only the last are kept.
+                pairs.clear()
+                pairs[among.tobytes()] = krasula.Pairs(y, standard_error, groups, self.options.seed)
+            row |= pairs[among.tobytes()].scores(x)
         if not self.sample.n_unnamed:
             row |= {"n_sources": self.n_sources(key), "srocc_within_source": self._within_sources(key)}
         if self.is_constant(key):
@@ -302,7 +299,7 @@ class Comparison:
         """A row for each competitor, in the order asked for, with the columns of summary.json."""
         outcomes = self.sample.outcomes
         unscored = outcomes[outcomes["status"] != "ok"]
-        rows = []
+        rows, pairs = [], dict[bytes, krasula.Pairs]()
         for key, status in self.sample.statuses.items():
             own, about = unscored[unscored["competitor"] == key], self.run.info.competitors[key]
             row = {"competitor": key, "status": status, "n_clips": 0, "params": about.params, "gflops": about.gflops}
@@ -310,69 +307,23 @@ class Comparison:
             is_failed, is_refused = own["status"] == "failed", own["pair_check"] == "refused"
             row |= {"n_failed": int((is_failed & ~is_refused).sum()), "n_refused": int(is_refused.sum())}
             if key in self.compared:
-                row |= self._accuracy(key) | self.costs.loc[key].to_dict()
+                row |= self._accuracy(key, pairs) | self.costs.loc[key].to_dict()
             elif status != "ok":
                 row["message"] = next(iter(own.loc[own["status"] == status, "message"]), None)
             rows.append(row)
-        self._memo |= {"pairs of": None, "pairs": None}
         table = pd.DataFrame(rows, columns=COLUMNS).set_index("competitor", drop=False).rename_axis(None)
-        return table.astype(dict.fromkeys((*WITH_INTERVALS, *_WITHOUT_INTERVALS, "runtime_total_ms"), float))
-
-    @property
-    def ranking(self) -> pd.DataFrame:
-        """The rows of `table`, in `order`."""
-        return self.table.loc[self.order]
+        return table.astype(dict.fromkeys((*WITH_INTERVALS, *WITHOUT_INTERVALS, "runtime_total_ms"), float))
 
     @property
     def in_order(self) -> list[str]:
         """All that were compared; those that lack the ranking statistic last."""
         return list(dict.fromkeys([*self.order, *self.compared]))
 
-    @cached_property
-    def estimates(self) -> pd.DataFrame:
-        """A row for each competitor and statistic that it has. Overall, there is only the ranking statistic."""
-        is_overall, rows = self.sample.dataset == OVERALL, []
-        for key in self.in_order:
-            for name in [self.statistic] if is_overall else WITH_INTERVALS:
-                found = self.estimate(key, name)
-                rows.append((key, name, found.value, found.low, found.high))
-            if not is_overall:
-                rows += [
-                    (key, name, value, np.nan, np.nan)
-                    for name, value in self.table.loc[key, list(_WITHOUT_INTERVALS)].items()
-                ]
-        frame = pd.DataFrame(rows, columns=["competitor", "statistic", "value", "low", "high"])
-        return frame.astype({"value": float, "low": float, "high": float}).dropna(subset="value")
-
-    def differences(self, statistic: Statistic) -> pd.DataFrame:
-        """A row for each pair, the better ranked first. `p_holm` allows for there being so many pairs."""
-        return self._once(("differences", statistic), lambda: self._differences(statistic))
-
-    def _differences(self, statistic: Statistic) -> pd.DataFrame:
-        rows = []
-        having = [key for key in self.in_order if np.isfinite(self.estimate(key, statistic).value)]
-        for first, second in itertools.combinations(having, 2):
-            found = self.difference(first, second, statistic)
-            count = int((self.scored(first) & self.scored(second)).sum())
-            rows.append((first, second, statistic, found.difference, found.low, found.high, found.p, count))
-        numbers = dict.fromkeys(("difference", "low", "high", "p"), float)
-        pairs = pd.DataFrame(rows, columns=_PAIR_COLUMNS).astype(numbers).dropna(subset="difference")
-        pairs.insert(len(_PAIR_COLUMNS) - 1, "p_holm", differences.holm(pairs["p"].to_numpy()))
-        return pairs
-
     @property
-    def pairs(self) -> pd.DataFrame:
-        """The `differences` in each statistic."""
-        names: list[Statistic] = ["srocc", "plcc", "rmse", "rmse_raw"]
+    def statistics(self) -> list[Statistic]:
+        """Those in which pairs are compared. Overall, there is only the one that ranks."""
+        if self.is_overall:
+            return [self.statistic]
         if self.options.mapping == "none" and len(self.stand_ins) < len(self.compared):
-            names.remove("rmse")  # Unmapped errors on different scales do not compare.
-        return pd.concat([self.differences(name) for name in names], ignore_index=True)
-
-    def against(self, key: str, statistic: Statistic = "srocc") -> pd.DataFrame:
-        """`key` minus each other competitor, indexed by the other."""
-        pairs = self.differences(statistic)
-        ahead, behind = pairs[pairs["first"] == key], pairs[pairs["second"] == key]
-        behind = behind.assign(
-            second=behind["first"], difference=-behind["difference"], low=-behind["high"], high=-behind["low"]
-        )
-        return pd.concat([behind, ahead]).set_index("second").drop(columns=["first", "statistic"])
+            return ["srocc", "plcc", "rmse_raw"]  # Unmapped errors on different scales do not compare.
+        return ["srocc", "plcc", "rmse", "rmse_raw"]

@@ -9,7 +9,6 @@ import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
-from benchkit.analysis.sample import OVERALL
 from benchkit.wording import counted, few, listing
 
 
@@ -82,7 +81,7 @@ def _own_gaps(comparison: Comparison) -> Iterator[tuple[list[str], str]]:
         lacks = [f"no score for {is_missing.sum():,}"] if is_missing.any() else []
         if partial := sample.is_partial(key).sum():
             lacks.append(f"unscored frames in {partial:,}")
-        sets = sample.clips.loc[is_missing, "dataset"].unique() if sample.dataset == OVERALL else []
+        sets = sample.clips.loc[is_missing, "dataset"].unique() if comparison.is_overall else []
         where = f", in {listing(sets, 4)}" if len(sets) else ""
         if lacks:
             alike.setdefault(f"{' and '.join(lacks)} of {counted(len(due), 'clip')}{where}", []).append(key)
@@ -95,7 +94,7 @@ def _flat_parts(comparison: Comparison) -> Iterator[tuple[str, str]]:
     sample = comparison.sample
     for key in comparison.order if sample.group else ():
         if len(flat := sample.constant_in(key)):
-            is_overall = sample.dataset == OVERALL
+            is_overall = comparison.is_overall
             names = sample.clips.loc[sample.clips[sample.group].isin(flat), "dataset"].unique() if is_overall else flat
             yield key, f"{key} is constant {'in' if is_overall else f'where the {sample.group} is'} {few(names, 3)}."
 
@@ -103,16 +102,17 @@ def _flat_parts(comparison: Comparison) -> Iterator[tuple[str, str]]:
 def _common_gaps(comparison: Comparison) -> Iterator[str]:
     """What was asked for, and counts for nobody."""
     sample, rows = comparison.sample, comparison.sample.outcomes
-    asked = rows["row"].nunique()
+    names = comparison.run.corpus.clips["clip"]
     refused = set(rows.loc[rows["pair_check"] == "refused", "row"])
-    blank = len(set(rows["row"]) - refused - set(sample.clips.index) - sample.ungrouped)
-    counts = {
-        "had a refused pair": len(refused),
-        f"had no {sample.target}": blank,
-        f"had unscored frames in {sample.target}": sample.is_partial(sample.target).sum(),
-        "had too small a group (see --min-group)": len(sample.ungrouped),
+    lacking = {
+        "had a refused pair": refused,
+        f"had no {sample.target}": set(rows["row"]) - refused - set(sample.clips.index) - sample.ungrouped,
+        f"had unscored frames in {sample.target}": set(sample.clips.index[sample.is_partial(sample.target)]),
+        "had too small a group (see --min-group)": sample.ungrouped,
     }
-    yield from (f"{count:,} of {counted(asked, 'clip')} {what}." for what, count in counts.items() if count)
+    for what, own in lacking.items():
+        if own:
+            yield f"{len(own):,} of {counted(rows['row'].nunique(), 'clip')} {what}: {few(names[sorted(own)], 2)}."
     if absent := comparison.run.n_absent:
         lost = few((Path(path).name for path in comparison.run.corpus.info.lost), 2)
         cause = f"that could not be used: {lost}" if lost else "that the labels, the added scores or the corpus had"

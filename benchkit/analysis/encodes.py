@@ -53,8 +53,6 @@ class Encodes:
         points = points[~self.sample.is_reference]
         self.points = points.dropna(subset=["source", "codec", "rate"])
         self._incomplete = points["clip"].drop(index=self.points.index)
-        self._choices: dict[str, pd.DataFrame] = {}
-        self._bd_rates: dict[str, list[tuple[Any, ...]]] = {}
 
     def _has_own_kbps(self) -> bool:
         """Whether the table states rates with a unit. Measured ones yield to a table's own column."""
@@ -120,17 +118,12 @@ class Encodes:
                     extra_rate = 100 * (rate[pick] / rate[right] - 1) if right is not None and rate[right] else np.nan
                     yield *names, truth[pick], extra_rate, max(0.0, sign * (goal - truth[pick]))
 
-    def choices(self, keys: list[str] | None = None) -> pd.DataFrame:
+    @cached_property
+    def choices(self) -> pd.DataFrame:
         """The cheapest encode that each competitor says reaches each goal, beside the one that the target picks."""
-        keys = self.comparison.order if keys is None else keys
-        for key in keys:
-            if key not in self._choices:
-                self._choices[key] = pd.DataFrame(
-                    list(self._choice_rows(key)) if self.can_choose else [], columns=_CHOICE_COLUMNS
-                )
-        frames = [self._choices[key] for key in keys if len(self._choices[key])]
-        found = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=_CHOICE_COLUMNS)
-        return found.astype(dict.fromkeys(("goal", "true_score", "extra_rate", "shortfall"), float))
+        rows = [row for key in self.comparison.order if self.can_choose for row in self._choice_rows(key)]
+        numbers = dict.fromkeys(("goal", "true_score", "extra_rate", "shortfall"), float)
+        return pd.DataFrame(rows, columns=_CHOICE_COLUMNS).astype(numbers)
 
     def _summary(self, key: str, cases: dict[str, pd.Series], ladders: pd.Series) -> Iterator[tuple[Any, ...]]:
         """The mean of each series, where it is defined, with an interval by source. Booleans give a share."""
@@ -149,11 +142,11 @@ class Encodes:
                     found = uncertainty.Estimate(float(means[0]))
                 yield key, name, found.value, found.low, found.high, len(values)
 
-    def choice_summary(self, keys: list[str] | None = None) -> pd.DataFrame:
+    def choice_summary(self) -> pd.DataFrame:
         """Cases in which neither the competitor nor the target finds an encode that reaches the goal are left out."""
         rows: list[tuple[Any, ...]] = []
-        for key, own in (
-            self.choices(keys).dropna(subset=["clip", "target_clip"], how="all").groupby("competitor", sort=False)
+        for key, own in self.choices.dropna(subset=["clip", "target_clip"], how="all").groupby(
+            "competitor", sort=False
         ):
             shortfall = own["shortfall"].dropna()
             cases = {
@@ -192,20 +185,17 @@ class Encodes:
         columns = [name for name in clips if _FORMAT.fullmatch(slug(name))]
         return clips.groupby(columns, dropna=False).ngroup().to_numpy() if columns else np.zeros(len(clips))
 
-    def bd_rates(self, keys: list[str] | None = None) -> pd.DataFrame:
+    @cached_property
+    def bd_rates(self) -> pd.DataFrame:
         """Of each codec against the anchor, for each source: by the target, then by each competitor."""
-        rows = []
-        if self.anchor and self.can_choose:
-            for key in (self.sample.target, *(self.comparison.in_order if keys is None else keys)):
-                if key not in self._bd_rates:
-                    self._bd_rates[key] = list(self._bd_rows(key))
-                rows += self._bd_rates[key]
+        keys = [self.sample.target, *self.comparison.in_order] if self.anchor and self.can_choose else []
+        rows = [row for key in keys for row in self._bd_rows(key)]
         frame = pd.DataFrame(rows, columns=["source", "codec", "competitor", "bd_rate", "reason"])
         return frame.astype({"bd_rate": float}).assign(anchor=self.anchor)
 
-    def bd_summary(self, keys: list[str] | None = None) -> pd.DataFrame:
+    def bd_summary(self) -> pd.DataFrame:
         """Over the curves for which both the competitor and the target give a BD-rate."""
-        found = self.bd_rates(keys).dropna(subset="bd_rate")
+        found = self.bd_rates.dropna(subset="bd_rate")
         is_target = found["competitor"] == self.sample.target
         both = found[~is_target].merge(found[is_target], on=["source", "codec"], suffixes=("", "_target"))
         rows: list[tuple[Any, ...]] = []
@@ -246,13 +236,8 @@ class Encodes:
                 f"The column {self.unitless!r} states no unit, so only ratios of its values are used. "
                 "Name it kbps or bps to have rates in kb/s."
             )
-        if self.goals and not options.goals:
-            goals = listing(f"{goal:g}" for goal in self.goals)
-            yield f"No --goals were given, so encodes are chosen for {self.sample.target} {goals}, within its range."
         if options.anchor and not self.anchor and len(self.codecs) > 1:
             yield f"There are no BD-rates, since no encode here is by the anchor, {options.anchor}."
-        if self.anchor and not options.anchor:
-            yield f"No --anchor was given, so BD-rates are against {self.anchor}."
 
 
 def _cheapest(members: np.ndarray, rate: Floats, quality: Floats, goal: float) -> int | None:

@@ -1,60 +1,44 @@
 """What a reader should know besides the numbers. Every warning, caveat and omission is a `Note`."""
 
-import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import pandas as pd
 
 from benchkit.analysis import checks, doubts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
-from benchkit.analysis.sentences import machine_kinds, without_hosts
 from benchkit.analysis.verdict import Verdict
 from benchkit.data.corpus import keys
 from benchkit.data.run import Run
+from benchkit.schema import Note
 from benchkit.stats import krasula
 from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
 from benchkit.system import files
-from benchkit.wording import confidence, counted, few, listing, printable
+from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable, shortened
 
-# Those on the "verdict" stand beside it. The rest close the report.
-Topic = Literal["verdict", "inputs", "left out", "pairs", "predictors", "conversions", "cost"]
-
-# What is said of some clips, and of all.
 _UNSCORED = {
-    "unavailable": ("is unavailable for", "is unavailable"),
-    "failed": ("failed on", "failed on every clip"),
-    "not_applicable": ("does not apply to", "does not apply to any clip"),
-    "not_measured": ("was not measured on", "was not measured"),
+    "unavailable": "not available for",
+    "failed": "failed on",
+    "not_applicable": "does not apply to",
+    "not_measured": "not measured on",
 }
-# A run folder does not record how its videos were stored, so only its reader can tell.
-_ONCE_WRONG = {
-    "xpsnr": "above 8 bits",
-    "vmaf-v1": "on 4:2:2 and 4:4:4",
-    "ciede2000": "on 4:2:2",
-    "cambi": "on PQ",
-}
-_MOST_NAMED = 200  # Clips in one note. scores.csv has them all.
+_LONGEST_CAUSE = 240
+_MOST_CAUSES = 3  # On the first screen
 
 
-@dataclass(frozen=True)
-class Note:
-    topic: Topic
-    text: str
-    dataset: str | None = None
-
-    def __str__(self) -> str:
-        return self.text if self.dataset is None else f"{self.dataset}: {self.text}"
+def _weighty(kind: Any, texts: Iterable[str]) -> list[Note]:
+    return [Note(text, kind, is_weighty=True) for text in texts]
 
 
-def _directions(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
+def _about_scores(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
     sample = comparison.sample
     doubted = [doubt.competitor for doubt in verdict.doubts if doubt.kind == "direction"]
+    standing = (sample.target_sign * sample.truth).rank(pct=True)
+    is_scored = sample.scores.notna().any(axis=1)
     for key in comparison.compared:
         if len(flat := sample.constant_in(key)):
             where = f" where the {sample.group} is {few(flat)}" if sample.group else ""
@@ -64,89 +48,44 @@ def _directions(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
                 f"{key} runs in the wrong direction (SROCC {comparison.estimate(key, 'srocc').value:.3f}), which a "
                 f"mapped PLCC hides. If a lower {key} is better, give --lower-is-better {key}. The verdict is the same."
             )
-
-
-def _accepted(comparison: Comparison) -> Iterator[str]:
-    if "gaps" in comparison.options.accept:
-        yield from (f"Accepted with --accept gaps: {finding}" for finding in doubts.gaps(comparison))
-    if count := comparison.sample.n_accepted:
-        yield f"Accepted with --accept pairs: {counted(count, 'pair')} that the checks would refuse. They count."
-
-
-def _gaps(comparison: Comparison) -> Iterator[str]:
-    sample = comparison.sample
-    lacking = sample.scores[comparison.compared].isna()
-    nobody = lacking.all(axis=1)
-    counts = lacking[~nobody].sum()
-    if len(counts := counts[counts > 0]):
-        total = (~nobody).sum()
-        who = listing(f"{key} has scores for {total - count} of the {total} clips" for key, count in counts.items())
-        yield (
-            f"{who}. Such a row cannot be read against the others. Each pair is compared on the clips that both "
-            "scored, and no other figure is affected."
-        )
-    standing = (sample.target_sign * sample.truth).rank(pct=True)
-    failed = sample.outcomes[sample.outcomes["status"] == "failed"]
-    for key in counts.index:
-        places = standing[~nobody].reindex(failed.loc[failed["competitor"] == key, "row"]).dropna()
+        places = standing[is_scored & sample.scores[key].isna()]
         are_lowest = places.max() * len(standing) <= len(places) + 0.5 and 2 * len(places) < len(standing)
-        if len(places) and (places.mean() <= 0.35 or are_lowest):
-            yield (
-                f"{key}'s failures fall on the worst clips ({len(places)}, on average at percentile "
-                f"{100 * places.mean():.0f} of {sample.target}). The statistics say nothing of how it does there."
-            )
-    absent = {key: status for key, status in sample.statuses.items() if status != "ok"}
-    reasons = {"unavailable": "not installed", "not_applicable": "does not apply", "not_measured": "not measured"}
-    if absent:
-        each = [f"{key} ({reasons.get(status, status)})" for key, status in absent.items()]
-        yield f"Not compared: {listing(each, 12)}."
-
-
-def _about_kinds(comparison: Comparison) -> Iterator[str]:
-    sample, about = comparison.sample, comparison.run.info.competitors
-    for key in comparison.compared:
-        if about[key].kind == "in-encoder":
-            conversions = sample.outcomes.loc[sample.outcomes["competitor"] == key, "conversions"]
-            if conversions.astype(str).str.contains("scaled from").any():
-                yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
-    blind = [key for key in comparison.compared if about[key].kind == "no-reference"]
-    if "vmaf" in sample.target.lower() and blind:
-        yield (
-            f"VMAF is not what a no-reference predictor ({few(blind, 8)}) predicts. Agreement with {sample.target} "
-            "understates its accuracy; judge it against opinion scores."
-        )
+        if are_lowest or places.mean() <= 0.35:
+            yield f"{key}'s failures fall on the worst clips. Its figures say nothing of how it does there."
+    by_source = sample.scores.groupby(sample.sources)
+    is_flat = (by_source.nunique() == 1).all(axis=1) & (by_source.size() >= FEWEST_CLIPS)
+    if comparison.compared and is_flat.any():
+        yield f"No predictor tells the clips of {few(is_flat.index[is_flat], 3)} apart. Check that footage."
 
 
 def _about_sample(comparison: Comparison) -> Iterator[str]:
     sample, mapping = comparison.sample, comparison.options.mapping
-    clips, count = sample.clips, len(sample.clips)
-    if not count or not comparison.compared:
-        return
+    clips, about = sample.clips, comparison.run.info.competitors
+    if sample.target in about:
+        yield f"The target, {sample.target}, is itself a predictor: agreeing with it is not agreeing with viewers."
+        if blind := [key for key in comparison.compared if about[key].kind == "no-reference"]:
+            yield f"It is not what a no-reference predictor ({few(blind)}) predicts: judge that against viewers."
     bare = [key for key in comparison.order if not comparison.estimate(key, comparison.statistic).interval]
-    if not sample.n_unnamed and comparison.n_sources() < FEWEST_SOURCES:
-        yield f"Too few sources for an interval: {comparison.n_sources()}, and {FEWEST_SOURCES} are needed."
-    elif not sample.n_unnamed and bare:
-        yield f"There is no interval for {few(bare)}: its figure rests on too few sources."
-    if count >= FEWEST_CLIPS and sample.truth.nunique() == 1:
+    if bare and not sample.n_unnamed:
+        yield f"Too few sources for an interval of {few(bare)}: {FEWEST_SOURCES} are needed."
+    if len(clips) >= FEWEST_CLIPS and sample.truth.nunique() == 1:
         yield f"The target {sample.target} is constant, so nothing can correlate with it."
-    smallest = clips[sample.group].value_counts().min() if sample.group else count
+    smallest = clips[sample.group].value_counts().min() if sample.group else len(clips)
     if smallest <= PARAMETERS[mapping]:
-        yield f"{smallest} clips are too few to fit {mapping}, so they give no PLCC or RMSE. Try --mapping none."
+        yield f"With {counted(smallest, 'clip')}, {mapping} gives no PLCC or RMSE. Try --mapping none."
     elif smallest < 3 * PARAMETERS[mapping]:
         yield f"{mapping} is fitted to only {smallest} clips, which flatters PLCC and RMSE."
     if sample.group == "dataset" and clips["dataset"].nunique() > 1:
         yield "RMSE pools the errors of all the data sets, so it means nothing unless they share a scale."
-    if mapping == "none" and (other := [k for k in comparison.compared if not comparison.on_target_scale(k)]):
+    if mapping == "none" and (other := [key for key in comparison.compared if key not in comparison.stand_ins]):
         yield f"Unmapped RMSE is meaningful only on the scale of {sample.target}, which {few(other)} may not be on."
     if own := sample.is_reference.sum():
         yield f"{own} of the clips are the references themselves, which raises every correlation."
-    if count > krasula.MOST_CLIPS and sample.spread()[1] is not None:
-        yield f"Krasula's AUCs use a seeded sample of {krasula.MOST_CLIPS} clips."
+    if len(kinds := sample.machines.unique()) > 1:
+        yield f"The runtimes come from unlike machines ({listing(kinds)}), so they do not compare fairly."
 
 
 def _about_checks(comparison: Comparison) -> Iterator[str]:
-    if not comparison.options.has_checks:
-        return
     about, target = comparison.run.info.competitors, comparison.sample.target
     baseline, checked = baseline_of(comparison), judged(comparison)
     if earlier := [key for key in entered(comparison) if key not in (*checked, baseline)]:
@@ -156,81 +95,80 @@ def _about_checks(comparison: Comparison) -> Iterator[str]:
             yield f"The scores of {key} that are checked are those in {Path(added_from).name}."
     if others := checks.beyond_margin(comparison):
         yield f"Not checked against {baseline}, since the margin is in points of {target}: {listing(others)}."
-    for key in comparison.stand_ins if baseline and baseline in comparison.stand_ins else ():
+    for key in comparison.stand_ins if baseline in comparison.stand_ins else ():
         if checked_by(comparison, key) != "rmse_raw" and comparison.lead(str(baseline), key, "rmse_raw").low > 0:
             yield f"By raw RMSE, {key} is shown to be worse than {baseline}. Its check, by --rank-by, sees no bias."
 
 
-def on_verdict(comparison: Comparison, verdict: Verdict) -> list[Note]:
-    telling = [doubt for doubt in verdict.doubts if doubt.blocks_win or verdict.checks]
-    texts = list(dict.fromkeys(doubt.message for doubt in telling if doubt.message not in verdict.headline))
-    texts += [*_accepted(comparison), *comparison.sample.notes, *_directions(comparison, verdict)]
-    texts += [*_about_sample(comparison), *_gaps(comparison), *_about_checks(comparison), *_about_kinds(comparison)]
-    kinds = pd.Series(machine_kinds(comparison)).value_counts()
-    if len(kinds) > 1:
-        shares = "; ".join(f"{count} jobs on {kind}" for kind, count in kinds.items())
-        texts.append(f"The runtimes come from unlike machines ({shares}), so they do not compare fairly.")
-    return [Note("verdict", text, comparison.sample.dataset) for text in texts]
+def on_data_set(comparison: Comparison, verdict: Verdict) -> Iterator[Note]:
+    sample = comparison.sample
+    yield from sample.notes
+    if comparison.compared:
+        yield from _weighty("statistics", [*_about_scores(comparison, verdict), *_about_sample(comparison)])
+    if comparison.options.has_checks:
+        yield from _weighty("statistics", _about_checks(comparison))
+    if len(sample.clips) > krasula.MOST_CLIPS and sample.spread()[1] is not None:
+        yield Note(f"Krasula's AUCs use a seeded sample of {krasula.MOST_CLIPS} clips.", "statistics")
+    for kind in sample.machines.unique():
+        yield Note(f"Measured on {kind}. A cached result keeps the runtime measured when it ran.", "cost")
 
 
-def _stopping(run: Run) -> Iterator[str]:
-    stopping = run.info.stopping
-    if stopping is None or len(stopping.looks) == 1:
-        return
-    level = confidence(stopping.alpha)
-    allowance = f"To allow for {len(stopping.looks)} planned looks, every interval here is {level}, not 95%."
-    if stopping.used < stopping.looks[-1]:
+def on_doubts(comparison: Comparison, verdict: Verdict) -> list[Note]:
+    """What is in doubt, and what was accepted."""
+    texts = list(dict.fromkeys(doubt.message for doubt in (*verdict.deciding_doubts, *verdict.doubts)))
+    if "gaps" in comparison.options.accept:
+        texts += [f"Accepted with --accept gaps: {finding}" for finding in doubts.gaps(comparison)]
+    if count := comparison.sample.n_accepted:
+        texts.append(f"Accepted with --accept pairs: {counted(count, 'pair')} that the checks would refuse.")
+    return _weighty("statistics", texts)
+
+
+def _by_message(rows: pd.DataFrame, run: Run) -> Iterator[tuple[str, str, str]]:
+    """For each message, the commonest first: its competitors, its clips and the message."""
+    messages = rows["message"].fillna("No reason is recorded.")
+    for message, own in sorted(rows.groupby(messages, sort=False), key=lambda group: -len(group[1])):
+        clips = own.drop_duplicates(keys(own))["clip"]
+        where = "every clip" if len(clips) == len(run.corpus.clips) > 1 else few(clips, 3)
+        yield few(own["competitor"].unique(), 8), where, message
+
+
+def _left_out(run: Run) -> Iterator[Note]:
+    """Why jobs gave no score. The causes of failures and refusals stand on the first screen too, in brief."""
+    unscored = run.scores[run.scores["status"] != "ok"]
+    is_refused = unscored["pair_check"] == "refused"
+    causes = {"Refused, and scored by nobody:": unscored[is_refused]}
+    causes |= {f"{{}}: {_UNSCORED[name]}": own for name, own in unscored[~is_refused].groupby("status")}
+    for heading, rows in causes.items():
+        is_failure = not run.is_imported and (rows["status"] == "failed").any()
+        for number, (who, where, message) in enumerate(_by_message(rows, run)):
+            text = f"{heading.format(who)} {where}. {message}"
+            brief = shortened(text, _LONGEST_CAUSE)
+            if is_failure and number < _MOST_CAUSES:
+                yield Note(brief, "left out", is_weighty=True)
+            if not is_failure or number >= _MOST_CAUSES or brief != text:
+                yield Note(text, "left out")
+    scored = set(run.scores.loc[run.scores["status"] == "ok", "competitor"])
+    if absent := [key for key in run.info.competitors if key not in scored]:
+        yield Note(f"Not compared, for want of any score: {listing(absent)}.", "left out", is_weighty=True)
+    yield from (Note(text, "left out") for text in run.corpus.info.passed_over)
+
+
+def _limits(run: Run) -> Iterator[str]:
+    """Where the run did less than the whole, or its inputs have moved on."""
+    clips, stopping = run.corpus.clips, run.info.stopping
+    frames = run.info.options.get("frames") or clips.get("frame_limit", pd.Series()).min()
+    if pd.notna(frames):
+        yield f"Frames were limited, to the first {frames:g} of a clip. Scores of whole clips may differ."
+    if run.info.options.get("limit"):
+        yield f"Only the first {counted(len(clips), 'clip')} took part (--limit)."
+    if stopping and stopping.looks[1:]:
+        yield f"To allow for {len(stopping.looks)} planned looks, each interval is {confidence(stopping.alpha)}."
+    if stopping and stopping.used < stopping.looks[-1]:
         yield (
             f"The run stopped early, after {stopping.used} of {stopping.looks[-1]} sources taken in random order, "
             "because the answer was settled. That need not hold for a target that was chosen afterwards. "
-            f"{allowance} Estimates at an early stop lean toward the winner, so its lead is probably a little smaller "
-            "than shown. A full run reuses all this work."
+            "Estimates at an early stop lean toward the winner."
         )
-    else:
-        yield f"No early look settled the answer, so the run went through all {stopping.used} sources. {allowance}"
-
-
-def _grouped(rows: pd.DataFrame, run: Run) -> Iterator[tuple[str, str | None, str]]:
-    """For each message and set of clips: the competitors, the clips or None for all of them, and the message."""
-    clips = run.corpus.clips
-    sizes = clips["dataset"].value_counts() if "dataset" in clips else pd.Series()
-    for message, alike in rows.fillna({"message": "No reason is recorded."}).groupby("message", sort=False):
-        by_clips: dict[str | None, list[str]] = {}
-        for key, own in alike.groupby("competitor", sort=False):
-            sets = own["dataset"].unique() if len(sizes) > 1 else []
-            if len(own) == len(clips) > 1:
-                where = None
-            elif len(sets) and len(own) == sizes[sets].sum():
-                where = f"the data set{'s' * (len(sets) > 1)} {listing(sets)}"
-            else:
-                where = few(own["clip"].unique(), _MOST_NAMED)
-            by_clips.setdefault(where, []).append(key)
-        yield from ((few(who, 30), where, message) for where, who in by_clips.items())
-
-
-def left_out(run: Run) -> list[str]:
-    """A line for each reason why jobs gave no score, and for each file that was passed over."""
-    scores = run.scores
-    refused = scores[scores["pair_check"] == "refused"]
-    lines = [
-        f"Not scored by any competitor: {where or 'every clip'}. {message}"
-        for _, where, message in _grouped(refused.drop_duplicates(keys(scores)).assign(competitor=""), run)
-    ]
-    rest = scores[scores["status"] != "ok"].drop(index=refused.index)
-    for status, (of_some, of_every) in _UNSCORED.items():
-        for who, where, message in _grouped(rest[rest["status"] == status], run):
-            lines.append(f"{who} {of_every if where is None else f'{of_some} {where}'}: {message}")
-    return lines + run.corpus.info.passed_over
-
-
-def on_pairs(run: Run) -> list[str]:
-    """The warnings of the pair checks, for clips that were scored all the same."""
-    warned = run.scores[(run.scores["status"] == "ok") & run.scores["message"].notna()]
-    warned = warned.drop_duplicates([*keys(warned), "message"]).assign(competitor="")
-    return [f"{where or 'every clip'}: {message}" for _, where, message in _grouped(warned, run)]
-
-
-def _changed_tables(run: Run) -> Iterator[str]:
     for path, sha256 in run.tables_read.items():
         if path.is_file() and files.sha256(path) != sha256:
             is_labels = printable(path) == run.info.options.get("labels")
@@ -238,40 +176,29 @@ def _changed_tables(run: Run) -> Iterator[str]:
             yield f"{printable(path.name)} has changed since it was read. To use what it holds now, {remedy}."
 
 
-def _failures(run: Run) -> Iterator[str]:
-    failed = run.scores["status"] == "failed"
-    if failed.any() and not run.is_imported:
-        message = run.scores.loc[failed, "message"].fillna("No reason is recorded.").value_counts().index[0]
-        reason = textwrap.shorten(message, 200, placeholder=" ...")
-        yield f"The run is incomplete: {counted(failed.sum(), 'job')} failed. The commonest reason: {reason}"
-
-
-def _superseded(run: Run) -> Iterator[str]:
-    for key, about in run.info.competitors.items():
-        if (when := _ONCE_WRONG.get(key.partition("@")[0])) and about.versions and "revision" not in about.versions:
-            yield f"An earlier release scored {key} here, and got it wrong {when}. Score such video again."
-
-
-def on_run(run: Run) -> Iterator[Note]:
-    scores, about = run.scores, run.info.competitors
-    scored = scores[scores["status"] == "ok"]
-    beside = (*_failures(run), *_superseded(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
-    yield from (Note("verdict", text) for text in beside)
-    if warned := len(scored.dropna(subset="message").drop_duplicates(keys(scores))):
-        yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}. Such clips still count.")
-    yield from (Note("inputs", text) for text in (*run.corpus.info.all_notes, *run.info.added_notes))
-    yield from (Note("left out", text) for text in left_out(run))
-    yield from (Note("pairs", text) for text in on_pairs(run))
-    for key in scored["competitor"].unique():
-        yield from (Note("predictors", f"{key}: {caveat}") for caveat in about[key].caveats)
-    steps = scored.dropna(subset="conversions")
-    steps = steps.assign(step=steps["conversions"].astype(str).str.split("; ")).explode("step")
+def on_run(run: Run, verdict: Verdict) -> Iterator[Note]:
+    """The caveats of the leader, and of those that are checked, are weighty."""
+    scored = run.scores[run.scores["status"] == "ok"]
+    about = {key: run.info.competitors[key] for key in scored["competitor"].unique()}
+    if run.corpus.info.demo:
+        yield Note("This is a demo, on photographs set in motion. Base no decision on it.", is_weighty=True)
+    yield from _left_out(run)
+    if restricted := [key for key in about if is_non_commercial(about[key].licence)]:
+        yield Note(f"Not licensed for commercial use: {listing(restricted)}.", "predictors", is_weighty=True)
+    yield from _weighty("inputs", [*_limits(run), *map(str, run.info.notes)])
+    yield from (n if isinstance(n, Note) else Note(n) for n in (*run.corpus.info.all_notes, *run.info.added_notes))
+    warned = scored.dropna(subset="message")
+    if count := len(warned.drop_duplicates(keys(warned))):
+        yield Note(f"The pair checks warn about {counted(count, 'clip')}, which still count.", "pairs", is_weighty=True)
+    yield from (Note(f"Warning for {where}: {message}", "pairs") for _, where, message in _by_message(warned, run))
+    chosen = {check.competitor for check in verdict.checks} or {verdict.leader}
+    for caveat in dict.fromkeys(caveat for each in about.values() for caveat in each.caveats):
+        whose = [key for key in about if caveat in about[key].caveats]
+        yield Note(f"{few(whose)}: {caveat}", "predictors", is_weighty=bool(chosen.intersection(whose)))
+    steps = scored.assign(step=scored["conversions"].dropna().astype(str).str.split("; ")).explode("step")
     for step, own in steps.groupby("step", sort=False):
-        who = own["competitor"].unique()
-        only = "" if len(who) == scored["competitor"].nunique() else f", for {listing(who)}"
-        clips = own["clip"].unique()
-        yield Note("conversions", f"{counted(len(clips), 'clip')} ({few(clips, 2)}){only}: {step}.")
+        who, clips = own["competitor"].unique(), own["clip"].unique()
+        only = f", for {listing(who)}" if len(who) < len(about) else ""
+        yield Note(f"{counted(len(clips), 'clip')} ({few(clips, 2)}){only}: {step}.", "conversions")
     for method, own in scored.groupby("cost_method", sort=False):
-        yield Note("cost", f"{few(own['competitor'].unique(), 30)}: {method}.")
-    if len(machines := without_hosts(scored["machine"]).unique()):
-        yield Note("cost", f"Measured on {few(machines)}. A cached result keeps the runtime measured when it ran.")
+        yield Note(f"{few(own['competitor'].unique(), 30)}: {method}.", "cost")

@@ -9,10 +9,12 @@ import pandas as pd
 from benchkit.analysis import sample
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import OVERALL
-from benchkit.analysis.verdict import Verdict
 from benchkit.wording import STATISTICS, listing
 
 _MOST_CONFLICTS = 3
+_COLLAPSE = 0.25  # How much further than the others' a correlation must fall in one data set to be pointed out
+# What `escape=True` leaves as syntax. A row that opens with [ or * would be read as part of the line break before it.
+_LATEX = str.maketrans({"[": "{[}", "*": "{*}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"})
 
 
 class Leaderboard(pd.DataFrame):  # type: ignore[misc]
@@ -24,11 +26,13 @@ class Leaderboard(pd.DataFrame):  # type: ignore[misc]
 
     def to_latex(self, buf: Any = None, **settings: Any) -> Any:
         """A paper's table, for the booktabs package. It takes the arguments of `DataFrame.to_latex`."""
-        usual = {"escape": True, "float_format": "%.3f", "na_rep": "not measured", "index_names": False}
-        return pd.DataFrame(self).to_latex(buf, **usual | settings)
+        usual = {"float_format": "%.3f", "na_rep": "not measured", "index_names": False}
+        return pd.DataFrame(self).rename(index=latex, columns=latex).to_latex(buf, **usual | settings)
 
-    def _repr_html_(self) -> str:
-        return self.to_html(na_rep="not measured", float_format="{:.3f}".format, border=0, index_names=False)
+
+def latex(name: str) -> str:
+    """The name as text."""
+    return pd.DataFrame([name]).style.format(escape="latex").hide().hide(axis=1).to_string().strip().translate(_LATEX)
 
 
 def pooled(comparisons: Sequence[Comparison]) -> Comparison:
@@ -46,63 +50,49 @@ def leaderboard(comparisons: Sequence[Comparison], overall: Comparison, name: st
     return Leaderboard(pd.DataFrame(columns, index=pd.Index(overall.in_order, name="competitor"), dtype=float))
 
 
-def _has_leader(comparison: Comparison) -> bool:
-    """Not if the best two are level."""
-    order = comparison.order
-    return len(order) == 1 or (len(order) > 1 and not comparison.lead(order[0], order[1]).is_level)
+def _where(found: dict[str, list[str | None]]) -> str:
+    return "; ".join(f"{key} in {listing(names)}" for key, names in found.items())
 
 
-def on_bias(comparisons: Sequence[Comparison], overall: Verdict) -> Iterator[str]:
-    """The overall ranking is by a correlation, which would hide that its winner is a biased stand-in."""
-    winner = overall.winner
-    closer: dict[str, list[str | None]] = {}
+def closer_than(key: str | None, comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
+    """The stand-ins that data sets show to have a lower raw RMSE than `key`, each with those sets."""
+    closer: dict[str, list[Comparison]] = {}
     for comparison in comparisons:
-        if winner and winner in comparison.stand_ins[1:]:
-            closest = comparison.stand_ins[0]
-            if comparison.lead(closest, winner, "rmse_raw").low > 0:
-                closer.setdefault(closest, []).append(comparison.sample.dataset)
-    if closer:
-        where = "; ".join(f"{key} in {listing(names)}" for key, names in closer.items())
-        yield (
-            f"The ranking is by {STATISTICS[overall.statistic]}, which does not see a bias. "
-            f"As a stand-in, {winner} is shown to have a higher raw RMSE than {where}."
-        )
+        closest = next(iter(comparison.stand_ins), "")
+        if key and key in comparison.stand_ins[1:] and comparison.lead(closest, key, "rmse_raw").low > 0:
+            closer.setdefault(closest, []).append(comparison)
+    return closer
 
 
-def disagreements(comparisons: Sequence[Comparison], overall: Comparison) -> Iterator[str]:
+def cautions(comparisons: Sequence[Comparison], overall: Comparison) -> Iterator[str]:
+    """What the overall figure hides."""
+    leader, name = next(iter(overall.order), None), STATISTICS[overall.statistic]
+    if closer := closer_than(leader, comparisons):
+        where = _where({key: [each.sample.dataset for each in own] for key, own in closer.items()})
+        yield f"{name} does not see a bias: {leader} is shown to have a higher raw RMSE than {where}."
+    board = leaderboard(comparisons, overall, "")
+    falls = board.drop(columns=OVERALL).rsub(board[OVERALL], axis=0)
+    falls = (falls - falls.median().clip(lower=0)).stack()
+    collapses = [f"{key} has {board.loc[key, own]:.2f} in {own}" for key, own in falls[falls > _COLLAPSE].index]
+    if collapses:
+        yield f"The overall {name} hides that {listing(collapses, 3)}."
+    if len({each.sample.target for each in comparisons}) > 1:
+        targets = listing(f"{each.sample.target} in {each.sample.dataset}" for each in comparisons)
+        yield f"The targets differ ({targets}), so the overall figure mixes agreement with each of them."
+
+
+def disagreements(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """Who leads where; and the pairs in which each is shown to be ahead of the other somewhere."""
     leaders: dict[str, list[str | None]] = {}
-    led = [comparison for comparison in comparisons if _has_leader(comparison)]
-    for comparison in led:
-        leaders.setdefault(comparison.order[0], []).append(comparison.sample.dataset)
-    if len(leaders) > 1:
-        each = "; ".join(f"{key} in {listing(names)}" for key, names in leaders.items())
-        pairs = itertools.combinations([comparison.order for comparison in led], 2)
-        if any(one[0] != other[0] and one[0] in other and other[0] in one for one, other in pairs):
-            yield f"The data sets disagree on the leader: {each}."
-        else:
-            yield f"The leaders differ, but so do the predictors that the data sets measured: {each}."
-    elif len(led) == len(comparisons):
-        yield f"The data sets agree on the leader: {led[0].order[0]} leads in each."
-    elif led:
-        rest = listing(comparison.sample.dataset for comparison in comparisons if comparison not in led)
-        yield f"{led[0].order[0]} leads in {listing(leaders[led[0].order[0]])}, and none leads in {rest}."
+    for comparison in comparisons:
+        order = comparison.order
+        is_led = len(order) == 1 or (order and not comparison.lead(order[0], order[1]).is_level)
+        leaders.setdefault(order[0] if is_led else "none", []).append(comparison.sample.dataset)
+    yield f"The leader is {_where(leaders)}."
     yield from itertools.islice(_conflicts(comparisons, list(leaders)), _MOST_CONFLICTS)
-    if len({c.sample.target for c in comparisons}) > 1:
-        each = listing(f"{c.sample.target} in {c.sample.dataset}" for c in comparisons)
-        yield f"The targets differ ({each}), so the overall figure mixes agreement with each of them."
-    rated = [c for c in comparisons if len(c.sample.clips)]
-    for key in overall.compared:
-        if lacking := [c.sample.dataset for c in rated if key not in (*c.compared, c.sample.target)]:
-            yield f"{key} is not measured in {listing(lacking)}, so its overall figure is on other clips than the rest."
-    if other := [c.sample.dataset for c in comparisons if c.order and c.statistic != overall.statistic]:
-        yield (
-            f"The verdicts of {listing(other)} rank by error. Errors on different scales cannot be pooled, so this one "
-            f"ranks by {STATISTICS[overall.statistic]}, which does not see a predictor's bias."
-        )
 
 
 def _conflicts(comparisons: Sequence[Comparison], leaders: list[str]) -> Iterator[str]:
-    """Pairs in which each is shown to be ahead of the other somewhere."""
     rivals = list(dict.fromkeys([*leaders, *(key for comparison in comparisons for key in comparison.order)]))
     for number, leader in enumerate(leaders):
         for rival in rivals[number + 1 :]:

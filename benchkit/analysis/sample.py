@@ -14,14 +14,14 @@ from benchkit.data.run import Run
 from benchkit.data.sources import across_data_sets
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.schema import Status
+from benchkit.schema import Note, Status
 from benchkit.stats.agreement import FEWEST_CLIPS, Indices, spearman
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.tabular import rates
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import find_name, named_among, need_name, need_names
 from benchkit.tabular.panels import missing_code
-from benchkit.wording import counted, few, listing
+from benchkit.wording import few, listing
 
 OVERALL = "overall"
 # `mos_lab`, but not `mos_pred`
@@ -48,7 +48,7 @@ class Sample:
     signs: dict[str, int]
     group: str | None
     on_scale: frozenset[str] = frozenset()
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     unranked: tuple[str, ...] = ()  # The columns that were taken for no predictors
     ungrouped: frozenset[int] = frozenset()  # The rows that were left out for want of a large enough group
 
@@ -60,6 +60,12 @@ class Sample:
     def n_unnamed(self) -> int:
         """The clips whose source is not known."""
         return int(self.clips.reindex(columns=["source"])["source"].isna().sum())
+
+    @property
+    def machines(self) -> pd.Series:
+        """The kind of machine that each timed job ran on, without its host."""
+        names = self.outcomes.dropna(subset=["runtime_ms", "machine"])["machine"]
+        return names.astype(str).str.replace(r" \([^()]*\)$", "", regex=True)
 
     @property
     def n_accepted(self) -> int:
@@ -280,19 +286,12 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         elif truth.notna().any() and len(scores.columns):
             target_sign = _dmos_sign(truth, scores * [signs[key] for key in scores], following, clips, notes)
     signs |= dict.fromkeys(following, target_sign)  # A stand-in has its target's direction.
-    if len(bare := clips.loc[truth.isna(), "clip"]):
-        notes.append(f"{counted(len(bare), 'clip')} had no {target} and had to be left out: {few(bare)}.")
     kept = truth.index[truth.notna()]
     rated = frozenset(kept)
     group = need_name("column", options.group, clips) if options.group else None
     if group:
         values = clips.loc[kept, group]
         small = ~(values.map(values.value_counts()) >= options.min_group)
-        if small.any():
-            notes.append(
-                f"{counted(small.sum(), 'clip')} had to be left out, the {group} being empty or having fewer than "
-                f"{options.min_group} clips (--min-group): {few(values[small].unique())}."
-            )
         kept = kept[~small]
     elif "min_group" in options.chosen():
         notes.append("--min-group has no effect without --group.")
@@ -308,7 +307,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         signs=signs,
         group=group,
         on_scale=on_scale,
-        notes=notes,
+        notes=[Note(text, "left out", is_weighty=True) for text in notes],
         unranked=tuple(unranked),
         ungrouped=rated - set(kept),
     )

@@ -6,16 +6,14 @@ import contextlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
+from benchkit.data import folder
 from benchkit.errors import InputError
 from benchkit.options import Options, flag
 from benchkit.system.cache import Cache, key_of
-
-if TYPE_CHECKING:
-    pass
 
 Place = str | Path
 F = TypeVar("F", bound=Callable[..., Any])
@@ -43,7 +41,7 @@ def _is_frame(value: object) -> bool:
     return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)
 
 
-def with_frames_saved(options: Mapping[str, Any], besides: Collection[str] = ()) -> dict[str, Any]:
+def _with_frames_saved(options: Mapping[str, Any]) -> dict[str, Any]:
     """Each DataFrame that stands for a file is written to one in the cache, where later stages can find it."""
 
     def saved(name: str, value: Any) -> Any:
@@ -61,13 +59,13 @@ def with_frames_saved(options: Mapping[str, Any], besides: Collection[str] = ())
         write_csv(frame, path)
         return path
 
-    takes_files = {"corpus", "labels", "scores", "add_scores"} - set(besides)
+    takes_files = {"corpus", "labels", "scores", "add_scores"}
     return {name: saved(name, value) if name in takes_files else value for name, value in options.items()}
 
 
 def checked_options(options: Mapping[str, Any], *, refused: Mapping[str, str]) -> Options:
     """`refused` has the options that this function cannot obey, each with what to do instead."""
-    checked = Options.of(**with_frames_saved(options))
+    checked = Options.of(**_with_frames_saved(options))
     for name, remedy in refused.items():
         if getattr(checked, name):
             raise InputError(f"{flag(name)} {remedy}")
@@ -75,13 +73,10 @@ def checked_options(options: Mapping[str, Any], *, refused: Mapping[str, str]) -
 
 
 @contextlib.contextmanager
-def writing_to(options: Options, names: Sequence[str]) -> Iterator[Path | None]:
-    """Yields `out` if it was given. It is checked before the work starts, and changes only once that has ended."""
-    from benchkit.data import folder
-
-    if not options.given().get("out") or options.out is Options.model_fields["out"].default:
-        yield None
-        return
-    folder.check_apart(options.out, options.add_scores)
-    with folder.replacing(options.out, names):
-        yield options.out
+def writing_to(out: Path | None, options: Options) -> Iterator[None]:
+    """Be the only writer of `out`, if there is one. It is checked before the work starts."""
+    with folder.held(out) if out else contextlib.nullcontext():
+        if out:
+            folder.check_apart(out, options.add_scores)
+            folder.check_replaceable(out, folder.STORED_FILES)
+        yield

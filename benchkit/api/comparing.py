@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchkit.api.arguments import Place, checked_options, takes, writing_to
+from benchkit.data import folder as folders
 from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options
 from benchkit.system import files, shipped
 from benchkit.system.cache import Cache
+from benchkit.wording import original
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from benchkit.analysis.study import Analysis
+    from benchkit.analysis.analysis import Analysis
     from benchkit.data.corpus import Corpus
     from benchkit.data.run import Competitor, Run
 
 _FOR_VIDEO = (*CORPUS_OPTIONS[1:], *RUN_OPTIONS, *ANALYSIS_OPTIONS, "title", "out")
-_ONLY_REPORT = {"notebooks": "is for `report`."}
+_ONLY_REPORT = dict.fromkeys(("notebooks", "study"), "is for `report`.")
 _NOT_FOR_VIDEO = _ONLY_REPORT | {
     "scores": "is for existing scores: use `analyze` or `report`.",
     "metrics": "is for existing scores; choose wrappers with --competitors.",
@@ -46,12 +49,14 @@ def build_corpus(corpus: Place | pd.DataFrame | None = None, *, client: Any = No
     >>> corpus.clips
     """
     from benchkit.corpora import build
-    from benchkit.data.corpus import MANIFEST_FILES
     from benchkit.predictors.lineup import Lineup
     from benchkit.workers.pool import open_pool
 
     checked = checked_options(options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
-    with writing_to(checked, MANIFEST_FILES) as out, open_pool(checked, client) as pool:
+    out = checked.out
+    with writing_to(out, checked), open_pool(checked, client) as pool:
+        if out:  # First, so that after a failure here 02_run does not go on with the corpus before.
+            folders.begin(out, {folders.CORPUS_OPTIONS: checked.chosen()})
         draft = build.draft(checked, Lineup.of(checked, pool), pool)
         built = draft.corpus if checked.until_decided else draft.with_clips(draft.finished(pool))
         if out:
@@ -81,9 +86,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     >>> run.scores
     """
     from benchkit.corpora import build
-    from benchkit.data import folder
-    from benchkit.data.corpus import MANIFEST_FILES, Corpus
-    from benchkit.data.run import RUN_FILES
+    from benchkit.data.corpus import Corpus
     from benchkit.predictors.lineup import Lineup
     from benchkit.running import early
     from benchkit.running.plan import Runner
@@ -94,12 +97,13 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     checked = build.options_for(built, given) if built else given
     if checked.margin is not None and not checked.baseline:
         raise InputError("--margin goes with --baseline.")
-    with writing_to(given, (*RUN_FILES, *MANIFEST_FILES)) as out, open_pool(checked, client) as pool:
-        if out:
-            folder.check_apart(out, checked.add_scores)  # A corpus hands on its own.
+    out = given.out
+    with writing_to(out, checked), open_pool(checked, client) as pool:
         lineup = Lineup.of(checked, pool)
         draft = build.reshaped(built, given, checked, lineup, pool) if built else build.draft(checked, lineup, pool)
         runner = Runner(draft, checked, lineup)
+        if out:
+            folders.begin(out, {})
         done = early.run(runner, pool, _standing) if checked.until_decided else runner.result(runner.score(pool))
         if out:
             done.save(out)
@@ -124,8 +128,8 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
     """
     given = checked_options(options, refused=_NOT_FOR_VIDEO)
     # The run and its results arrive together, and the analysis reads the DataFrames that the run left in the cache.
-    with writing_to(given, ()) as out, Cache.at(given.cache_dir).in_use():
-        return analyze(run(corpus, client=client, **options), out=out)
+    with writing_to(given.out, given), Cache.at(given.cache_dir).in_use():
+        return analyze(run(corpus, client=client, **options | {"out": None}), out=given.out)
 
 
 def _known_wrappers(wrappers_dir: Path | None) -> dict[str, Competitor]:
@@ -154,8 +158,8 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
     >>> analysis.estimates
     >>> benchkit.analyze(["test1.csv", "test2.csv"]).leaderboard
     """
-    from benchkit.analysis.study import Analysis
-    from benchkit.data import folder, inputs
+    from benchkit.analysis.analysis import Analysis
+    from benchkit.data import inputs
     from benchkit.data.run import Run
 
     if scores is not None and data is not None:
@@ -168,18 +172,35 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
     paths = {"scores": sources} if not is_one_run and all(isinstance(source, Path) for source in sources) else {}
     given = checked_options(options | paths, refused=_ONLY_REPORT)
     analysis = Analysis.of(*inputs.load(sources, given, _known_wrappers(given.wrappers_dir), names))
-    with writing_to(given, ()) as out:
-        if out:
-            from benchkit.reporting import summary
+    if out := given.out:
+        from benchkit.reporting import summary
 
-            folder.check_apart(out, analysis.options.add_scores)  # A run hands on its own.
-            if out.resolve() not in [source.resolve() for source in sources if isinstance(source, Path)]:
+        is_in_place = out.resolve() in [source.resolve() for source in sources if isinstance(source, Path)]
+        folders.check_apart(out, analysis.options.add_scores)
+        with folders.replacing(out, ()) as draft:
+            if not is_in_place:
                 analysis.run.save(out)
-            summary.write(analysis, out)
+            # A run that is analysed in place keeps its own options. One that is saved has taken these.
+            asked = {name: value for name, value in given.given().items() if is_in_place and name != "out"}
+            files.write_json(draft / folders.ANALYSIS_OPTIONS, asked)
+            summary.write(analysis, out, given.given())
     return analysis
 
 
-@takes(*_FOR_VIDEO, "scores", "metrics", "notebooks")
+def last_analysis(out: Place, **options: Any) -> Analysis:
+    """The analysis that was last written to a run folder, with any further options. A study starts from it.
+
+    Examples
+    --------
+    >>> analysis = notebook.last_analysis("benchkit-report", goals=[80, 90])
+    """
+    record = Path(original(str(out)), folders.ANALYSIS_OPTIONS)
+    if not record.exists():
+        raise InputError(f"{out} holds no analysis. Run 03_analysis first, with the same `out`.")
+    return analyze(out, **json.loads(record.read_bytes()) | options)
+
+
+@takes(*_FOR_VIDEO, "scores", "metrics", "notebooks", "study")
 def report(corpus: Place | pd.DataFrame | None = None, *, client: Any = None, **options: Any) -> Analysis:
     """Run the notebooks and write `out`/report.html, with the files that go with it.
 
@@ -193,12 +214,11 @@ def report(corpus: Place | pd.DataFrame | None = None, *, client: Any = None, **
     >>> benchkit.report("refs", tolerance=2, out="report")
     >>> benchkit.report(scores="scores.xlsx", notebooks="my-notebooks")
     """
-    from benchkit.reporting.driver import drive
+    from benchkit.reporting.report import make
 
     if client is not None:
         options["scheduler"] = client.scheduler.address
-    checked = checked_options(options | {"corpus": corpus}, refused={})
-    return drive(checked) or analyze(checked.out)
+    return make(checked_options(options | {"corpus": corpus}, refused={}), last_analysis)
 
 
 def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = None) -> list[dict[str, Any]]:
@@ -231,9 +251,9 @@ def init(folder: Place) -> list[Path]:
     --------
     >>> benchkit.init("my-notebooks")
     """
-    copies = {source: Path(folder, source.name) for source in sorted(shipped.NOTEBOOKS.glob("*.ipynb"))}
+    copies = {source: Path(folder, source.relative_to(shipped.NOTEBOOKS)) for source in shipped.notebooks()}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise InputError(f"{copy} exists and differs from the shipped one. Move it, or choose another folder.")
-    files.check_writable(Path(folder), folder=True)
+    files.check_writable(Path(folder, "studies"), folder=True)
     return [Path(shutil.copyfile(source, copy)) if not copy.exists() else copy for source, copy in copies.items()]

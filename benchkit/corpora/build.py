@@ -98,7 +98,6 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
         notes=[printable(note) for note in found.notes],
         labels=joined,
         unencoded=bool(planned),
-        functions=list(options.functions),
     )
     return Draft(Corpus(tidy(clips[:limit]), info, options.functions), planned)
 

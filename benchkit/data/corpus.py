@@ -1,5 +1,6 @@
 """A corpus: its table of clips, the pair that each row names, and its files in a run folder."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from benchkit.data import folder as folders
+from benchkit.data.folder import MANIFEST_FILES, SCORED_FILES
 from benchkit.data.joining import Joined, Labels
 from benchkit.errors import InputError, RefusedError
 from benchkit.functions import FunctionMetric
@@ -20,18 +22,13 @@ from benchkit.video.formats import is_raw, locate
 from benchkit.wording import Brief, counted, few, original
 
 NAME_COLUMNS = ("dataset", "clip", "source")
-MANIFEST_FILES = ("manifest.csv", "corpus.json")
-# Where a run's clips are kept if they are not those of the manifest.
-SCORED_FILES = ("scored.csv", "scored.json")
-SUPERSEDED = "superseded.txt"  # It is there while the run is of an earlier corpus than the manifest.
 
 
 class CorpusInfo(Stored):
     """corpus.json. `skipped` gives the reason for each file that was passed over. `strays` are the videos among them
     that the corpus did not ask for. `n_absent` is what a scores.csv says of its run's `Run.n_absent`.
 
-    `unencoded` says that the ladder is only planned. `own_options` were set by the notebook that scored the corpus,
-    and so are not handed on to its next run.
+    `unencoded` says that the ladder is only planned.
     """
 
     options: dict[str, Any] = {}
@@ -42,9 +39,7 @@ class CorpusInfo(Stored):
     notes: list[str] = []
     labels: Joined | None = None
     unencoded: bool = False
-    own_options: list[str] = []
     digests: dict[str, str] = {}  # The SHA-256 of the manifest, and of each reference that a ladder was made from
-    functions: list[str] = []  # The keys among the options that were functions, which no file can hold.
 
     @property
     def all_notes(self) -> list[str]:
@@ -82,6 +77,11 @@ class Corpus(Brief):
         return few(self.clips["dataset"].unique()) if "dataset" in self.clips else "a DataFrame"
 
     @property
+    def is_imported(self) -> bool:
+        """Whether it came from a table of scores, and not from video."""
+        return "scores" in self.info.options or "dis" not in self.clips
+
+    @property
     def size(self) -> str:
         sources = f" from {counted(self.clips['source'].nunique(), 'source')}" if "source" in self.clips else ""
         return counted(len(self.clips), "clip") + sources
@@ -112,24 +112,16 @@ class Corpus(Brief):
         """Write manifest.csv and corpus.json. A run that is there keeps the clips that it scored."""
         folder = Path(folder)
         with folders.replacing(folder, MANIFEST_FILES) as draft:
-            before = _bytes(folder, MANIFEST_FILES)
             self.write(draft, MANIFEST_FILES)
-            if _bytes(draft, MANIFEST_FILES) == before or not (folder / "run.json").exists():
-                return
-            if not (folder / SCORED_FILES[1]).exists():
-                for name, content in zip(SCORED_FILES, before, strict=True):
-                    files.write_text(draft / name, content.decode())
-            files.write_text(draft / SUPERSEDED, "The scores here are of scored.csv. The manifest is newer.\n")
+            if (folder / "run.json").exists() and not (folder / SCORED_FILES[1]).exists():
+                for name, scored in zip(MANIFEST_FILES, SCORED_FILES, strict=True):
+                    shutil.copyfile(folder / name, draft / scored)
 
     @classmethod
     def load(cls, folder: str | Path, names: tuple[str, str] = MANIFEST_FILES) -> "Corpus":
         """The corpus that `save` left in a folder."""
         info = CorpusInfo.read(Path(folder, names[1]))
         return cls(read_own_csv(Path(folder, names[0])), info)
-
-
-def _bytes(folder: Path, names: tuple[str, ...]) -> list[bytes]:
-    return [(folder / name).read_bytes() if (folder / name).exists() else b"" for name in names]
 
 
 def keys(frame: pd.DataFrame) -> list[str]:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import shutil
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchkit.errors import InputError
@@ -18,9 +18,15 @@ _VOUCHES = {
     "corpus.json": ("corpus.json", "manifest.csv"),
     "run.json": ("run.json", "scores.csv", "frames.csv", "summary.json", "summary.md", "report.html"),
 }
-ENCODING_TABLES = ("choices", "choice_summary", "bd_rates", "bd_summary")
-_TABLES = (*ENCODING_TABLES, "to_rate", "leaderboard")
-RESULT_FILES = ("summary.json", "verdict.json", "summary.md", *(f"{name}.csv" for name in _TABLES))
+DEFAULT = Path("benchkit-report")
+MANIFEST_FILES = ("manifest.csv", "corpus.json")
+SCORED_FILES = ("scored.csv", "scored.json")  # The clips of a run, once the manifest beside it is a later one
+UNFINISHED = "unfinished.txt"  # It is there from when a later run is begun until that is saved.
+RUN_FILES = ("scores.csv", "frames.csv", "run.json", UNFINISHED, *SCORED_FILES)
+# What `build_corpus` and `analyze` were last asked for, which is how the notebooks hand that on
+CORPUS_OPTIONS, ANALYSIS_OPTIONS = "corpus_options.json", "analysis_options.json"
+STORED_FILES = (*MANIFEST_FILES, *RUN_FILES, CORPUS_OPTIONS)
+RESULT_FILES = ("summary.json", "verdict.json", "summary.md", "estimates.csv", "differences.csv", ANALYSIS_OPTIONS)
 REPORT, EARLIER_REPORT = "report.html", "earlier-report.html"
 # Other scores, or another verdict, outdate the results and the report that were made before them.
 _DECIDING = ({"scores.csv"}, {"summary.json", "verdict.json"})
@@ -63,14 +69,10 @@ def check_whole(path: Path) -> None:
         )
 
 
-def would_replace(out: Path, scores: Path) -> bool:
-    return scores.resolve() in (out.resolve(), out.resolve() / "scores.csv")
-
-
 def check_apart(out: Path, added: Iterable[Path]) -> None:
     """A gate that replaced its own baseline would pass the next time."""
     for path in added:
-        if would_replace(out, path):
+        if path.resolve() in (out.resolve(), out.resolve() / "scores.csv"):
             raise InputError(
                 f"Writing to {out} would overwrite {path}, which --add-scores reads. "
                 "Choose another --out, or copy the earlier scores elsewhere."
@@ -135,7 +137,8 @@ def _commit(folder: Path, draft: Path, names: set[str]) -> None:
     made = {name: files.sha256(draft / name) for name in sorted(swap.names_in(draft))}
     known = made.keys() & ledger.keys()
     if any(made[name] != ledger[name] for group in _DECIDING if group <= known for name in group):
-        names |= {name for name in RESULT_FILES if is_ours(folder, name, ledger)}
+        results = [name for name in ledger if name not in STORED_FILES and not name.endswith((".html", ".ipynb"))]
+        names |= {name for name in results if is_ours(folder, name, ledger)}
         has_room = not (folder / EARLIER_REPORT).exists() or is_ours(folder, EARLIER_REPORT, ledger)
         if has_room and REPORT not in made and is_ours(folder, REPORT, ledger):
             made[EARLIER_REPORT] = files.sha256(Path(shutil.copy2(folder / REPORT, draft / EARLIER_REPORT)))
@@ -144,6 +147,14 @@ def _commit(folder: Path, draft: Path, names: set[str]) -> None:
     check_replaceable(folder, changed)
     files.write_json(draft / LEDGER, {name: sha256 for name, sha256 in ledger.items() if name not in names} | made)
     swap.commit(folder, [*changed, LEDGER])
+
+
+def begin(folder: Path, records: Mapping[str, object]) -> None:
+    """Say that any run there is an earlier one, and write these JSON files."""
+    with replacing(folder, ()) as draft:
+        files.write_text(draft / UNFINISHED, "A run was begun in this folder, and has not finished.\n")
+        for name, record in records.items():
+            files.write_json(draft / name, record)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ import pandas as pd
 from benchkit.data import folder, imported, joining, merging
 from benchkit.data import sources as footage
 from benchkit.data.joining import Labels
-from benchkit.data.run import UNFINISHED, Competitor, Run
+from benchkit.data.run import Competitor, Run
 from benchkit.errors import InputError, unknown
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, LABEL_OPTIONS, Options, flag
 from benchkit.tabular import matching
@@ -59,7 +59,7 @@ def _stored(source: Input) -> Run | None:
     if not isinstance(source, Path) or not is_run_folder(source):
         return None
     run = _as_released(Run.load(source))
-    if (source / UNFINISHED).exists():
+    if (source / folder.UNFINISHED).exists():
         note = f"A later run into {source.name} did not finish. These are the scores of the run before it."
         run = replace(run, info=run.info.model_copy(update={"notes": [*run.info.notes, note]}))
     return run

@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from benchkit.data import folder as folders
-from benchkit.data.corpus import MANIFEST_FILES, SCORED_FILES, SUPERSEDED, Corpus, keys
+from benchkit.data.corpus import Corpus, keys
+from benchkit.data.folder import MANIFEST_FILES, RUN_FILES, SCORED_FILES
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import Options
@@ -29,8 +30,6 @@ SCORE_COLUMNS = (
 )
 ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops", "target_differs")
 LOOKS_COLUMN, ABSENT_COLUMN = "planned_looks", "n_absent"
-UNFINISHED = "unfinished.txt"  # It is there from when 02_run starts scoring until it has saved the run.
-RUN_FILES = ("scores.csv", "frames.csv", "run.json", UNFINISHED, SUPERSEDED, *SCORED_FILES)
 
 
 def now() -> str:
@@ -81,7 +80,6 @@ class RunInfo(Stored):
 
     `digests` has the SHA-256 of each video or table that was read. `variables` are those that decided who took part;
     only benchkit's own have their values here.
-    If 03_analysis made this run, `options_before` are those of the run that 02_run had left.
     """
 
     benchkit: str
@@ -96,7 +94,6 @@ class RunInfo(Stored):
     added_notes: list[str] = []
     n_added_spare: int = 0  # Rows of --add-scores that had no clip
     stopping: Stopping | None = None
-    options_before: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,8 +107,7 @@ class Run(Brief):
 
     @property
     def is_imported(self) -> bool:
-        """Whether its scores came from a table, and not from video."""
-        return "scores" in self.corpus.info.options or "dis" not in self.corpus.clips
+        return self.corpus.is_imported
 
     @property
     def n_absent(self) -> int:
@@ -238,14 +234,10 @@ class Run(Brief):
             for row in scored.astype(object).where(scored.notna(), None).to_dict("records"):
                 stream.write(json.dumps(row, allow_nan=False) + "\n")
 
-    def save(self, folder: str | Path, *, keep_manifest: bool = False) -> None:
-        """Write the run folder. With `keep_manifest`, the corpus that was saved there stays as it is."""
-        folder = Path(folder)
-        with folders.replacing(folder, (*RUN_FILES, *(() if keep_manifest else MANIFEST_FILES))) as draft:
-            if not keep_manifest:
-                self.corpus.write(draft, MANIFEST_FILES)
-            elif not _is_saved(self.corpus, folder):
-                self.corpus.write(draft, SCORED_FILES)
+    def save(self, folder: str | Path) -> None:
+        """Write the run folder."""
+        with folders.replacing(Path(folder), (*RUN_FILES, *MANIFEST_FILES)) as draft:
+            self.corpus.write(draft, MANIFEST_FILES)
             self.write_scores(draft / "scores.csv")
             write_csv(self.frames, draft / "frames.csv")
             files.write_json(draft / "run.json", self.info.model_dump(mode="json"))
@@ -277,9 +269,3 @@ class Run(Brief):
         competitors = {key: about.without_secrets(conceal) for key, about in info.competitors.items()}
         info = info.model_copy(update={"variables": privacy.shown(info.variables), "competitors": competitors})
         return replace(self, scores=self.scores.assign(message=messages.replace(changes)), info=info)
-
-
-def _is_saved(corpus: Corpus, folder: Path) -> bool:
-    """A manifest that the user has edited cannot stand for the run's clips, since its hash is not known."""
-    saved, is_ours = Corpus.load(folder), folders.is_ours(folder, MANIFEST_FILES[0], folders.written(folder))
-    return is_ours and corpus.info == saved.info and corpus.clips.equals(saved.clips)

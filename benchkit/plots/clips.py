@@ -6,47 +6,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from benchkit.analysis.study import Analysis
-from benchkit.errors import InputError, unknown
+from benchkit.analysis.analysis import Analysis
+from benchkit.errors import unknown
 from benchkit.plots import style
 from benchkit.plots.style import BLUE, INK, MARKERS, Data, Drawn, label
 
-_MOST_SOURCES = len(MARKERS)
 
-
-def source_styles(sources: pd.Series) -> dict[Any, dict[str, Any]]:
+def _source_looks(frame: pd.DataFrame) -> dict[Any, dict[str, Any]]:
     """Empty if the sources are too many to tell apart."""
-    names = list(sources.dropna().unique())
-    return style.looks(names if len(names) <= _MOST_SOURCES else [])
+    names = list(frame["source"].dropna().unique())
+    looks = style.looks(names if len(names) <= len(MARKERS) else [])
+    return {name: look | {"linestyle": ""} for name, look in looks.items()}
 
 
-def source_legend(styles: dict[str, dict[str, Any]], drawn: Drawn) -> None:
-    if not styles:
-        return
-    marks = [Line2D([], [], linestyle="", **look) for look in styles.values()]
-    names = [label(name, 26) for name in styles]
-    across = 2 if max(map(len, names)) > 14 else 3
-    if isinstance(drawn, Axes):
-        drawn.legend(marks, names, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=across, frameon=False)
-    else:
-        drawn.figure.legend(marks, names, loc="outside lower center", ncols=across, frameon=False)
-        drawn.figure.set_figheight(drawn.figure.get_figheight() + 0.2 * (1 + len(names) // across))
-
-
-def _with_truth(scores: pd.DataFrame) -> pd.DataFrame:
-    """`Analysis.scores` does not say which is the target, so the usual one is taken."""
-    for name in ("mos", "dmos"):
-        if name in scores:
-            return scores.assign(truth=scores[name], target=name)
-    is_vmaf = scores["competitor"] == "vmaf"
-    if not is_vmaf.any():
-        raise InputError("The table has no truth, mos or vmaf to plot against. Give the Analysis or its .predictions.")
-    truth = scores.loc[is_vmaf, ["dataset", "clip", "score"]].rename(columns={"score": "truth"})
-    return scores[~is_vmaf].merge(truth, on=["dataset", "clip"]).assign(target="vmaf")
+def _points(rows: pd.DataFrame, x: str, y: str, looks: dict[Any, dict[str, Any]], ax: Axes) -> None:
+    size = np.clip(55 / len(rows) ** 0.5, 2, 5)
+    for source, own in rows.groupby("source", dropna=False) if looks else [(None, rows)]:
+        look = looks.get(source, {"color": BLUE, "marker": "o", "linestyle": ""})
+        ax.plot(own[x], own[y], markersize=size, markeredgewidth=0, alpha=0.8, rasterized=len(rows) > 1000, **look)
 
 
 def scatter(
@@ -61,53 +42,35 @@ def scatter(
     --------
     >>> plots.scatter(analysis, competitors=["vmaf", "psnr"])
     """
-    frame = style.table_of(data, "predictions", ["competitor", "score"], dataset)
-    frame = (frame if "truth" in frame else _with_truth(frame)).dropna(subset="score")
+    columns = ["competitor", "source", "group", "score", "mapped", "target", "truth", "raw_error"]
+    frame = style.table_of(data, "predictions", columns, dataset)
     wanted = [competitors] if isinstance(competitors, str) else list(competitors)
     for key in set(wanted) - set(frame["competitor"]):
         raise unknown("competitor", key, frame["competitor"].unique())
     frame = frame[frame["competitor"].isin(wanted)] if wanted else frame
     if ax is not None and frame["competitor"].nunique() > 1:
-        return _together(frame, ax)
-    curves = data.curves if isinstance(data, Analysis) else None
-    styles = source_styles(frame.get("source", pd.Series()))
+        sns.scatterplot(frame, x="mapped", y="truth", hue=frame["competitor"].map(label), s=12, ax=ax)
+        return ax
+    looks = _source_looks(frame)
 
     def draw(own: pd.DataFrame, ax: Axes) -> None:
-        size = np.clip(3000 / max(1, len(own)), 4, 26)
-        for source, points in own.groupby("source", dropna=False) if styles else [(None, own)]:
-            look = styles.get(source, {"color": BLUE})
-            ax.scatter(points["score"], points["truth"], s=size, alpha=0.8, linewidths=0, **look)
-        if own.empty:
-            return
+        _points(own, "score", "truth", looks, ax)
         first = own.iloc[0]
-        if curves is not None:
-            mine = curves[(curves["competitor"] == first["competitor"]) & curves["dataset"].isin([first["dataset"]])]
-            for _, curve in mine.groupby("curve"):
-                ax.plot(curve["score"], curve["mapped"], color=INK, linewidth=1.1)
-        if pd.notna(first.get("raw_error")):
+        for _, group in own.sort_values("score").groupby("group", dropna=False):
+            if not group["mapped"].equals(group["score"]):
+                ax.plot(group["score"], group["mapped"], color=INK, linewidth=1.1)
+        if pd.notna(first["raw_error"]):
             ax.axline((first["truth"], first["truth"]), slope=1, color=INK, linestyle=":", linewidth=1)
-        ax.set(title=label(first["competitor"], 50), ylabel=label(first.get("target", "truth")))
+        ax.set(title=label(first["competitor"], 50), ylabel=label(first["target"]))
         ax.xaxis.set_major_locator(MaxNLocator(3))
 
-    across = 2 if frame["competitor"].nunique() <= 6 else 4
+    count = len(frame.drop_duplicates(["dataset", "competitor"]))
+    size = 3.2 if count == 1 else 2.0
     drawn = style.panels(
-        frame, ["dataset", "competitor"], draw, ax, height=4, width=style.WIDTH * across / 2, across=across
+        frame, ["dataset", "competitor"], draw, ax, height=size, width=1.2 * size, across=4 if count > 4 else 2
     )
-    source_legend(styles, drawn)
+    style.legend(looks, drawn)
     return drawn
-
-
-def _together(frame: pd.DataFrame, ax: Axes) -> Axes:
-    x = "mapped" if "mapped" in frame else "score"
-    colours = style.palette(frame["competitor"].unique())
-    marks = [
-        ax.scatter(own[x], own["truth"], s=12, color=colours[key])
-        for key, own in frame.groupby("competitor", sort=False)
-    ]
-    ax.legend(marks, map(label, colours), frameon=False)
-    target = next(iter(frame.get("target", ["truth"])))
-    ax.set(xlabel="Score, mapped to the target's scale" if x == "mapped" else "Score", ylabel=label(target))
-    return ax
 
 
 def source_biases(data: Data, *, dataset: str | None = None, ax: Axes | None = None) -> Drawn:
@@ -118,27 +81,18 @@ def source_biases(data: Data, *, dataset: str | None = None, ax: Axes | None = N
     >>> plots.source_biases(analysis)
     """
     frame = style.table_of(data, "source_biases", ["competitor", "source", "bias"], dataset)
-    styles = source_styles(frame["source"])
+    looks = _source_looks(frame)
 
     def draw(own: pd.DataFrame, ax: Axes) -> None:
         places, names = own["competitor"].factorize()
-        for source, points in (
-            own.assign(place=places).groupby("source") if styles else [(None, own.assign(place=places))]
-        ):
-            ax.scatter(points["bias"], points["place"], s=32, alpha=0.8, **styles.get(source, {"color": BLUE}))
+        _points(own.assign(place=places), "bias", "place", looks, ax)
         ax.axvline(0, color=INK, linewidth=0.8)
         style.name_rows(names, ax)
         ax.set_xlabel("Mean error on a source (above 0: too high)")
         ax.xaxis.set_major_locator(MaxNLocator(5))
 
-    height = 0.8 + style.rows_height(frame["competitor"].unique(), 0.34)
-    drawn = style.panels(frame, ["dataset"], draw, ax, height=height)
-    if isinstance(drawn, Axes) and ax is None and styles:
-        marks = [Line2D([], [], linestyle="", **look) for look in styles.values()]
-        drawn.figure.legend(marks, map(label, styles), loc="outside lower center", ncols=2, frameon=False)
-        drawn.get_figure(root=True).set_figheight(height + 0.1 * len(styles))  # type: ignore[union-attr]
-    else:
-        source_legend(styles, drawn)
+    drawn = style.panels(frame, ["dataset"], draw, ax, height=style.rows_height(frame["competitor"].unique(), 0.34))
+    style.legend(looks, drawn)
     return drawn
 
 
@@ -176,16 +130,8 @@ def traces(
         for (key, line), dashes in zip(own.groupby("competitor", sort=False), itertools.cycle(("-", "--", ":", "-."))):
             marker = "." if len(line) < 3 else ""
             (lines[key],) = ax.plot(line["frame"], line["score"], dashes, color=colours[key], marker=marker)
-        ax.legend(
-            lines.values(), [label(key, 18) for key in lines], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
-        )
-        ax.set_ylabel(label(next(iter(own["scale"]), ""), 12))
+        ax.legend(lines.values(), [label(key, 18) for key in lines], loc="upper left", bbox_to_anchor=(1, 1))
+        ax.set(xlabel="Frame", ylabel=label(own["scale"].iloc[0], 12))
         ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
-    drawn = style.panels(frame, ["dataset", "scale"], draw, ax, height=1.3 if frame["scale"].nunique() > 1 else 2.4)
-    axes = [drawn] if isinstance(drawn, Axes) else list(drawn.axes.flat)
-    for each in axes:
-        each.set_title("")
-    axes[0].set_title(label(clip, 44))
-    axes[-1].set_xlabel("Frame")
-    return drawn
+    return style.panels(frame, ["dataset", "scale"], draw, ax, height=1.8)

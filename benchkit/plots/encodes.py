@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from benchkit.plots import style
@@ -24,7 +23,9 @@ def rate_quality(
     --------
     >>> plots.rate_quality(analysis, sources=["park"])
     """
-    frame = style.table_of(data, "rate_curves", ["source", "codec", "rate", "truth"], dataset)
+    frame = style.table_of(
+        data, "rate_curves", ["source", "codec", "rate", "unit", "target", "truth", "on_curve"], dataset
+    )
     shown = (
         sources
         or frame.drop_duplicates(["dataset", "source"]).groupby("dataset", dropna=False).head(_MOST_SOURCES)["source"]
@@ -34,30 +35,16 @@ def rate_quality(
 
     def draw(own: pd.DataFrame, ax: Axes) -> None:
         for (_, _, codec), points in own.sort_values("rate").groupby(["dataset", "source", "codec"], dropna=False):
-            on_curve = points.get("on_curve", pd.Series(True, points.index))
-            ax.plot(points["rate"][on_curve], points["truth"][on_curve], markersize=4, linewidth=1.2, **looks[codec])
-            ax.plot(
-                points["rate"][~on_curve],
-                points["truth"][~on_curve],
-                linestyle="",
-                markersize=3,
-                alpha=0.35,
-                **looks[codec],
-            )
-        if len(own):
-            first = own.iloc[0]
-            ax.set(xscale="log", xlabel=f"Bitrate ({first.get('unit', 'kb/s')})", ylabel=label(first.get("target", "")))
-            style.plain_log(ax.xaxis, own["rate"])
-            ends = np.geomspace(own["rate"].min() or 1, own["rate"].max() or 1, 3)  # A panel has room for three ticks.
-            ax.set_xticks([float(f"{rate:.2g}") for rate in ends])
+            curve = points[points["on_curve"]]
+            ax.plot(curve["rate"], curve["truth"], markersize=4, linewidth=1.2, **looks[codec])
+            ax.scatter(points["rate"], points["truth"], s=9, alpha=0.35, **looks[codec])
+        ax.set(xscale="log", xlabel=f"Bitrate ({own['unit'].iloc[0]})", ylabel=label(own["target"].iloc[0]))
+        style.plain_log(ax.xaxis, own["rate"])
+        ends = np.geomspace(own["rate"].min() or 1, own["rate"].max() or 1, 3)  # A panel has room for three ticks.
+        ax.set_xticks([float(f"{rate:.2g}") for rate in ends])
 
-    drawn = style.panels(frame, [] if ax else ["dataset", "source"], draw, ax, height=3.4, across=2)
-    if len(looks) > 1:
-        marks, names = [Line2D([], [], **look) for look in looks.values()], [label(codec) for codec in looks]
-        if isinstance(drawn, Axes):
-            drawn.legend(marks, names, frameon=False)
-        else:
-            drawn.figure.legend(marks, names, loc="outside upper center", ncols=4, frameon=False)
+    drawn = style.panels(frame, [] if ax else ["dataset", "source"], draw, ax, height=2.2, width=2.6, across=3)
+    style.legend(looks if len(looks) > 1 else {}, drawn)
     return drawn
 
 
@@ -85,10 +72,6 @@ def choices(data: Data, *, dataset: str | None = None, ax: Axes | None = None) -
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         ax.grid(False)
 
-    drawn = style.panels(frame, ["dataset"], draw, ax, height=0.4 + style.rows_height(frame["competitor"].unique()))
-    marks = [Line2D([], [], color=colour, linewidth=7) for colour in outcomes.values()]
-    if ax is None:
-        drawn.figure.legend(marks, list(outcomes), loc="outside upper center", ncols=2, frameon=False)
-    else:
-        ax.legend(marks, list(outcomes), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    drawn = style.panels(frame, ["dataset"], draw, ax, height=style.rows_height(frame["competitor"].unique()))
+    style.legend({outcome: {"color": colour, "linewidth": 7} for outcome, colour in outcomes.items()}, drawn)
     return drawn

@@ -1,6 +1,5 @@
 """The look that the figures share, and where each is drawn."""
 
-import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable
@@ -14,10 +13,10 @@ import seaborn as sns
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from benchkit.analysis.study import Analysis
+from benchkit.analysis.analysis import Analysis
 from benchkit.errors import InputError, unknown
 from benchkit.system.privacy import publishable
 
@@ -35,37 +34,18 @@ _COLOURS = (
     *("#999933", "#117733", "#AA4499", "#44AA99", "#CC6677", "#777777", "#663300"),
 )
 
-
-def shade(colour: str, amount: float) -> str:
-    """Toward white for a positive amount, toward black for a negative one."""
-    return to_hex(sns.blend_palette([colour, "white" if amount > 0 else "black"], as_cmap=True)(abs(float(amount))))
+mpl.rcParams["pdf.fonttype"] = 42  # Publishers refuse Type 3 fonts, which are the default.
 
 
 def palette(competitors: Iterable[str]) -> dict[str, str]:
     """No palette stays distinct beyond some fifteen colours, so figures also name each competitor in place."""
-    colours = (shade(colour, amount) for amount in itertools.cycle((0, -0.4, 0.35)) for colour in _COLOURS)
-    return dict(zip(competitors, colours, strict=False))
+    return dict(zip(competitors, itertools.cycle(_COLOURS)))
 
 
 def looks(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
     """A colour and a marker for each name."""
     markers = itertools.cycle(MARKERS)
     return {name: {"color": colour, "marker": next(markers)} for name, colour in palette(names).items()}
-
-
-def style() -> dict[str, Any]:
-    installed = {font.name for font in font_manager.fontManager.ttflist}
-    return dict(sns.axes_style("whitegrid")) | {
-        "font.family": ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)],
-        "font.size": 9.5,
-        "axes.titlesize": 10,
-        "legend.fontsize": 9,
-        "grid.color": "#e8e8e8",
-        "figure.figsize": (WIDTH, 3.2),
-        "figure.dpi": 94,
-        "svg.fonttype": "none",
-        "text.parse_math": False,  # A dollar sign in a name is not a formula.
-    }
 
 
 def use_style() -> None:
@@ -75,24 +55,32 @@ def use_style() -> None:
     --------
     >>> benchkit.plots.use_style()
     """
-    mpl.rcParams.update(style())  # type: ignore[arg-type]
-
-
-@functools.cache
-def _drawable() -> set[int]:
-    return set(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
-
-
-def needs_other_fonts(names: Iterable[object]) -> bool:
-    """Whether matplotlib's own font lacks some of their letters."""
-    letters = set("".join(map(str, names)))
-    return any(ord(letter) > 127 and ord(letter) not in _drawable() for letter in letters)
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    sns.set_style("whitegrid", {"grid.color": "#e8e8e8"})
+    mpl.rcParams.update(
+        {
+            "font.family": ["sans-serif", *(name for name in _FALLBACK_FONTS if name in installed)],
+            "font.sans-serif": ["DejaVu Sans", "Arial", "Liberation Sans"],
+            "font.size": 9.5,
+            "axes.titlesize": 10,
+            "legend.fontsize": 9,
+            "legend.frameon": False,
+            "figure.figsize": (WIDTH, 3.2),
+            "svg.fonttype": "none",
+            "text.parse_math": False,  # A dollar sign in a name is not a formula.
+        }
+    )
 
 
 def label(name: object, width: int = 24) -> str:
-    """A name as a figure shows it. A long one is wrapped, since any part that is cut may be what tells it apart."""
+    """A name as a figure shows it. A long one is wrapped, since any part that is cut may be what tells it apart.
+
+    Examples
+    --------
+    >>> ax.set_title(plots.label(name, width=40))
+    """
     lines = [""]
-    for word in re.findall(rf"[^ _/-]{{0,{width - 1}}}.", publishable(str(name)), re.S):
+    for word in re.findall(rf"[^ _/-]{{0,{width - 1}}}.", re.sub(r"[\x00-\x1f]", " ", publishable(str(name)))):
         if len(lines[-1] + word) > width:
             lines.append("")
         lines[-1] += word
@@ -103,7 +91,7 @@ def label(name: object, width: int = 24) -> str:
 def rows_height(names: Iterable[object], row: float = 0.24) -> float:
     """For a figure with a row for each name."""
     lines = [label(name).count("\n") + 1 for name in names]
-    return 1.0 + len(lines) * (row + 0.15 * (max(lines, default=1) - 1))
+    return 0.7 + len(lines) * (row + 0.15 * (max(lines, default=1) - 1))
 
 
 def name_rows(names: Iterable[object], ax: Axes) -> None:
@@ -145,9 +133,14 @@ def panels(
     *,
     height: float,
     width: float = WIDTH,
-    across: int = 1,
+    across: int = 2,
 ) -> Drawn:
-    """Draw each part of the frame on Axes of its own. With one part, that may be the caller's."""
+    """Draw each part of the frame on Axes of its own. With one part, that may be the caller's.
+
+    A frame with no rows makes no figure. `height` and `width` are a panel's.
+    """
+    if frame.empty:
+        return ax
     by = [column for column in by if frame[column].nunique() > 1]
     if not by:
         ax = new_axes(ax, height, width)
@@ -159,14 +152,12 @@ def panels(
         )
     parts = {", ".join(map(str, key)): part for key, part in frame.groupby(by, sort=False)}
     across = min(across, len(parts))
-    if across > 1:
-        height = 2.2
     grid = _Grid(
         pd.DataFrame({"panel": range(len(parts))}),
         col="panel",
         col_wrap=across,
         height=height,
-        aspect=width / across / height,
+        aspect=width / height,
         sharex=False,
         sharey=False,
         despine=False,
@@ -174,8 +165,22 @@ def panels(
     grid.figure.set_layout_engine("constrained")
     for own, (name, part) in zip(grid.axes.flat, parts.items(), strict=True):
         draw(part, own)
-        own.set_title(label(name, 52 // across))
+        own.set_title(label(name, int(10 * width)))
     return grid
+
+
+def legend(looks: dict[Any, dict[str, Any]], drawn: Drawn) -> None:
+    """Of names, each with the keywords of its line. It stands below the figure, which grows to hold it."""
+    if not looks or drawn is None:
+        return
+    figure, names = drawn.figure, [label(name) for name in looks]
+    marks = [Line2D([], [], **look) for look in looks.values()]
+    if not figure.get_constrained_layout():  # The Axes are the caller's.
+        drawn.legend(marks, names)
+        return
+    across = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * max(map(len, "\n".join(names).split("\n"))))))
+    figure.legend(marks, names, loc="outside lower center", ncols=across)
+    figure.set_figheight(figure.get_figheight() + 0.2 * np.ceil(len(names) / across))
 
 
 def label_points(points: pd.DataFrame, ax: Axes) -> None:

@@ -1,7 +1,6 @@
 """Running notebooks with papermill, in a kernel that the main thread can interrupt."""
 
 import contextlib
-import importlib
 import logging
 import os
 import re
@@ -9,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -23,8 +21,8 @@ from benchkit.errors import BenchkitError, ToolError
 from benchkit.system import privacy
 from benchkit.wording import without_colours
 
+_START_TIMEOUT_S = 900  # On a busy machine or a network file system, loading the libraries can take minutes.
 _ARGUMENTS = [
-    "--log-level=ERROR",
     "--HistoryManager.hist_file=:memory:",
     "--InteractiveShell.cache_size=0",
     # The kernel loads these while this process loads papermill.
@@ -42,9 +40,6 @@ class _Manager(AsyncKernelManager):
         self.last_client = super().client(**settings)
         return self.last_client
 
-    async def _async_interrupt_kernel(self) -> None:
-        """Only shutting down calls this, on an idle kernel, which now and then logs it as an error."""
-
 
 class Kernel:
     """It starts at once, and serves any number of notebooks. Each begins with no variables."""
@@ -55,12 +50,13 @@ class Kernel:
         # In the main thread, nbclient would take over the signals and kill the kernel before it can clean up.
         self._thread = ThreadPoolExecutor(1)
         self._stopping = threading.Event()
-        self._is_closed = False
         self._started = self._thread.submit(self._start, folder, environment)
 
     def _start(self, folder: Path, environment: dict[str, str]) -> None:
-        settings = {"cwd": str(folder), "env": os.environ | environment, "stdout": subprocess.DEVNULL}
-        run_sync(self._manager.start_kernel)(extra_arguments=_ARGUMENTS, **settings)
+        settings = {"cwd": str(folder), "env": os.environ | environment}
+        # What the cells print comes by message. The rest, such as the traceback of an interrupted start, is noise.
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        run_sync(self._manager.start_kernel)(extra_arguments=_ARGUMENTS, **settings, **quiet)
 
     def _signal(self, number: int) -> None:
         pid = getattr(self._manager.provisioner, "pid", None)
@@ -87,6 +83,7 @@ class Kernel:
                 kernel_name="python3",
                 language="python",
                 progress_bar=False,
+                start_timeout=_START_TIMEOUT_S,
                 request_save_on_cell_execute=False,
                 stderr_file=sys.stderr,
                 km=self._manager,
@@ -97,12 +94,9 @@ class Kernel:
             if self._manager.last_client:
                 self._manager.last_client.stop_channels()
 
-    def run(self, source: Path, target: Path, parameters: dict[str, Any], preload: Sequence[str] = ()) -> None:
-        """This process imports the modules in `preload` while it waits."""
+    def run(self, source: Path, target: Path, parameters: dict[str, Any]) -> None:
         running = self._thread.submit(self._run, source, target, parameters)
         try:
-            for name in preload:
-                importlib.import_module(name)
             running.result()
         except KeyboardInterrupt:
             self._stopping.set()
@@ -111,21 +105,15 @@ class Kernel:
                 self._signal(signal.SIGKILL)
             raise
         except RuntimeError as error:
-            raise ToolError(f"The kernel of {source.name} died, perhaps for lack of memory: {error}") from error
+            raise ToolError(f"The kernel of {source.name} did not start, or died: {error}") from error
         except Exception as error:
             if type(error).__name__ != "PapermillExecutionError":
                 raise
             raise _as_ours(error, source.name) from None
 
     def close(self) -> None:
-        def shut_down() -> None:
-            if self._manager.has_kernel:
-                run_sync(self._manager.shutdown_kernel)(now=True)
-
-        if not self._is_closed:
-            self._is_closed = True
-            self._thread.submit(shut_down)
-            self._thread.shutdown()
+        self._thread.submit(run_sync(self._manager.shutdown_kernel), now=True)
+        self._thread.shutdown()
 
 
 def _as_ours(error: Any, name: str) -> Exception:

@@ -4,26 +4,35 @@ All prose, tables, figures and printed text are shown, and no code. Tags on a ce
 """
 
 import base64
+import functools
 import html
+import json
 import mimetypes
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import mistune
 
+from benchkit.reporting.blocks import Blocks, template
+from benchkit.system import shipped
 from benchkit.system.privacy import publishable
 from benchkit.wording import without_colours
 
 Cell = Any  # A cell or an output of nbformat's
 
-_HERE = Path(__file__).parent
-_MARKDOWN = mistune.create_markdown(escape=False, plugins=["table", "strikethrough", "footnotes"])
-_STYLE = re.compile(r"<style>\.benchkit li.*?</style>|<style scoped>.*?</style>", re.S)
-_ACTIVE = re.compile(r"<(script|iframe|object)\b.*?</\1\s*>|<(link|embed|meta|base)\b[^>]*>", re.S | re.I)
+_NARROW = 520  # Pixels. Two such figures fit side by side.
+_MARKDOWN: Any = mistune.create_markdown(escape=False, plugins=["table", "strikethrough", "footnotes", "math"])
+# The page runs nothing that could set a formula, so it stays as it was typed.
+_MARKDOWN.renderer.register("inline_math", lambda _, text: f"${html.escape(text)}$")
+_MARKDOWN.renderer.register("block_math", lambda _, text: f"<pre>{html.escape(text)}</pre>")
+_ACTIVE = re.compile(
+    r"<(script|iframe|object|style(?= scoped))\b.*?</\1\s*>|<(link|embed|meta|base)\b[^>]*>", re.S | re.I
+)
+_EMPTY = re.compile(r'<tbody>\s*</tbody>|class="benchkit[^>]*>\s*</div>')  # A table with no rows, or no blocks
 # What the last line of a cell leaves when it draws: <Axes: ...>, [<Line2D ...>], Text(0.5, ...), (0.0, 1.0) and so on.
 _LEFT_OVER = re.compile(r"(array\()?[\[(\s]*(<.*>|Text\(.*)[\])\s,]*(dtype=object\))?", re.S)
 # The text of a page or an SVG figure, and the attributes that may hold a path.
@@ -36,10 +45,6 @@ def _published(markup: str) -> str:
         return found[0] if (changed := publishable(text)) == text else html.escape(changed)
 
     return _WORDS.sub(words, markup)
-
-
-def _tags(cell: Cell) -> list[str]:
-    return cell.metadata.get("tags", [])
 
 
 def _embedded(markup: str, cell: Cell, folder: Path) -> str:
@@ -62,20 +67,14 @@ def _embedded(markup: str, cell: Cell, folder: Path) -> str:
 
 def _figure(output: Cell, kind: str, heading: str) -> str:
     data = output.data[kind]
+    width = output.get("metadata", {}).get(kind, {}).get("width", 0)
     if kind == "image/svg+xml":
         stated = re.search(r'<svg[^>]*? width="([\d.]+)pt"', data)
-        width = round(float(stated[1]) * 94 / 72) if stated else None
+        width = round(float(stated[1]) * 94 / 72) if stated else 0
         data = base64.b64encode(_published(data).encode()).decode()
-    else:
-        own = int.from_bytes(base64.b64decode(data[:32])[16:20]) if kind == "image/png" else None
-        width = output.get("metadata", {}).get(kind, {}).get("width", own)
-    size = f' width="{int(width)}" style="--width:{int(width)}px"' if width else ""
-    source = f"data:{kind};base64,{''.join(data.split())}"
-    return f'<div class="figure"><img src="{source}" alt="Figure: {html.escape(heading)}"{size}></div>'
-
-
-def _text(text: str) -> str:
-    return f"<pre>{html.escape(without_colours(text).strip())}</pre>"
+    size = f' width="{width}" style="--width:{width}px"' if width else ""
+    image = f'<img src="data:{kind};base64,{"".join(data.split())}" alt="Figure: {html.escape(heading)}"{size}>'
+    return f'<div class="figure{" narrow" if 0 < width <= _NARROW else ""}">{image}</div>'
 
 
 def _outputs(cell: Cell, heading: str, folder: Path) -> Iterator[str]:
@@ -83,53 +82,62 @@ def _outputs(cell: Cell, heading: str, folder: Path) -> Iterator[str]:
     for output in cell.outputs:
         data = output.get("data", {})
         picture = next((kind for kind in ("image/svg+xml", "image/png", "image/jpeg") if kind in data), None)
-        if output.get("name") == "stdout":  # stderr holds progress and warnings.
-            yield _text(output.text)
-        elif "application/vnd.jupyter.widget-view+json" in data:
+        markup = data.get("text/html") or _MARKDOWN(data.get("text/markdown", ""))
+        text = output.text if output.get("name") == "stdout" else ""  # stderr holds progress and warnings.
+        if "application/vnd.jupyter.widget-view+json" in data:
             continue  # It would be dead without its kernel.
-        elif picture:
+        if picture:
             yield _figure(output, picture, heading)
-        elif "text/html" in data or "text/markdown" in data:
-            markup = data.get("text/html") or str(_MARKDOWN(data["text/markdown"]))
-            yield f'<div class="output">{_embedded(_STYLE.sub("", markup), cell, folder)}</div>'
-        elif "text/plain" in data and not has_figure and not _LEFT_OVER.fullmatch(data["text/plain"]):
-            yield _text(data["text/plain"])
+        elif markup and not _EMPTY.search(markup):
+            yield f'<div class="output">{_embedded(markup, cell, folder)}</div>'
+        elif not markup and not has_figure and not _LEFT_OVER.fullmatch(data.get("text/plain", "")):
+            text += data.get("text/plain", "")
+        if text:
+            yield f"<pre>{html.escape(without_colours(text).strip())}</pre>"
 
 
-def _is_nothing(parts: list[str]) -> bool:
-    return all(re.fullmatch(r'(<div [^>]*>)+<p class="nothing">[^<]*</p>(</div>)+', part) for part in parts)
+def _paragraphs(text: str) -> list[str]:
+    return re.split(r"\n\s*\n", text.strip())
 
 
-def _parts(cells: list[Cell], folder: Path) -> Iterator[str]:
-    heading, held, follows_held = "", None, False
+@functools.cache
+def _shipped_paragraphs() -> set[str]:
+    cells = [cell for path in shipped.notebooks() for cell in json.loads(path.read_bytes())["cells"]]
+    return {paragraph for cell in cells for paragraph in _paragraphs("".join(cell["source"]))}
+
+
+@dataclass
+class Section:
+    """It has something to say if one of its cells shows an output, or holds prose of the user's own."""
+
+    heading: str = ""
+    parts: list[str] = field(default_factory=list)
+    has_content: bool = False
+
+
+def sections(cells: Sequence[Cell], folder: Path) -> list[Section]:
+    """Those of a notebook that was run in `folder`, without any that has nothing to say."""
+    found = [Section()]
     for cell in cells:
-        if cell.cell_type == "markdown":
-            heading = next(iter(re.findall(r"^#+ (.*)", cell.source, re.M)), heading)
-            prose = f"<section>{_embedded(str(_MARKDOWN(cell.source)), cell, folder)}</section>"
-            if "if-output" in _tags(cell):
-                held, follows_held = prose, True
-                continue
-            # A paragraph that a user put straight under a section's opening belongs to that section.
-            yield from filter(None, [held if follows_held else None, prose])
-            held = None
-        elif cell.cell_type == "code":
-            follows_held = False
-            if not _is_nothing(shown := list(_outputs(cell, heading, folder))):
-                yield from filter(None, [held, *shown])
-                held = None
+        tags = cell.metadata.get("tags", ())
+        if "notebook-only" in tags or cell.cell_type == "raw":
+            continue
+        if cell.cell_type == "code":
+            parts = list(_outputs(cell, found[-1].heading, folder))
+            has_content = bool(parts)
+        else:
+            own = [paragraph for paragraph in _paragraphs(cell.source) if paragraph not in _shipped_paragraphs()]
+            prose = "\n\n".join(own) if "guide" in tags else cell.source
+            if heading := re.search(r"^##? (.*)", prose, re.M):
+                found.append(Section(heading[1]))
+            parts = [f'<div class="prose">{_embedded(_MARKDOWN(prose), cell, folder)}</div>'] if prose else []
+            has_content = any(own)
+        found[-1].parts += parts
+        found[-1].has_content |= has_content
+    return [section for section in found if section.has_content]
 
 
-def _shown(notebook: Cell) -> list[Cell]:
-    """A notebook that tags some cells `report`, as the first release's did, shows only those."""
-    cells = [cell for cell in notebook.cells if "notebook-only" not in _tags(cell)]
-    return [cell for cell in cells if "report" in _tags(cell)] or cells
-
-
-def render(analysis: Cell, others: list[Cell], title: str, folder: Path) -> str:
-    """The analysis, with the other notebooks put before its cell tagged `closing`. They were run in `folder`."""
-    cells = [cell for cell in analysis.cells if "notebook-only" not in _tags(cell)]
-    closing = next((n for n, cell in enumerate(cells) if "closing" in _tags(cell)), len(cells))
-    cells[closing:closing] = [cell for other in others for cell in _shown(other)]
-    template = jinja2.Environment(autoescape=True).from_string((_HERE / "report.html.j2").read_text("utf-8"))
-    sections_style = f"<style>{(_HERE / 'sections.css').read_text('utf-8')}</style>"
-    return _published(template.render(title=title, sections_style=sections_style, parts=_parts(cells, folder)))
+def render(opening: Blocks, middle: Sequence[Section], small_print: Blocks, reproduce: Blocks) -> str:
+    """The title is the first block of the opening."""
+    parts = {"opening": opening.html(), "small_print": small_print.html(), "reproduce": reproduce.html()}
+    return _published(template("report.html.j2").render(title=opening[0].text, sections=middle, **parts))

@@ -1,16 +1,12 @@
 """Results as plain text."""
 
-from __future__ import annotations
+from typing import Any
 
-import re
-import textwrap
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from benchkit.analysis.study import Analysis
+from benchkit.analysis.analysis import Analysis
+from benchkit.reporting import small_print, summary
+from benchkit.reporting.blocks import Block, Blocks
+from benchkit.reporting.tables import with_intervals
+from benchkit.wording import fixed_width
 
 _COLUMNS = {
     "n": ("n_clips", "d"),
@@ -21,104 +17,42 @@ _COLUMNS = {
     "params": ("params", "d"),
     "GFLOPs": ("gflops", ".3g"),
 }
-_MOST_LINES = 40
+_RAW_ERRORS = {"rmse_raw": ("Raw RMSE", ".3f"), "bias": ("Bias", "+z.3f"), "max_error_raw": ("Worst error", ".3f")}
+_MOST_NOTES = 20  # Of one kind
 
 
-def fixed_width(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    rows = [[re.sub(r"[\x00-\x1f\x7f]", " ", cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = [header, ["-" * width for width in widths], *rows]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-
-
-def _table(rows: list[dict[str, Any]]) -> str:
-    cells = [
-        [row["competitor"], *("-" if row[key] is None else format(row[key], how) for key, how in _COLUMNS.values())]
-        for row in rows
-    ]
-    table = fixed_width(["competitor", *_COLUMNS], cells).split("\n")
-    # After the last column, so that a reader that splits on spaces finds every field in its place.
-    width = max(map(len, table))
-    for line, row in enumerate(rows, 2):
-        remark = (
-            row["status"] if row["status"] != "ok" else row["backend"] if row["backend"] not in (None, "cpu") else ""
-        )
-        table[line] = f"{table[line]:<{width}}  ({remark})" if remark else table[line]
-    return "\n".join(table)
+def _remark(row: dict[str, Any], statistic: str) -> str:
+    """It follows the last column, so that a reader that splits on spaces finds every field in its place."""
+    remarks = [row[name] for name in ("status", "backend") if row[name] not in (None, "ok", "cpu")]
+    if statistic == "rmse_raw" and row[statistic] is not None:
+        remarks.append(f"ranked by raw RMSE: {row[statistic]:.4f}")
+    return f"({', '.join(remarks)})" if remarks else ""
 
 
 def tables(analysis: Analysis) -> str:
     """external-bench's table; one under a heading for each data set, if there are several."""
-    rows, parts = analysis.rows(), []
+    parts = []
     for comparison in analysis.comparisons:
-        name = comparison.sample.dataset
+        name, rows = comparison.sample.dataset, [["competitor", *_COLUMNS, ""]]
+        for row in (row for row in analysis.rows() if row.get("dataset") == name):
+            figures = ("-" if row[key] is None else format(row[key], how) for key, how in _COLUMNS.values())
+            rows.append([row["competitor"], *figures, _remark(row, comparison.statistic)])
         heading = "" if name is None else f"{name} (target: {comparison.sample.target})\n"
-        parts.append(heading + _table([row for row in rows if row.get("dataset") == name]))
+        parts.append(heading + fixed_width(rows))
     return "\n\n".join(parts)
 
 
-def _capped(lines: list[str]) -> list[str]:
-    if len(lines) <= _MOST_LINES + 1:
-        return lines
-    return [*lines[:_MOST_LINES], f"... and {len(lines) - _MOST_LINES} more; --out-scores lists them all."]
-
-
-def _frame(frame: pd.DataFrame) -> str:
-    rows = [[str(cell).replace("−", "-").replace("–", "-") for cell in row] for row in frame.itertuples(name=None)]
-    return "\n" + fixed_width([str(frame.index.name), *frame.columns], rows)
-
-
-def commentary(analysis: Analysis) -> Iterator[str]:
-    """What goes below the table, on stderr: the notes, any further tables, and the verdict last."""
-    from benchkit.reporting import tables
-
-    if cached := analysis.run.info.cached:
-        yield f"{cached} results came from the cache; their runtimes are those measured when they ran."
-    for topic, prefix in (("inputs", ""), ("pairs", "Warning for "), ("left out", ""), ("verdict", "")):
-        yield from _capped([f"{prefix}{note}" for note in analysis.all_notes if note.topic == topic])
-    for comparison, verdict in zip(analysis.comparisons, analysis.verdicts, strict=True):
-        further = [tables.stand_ins(comparison), tables.checks(comparison, verdict)]
-        yield from (_frame(table) for table in further if len(table))
-        if len(analysis.comparisons) > 1:
-            yield f"{verdict.dataset}: {verdict.headline}"
-    if len(analysis.comparisons) > 1:
-        yield _frame(
-            analysis.leaderboard.map(lambda value: f"{value:.3f}".replace("nan", "not measured")).rename_axis(
-                "Leaderboard"
-            )
-        )
-    verdict = analysis.verdict
-    yield from ("", verdict.headline, *(f"  {line}" for line in verdict.details))
-    yield f"  What would change it: {verdict.outlook}"
-
-
-def wrappers(found: list[dict[str, Any]]) -> str:
-    """A short row for each. The remedies, which are long, follow."""
-    rows = []
-    remedies: dict[str, list[str]] = {}
-    for row in found:
-        status = "ready"
-        if not row["ready"]:
-            remedies.setdefault(row["remedy"], []).append(row["key"])
-            variable = re.match(r"Set \w+", row["remedy"])
-            status = f"unavailable: {variable[0] if variable else 'see below'}"
-        licence = re.sub(r" \((the ffmpeg|libvmaf).*", "", row["licence"] or "-")
-        licence = "non-commercial" if re.search("non-?commercial", licence, re.I) else licence
-        rows.append([row["key"], row["kind"], row["scale"] or "-", row["direction"], licence, status])
-    header, rule, *lines = fixed_width(["key", "kind", "scale", "direction", "licence", "status"], rows).split("\n")
-    usual = [line for line, row in zip(lines, found, strict=True) if not row["named_only"]]
-    parts = [header, rule, *usual, "", "These take part only when --competitors names them:"]
-    parts += [line for line in lines if line not in usual]
-    parts += ["", "To make the others ready:"] if remedies else []
-    parts += [
-        textwrap.fill(
-            f"{', '.join(keys)}: {remedy}",
-            100,
-            initial_indent="  ",
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for remedy, keys in remedies.items()
+def commentary(analysis: Analysis) -> Blocks:
+    """What goes below the table, on stderr: the report's answer, any further tables, and then the other notes."""
+    found = [with_intervals(analysis.estimates, _RAW_ERRORS)]
+    if analysis.options.by:
+        found.append(analysis.breakdown.dropna(axis=1, how="all").round(3).set_index("competitor"))
+    notes = [
+        line for kind in ("inputs", "pairs", "left out") for line in small_print.notes(analysis, kind, _MOST_NOTES)
     ]
-    return "\n".join(parts)
+    if cached := analysis.run.info.cached:
+        notes.append(f"{cached} results came from the cache; their runtimes are those measured when they ran.")
+    further = [*summary.by_data_set(analysis), *(Block("text", table=table) for table in found)]
+    if notes:
+        further.append(Block("heading", "Notes", notes))
+    return Blocks([*summary.answer(analysis), *further])

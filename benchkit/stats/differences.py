@@ -81,10 +81,12 @@ def sign_flips(contributions: Floats, shares: Floats, alpha: float = ALPHA, seed
     return Difference(total, min(float(low), total), max(float(high), total), p, standard_error)
 
 
-def _by_unit(per_clip: Floats, unit: Indices) -> tuple[Floats, Floats]:
-    counts = np.bincount(unit)
-    sums = np.bincount(unit, per_clip)[counts > 0]
-    return np.where(abs(sums) < 1e-13, 0, sums), counts[counts > 0] / len(unit)
+def by_unit(parts: Floats, unit: Indices) -> tuple[Floats, Floats]:
+    """From each clip's part of a difference, NaN if it has none: each unit's contribution, and its share of clips."""
+    used = np.isfinite(parts)
+    counts = np.bincount(unit[used])
+    sums = np.bincount(unit[used], parts[used])[counts > 0]
+    return np.where(abs(sums) < 1e-13, 0, sums), counts[counts > 0] / used.sum()
 
 
 def correlation_losses(x: Floats, y: Floats, groups: Sequence[Indices]) -> Floats:
@@ -103,14 +105,13 @@ def correlation_losses(x: Floats, y: Floats, groups: Sequence[Indices]) -> Float
     return losses
 
 
-def of_correlations(
-    first: Floats, second: Floats, groups: Sequence[Indices], unit: Indices, alpha: float = ALPHA, seed: int = 0
-) -> Difference:
-    """From two predictors' `correlation_losses`. Groups in which either has no correlation are left out."""
+def correlation_parts(first: Floats, second: Floats, groups: Sequence[Indices]) -> Floats:
+    """Each clip's part of a difference in correlation, from two predictors' `correlation_losses`.
+
+    NaN in a group where either has no correlation.
+    """
     gains = second - first
     groups = [members for members in groups if np.isfinite(gains[members]).all()]
-    if not groups:
-        return Difference(np.nan)
     if len(groups) > 1:
         # Each group's gains are stretched as its difference is on Fisher's z, so that all sum to the pooled difference.
         sizes = np.array([len(members) for members in groups], float)
@@ -120,8 +121,7 @@ def of_correlations(
             gains[members] *= slope * len(members) / sizes.sum()
         pooled, pooled_z = np.array([agreement.pool(each, sizes) for each in r]), z @ sizes / sizes.sum()
         gains *= _slopes(pooled, pooled_z, 1 - np.tanh(pooled_z[0]) ** 2)
-    used = np.isfinite(gains)
-    return sign_flips(*_by_unit(gains[used], unit[used]), alpha, seed)
+    return gains
 
 
 def _slopes(rise: Floats, run: Floats, where_equal: Floats) -> Floats:
@@ -130,16 +130,22 @@ def _slopes(rise: Floats, run: Floats, where_equal: Floats) -> Floats:
     return np.where(is_apart, (rise[0] - rise[1]) / np.where(is_apart, run[0] - run[1], 1), where_equal)
 
 
-def of_errors(first: Floats, second: Floats, unit: Indices, alpha: float = ALPHA, seed: int = 0) -> Difference:
-    """Of two RMSEs, from each clip's part of the two mean squared errors."""
+def error_parts(first: Floats, second: Floats) -> Floats:
+    """Each clip's part of a difference in RMSE, from its parts of the two mean squared errors."""
     used = np.isfinite(first + second)
-    if not used.any():
+    both = float(np.sqrt(first[used].sum()) + np.sqrt(second[used].sum())) or 1.0  # a - b = (a² - b²) / (a + b)
+    is_same = abs(first - second) <= 1e-7 * (first + second)  # Two fits of one curve
+    return np.where(is_same, 0, first - second) / both
+
+
+def of_parts(parts: Floats, unit: Indices, alpha: float = ALPHA, seed: int = 0, *, is_error: bool) -> Difference:
+    """From `error_parts` or `correlation_parts`."""
+    if np.isnan(parts).all():
         return Difference(np.nan)
-    first, second = first[used], second[used]
-    both = float(np.sqrt(first.sum()) + np.sqrt(second.sum())) or 1.0  # a - b = (a² - b²) / (a + b)
-    gaps = np.where(abs(first - second) <= 1e-7 * (first + second), 0, first - second)  # Two fits of one curve
-    found = sign_flips(*_by_unit(gaps / both, unit[used]), alpha, seed)
+    found = sign_flips(*by_unit(parts, unit), alpha, seed)
     gap = found.difference
+    if not is_error:  # Two correlations are at most 2 apart.
+        return replace(found, low=max(found.low, -2), high=min(found.high, 2))
     if gap < 0:
         return replace(found, low=gap + LONG_TAIL * (found.low - gap))
     return replace(found, high=gap + LONG_TAIL * (found.high - gap))

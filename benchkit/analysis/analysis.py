@@ -1,7 +1,8 @@
 """The analysis of a whole run, as tidy tables. Each data set has its own comparison, since scales are never pooled."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,16 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis import checks, clips, notes, overall, reproduce
-from benchkit.analysis.comparison import ERRORS, Comparison
+from benchkit.analysis import checks, clips, estimates, notes, overall, sentences
+from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.encodes import Encodes
-from benchkit.analysis.notes import Note
 from benchkit.analysis.sample import OVERALL, falling, select, without_mere_targets
-from benchkit.analysis.verdict import Verdict, verdict
-from benchkit.data.corpus import sources_of
+from benchkit.analysis.verdict import Verdict, decide
+from benchkit.data.corpus import keys, sources_of
 from benchkit.data.run import Run
 from benchkit.errors import InputError, NoCorpusError, ToolError, unknown
 from benchkit.options import Options
+from benchkit.schema import Note
 from benchkit.tabular.names import find_name, need_name, need_names
 from benchkit.wording import Brief
 
@@ -50,6 +51,7 @@ class Analysis(Brief):
     run: Run
     options: Options
     comparisons: list[Comparison]
+    answers: tuple[str, ...] = ()  # Of a report's studies
 
     @classmethod
     def of(cls, run: Run, options: Options) -> "Analysis":
@@ -82,13 +84,13 @@ class Analysis(Brief):
             ):
                 raise InputError("--rank-by rmse with --mapping none would compare errors on different scales.")
         checks.refuse_if_idle(comparisons)
-        if (options.goals or options.anchor) and not any(each.can_choose for each in self._encodes):
+        if (options.goals or options.anchor) and not any(each.can_choose for each in self._encodes.values()):
             raise InputError(
                 "--goals and --anchor need ladders: several clips of one source, each with a bitrate. "
                 "That is a column named kbps, bps or bitrate, which holds only numbers."
             )
-        if options.anchor and not any(each.anchor for each in self._encodes):
-            codecs = list(dict.fromkeys(codec for each in self._encodes for codec in each.codecs))
+        if options.anchor and not any(each.anchor for each in self._encodes.values()):
+            codecs = list(dict.fromkeys(codec for each in self._encodes.values() for codec in each.codecs))
             if len(codecs) < 2:
                 raise InputError("--anchor needs a `codec` column with two codecs or more.")
             raise unknown("anchor", options.anchor, codecs)
@@ -102,49 +104,86 @@ class Analysis(Brief):
             "See .verdict, .estimates, .differences and .scores, and benchkit.plots for figures.",
         ]
 
-    def _stacked(self, frames: Iterable[pd.DataFrame]) -> pd.DataFrame:
-        """A frame for each data set, as one."""
-        named = [
-            frame.assign(dataset=each.sample.dataset) for frame, each in zip(frames, self.comparisons, strict=True)
-        ]
+    def _each(self, table: Callable[[Comparison], pd.DataFrame], *, with_overall: bool = False) -> pd.DataFrame:
+        """A table of each data set, as one."""
+        comparisons = dict.fromkeys([self.overall, *self.comparisons]) if with_overall else self.comparisons
+        named = [table(each).assign(dataset=each.sample.dataset) for each in comparisons]
         stacked = pd.concat([frame for frame in named if len(frame)] or named[:1], ignore_index=True)
         return stacked[["dataset", *stacked.columns.drop("dataset")]]
 
-    def _each(self, table: Callable[[Comparison], pd.DataFrame]) -> pd.DataFrame:
-        return self._stacked(map(table, self.comparisons))
-
     @cached_property
-    def _encodes(self) -> list[Encodes]:
-        return [Encodes(comparison) for comparison in self.comparisons]
+    def _encodes(self) -> dict[Comparison, Encodes]:
+        return {comparison: Encodes(comparison) for comparison in self.comparisons}
 
     @cached_property
     def overall(self) -> Comparison:
         """The comparison that `verdict` rests on: of all the data sets pooled, or of the only one."""
         return overall.pooled(self.comparisons) if len(self.comparisons) > 1 else self.comparisons[0]
 
-    @property
-    def title(self) -> str:
-        """`--title`, or else the data's name."""
-        return self.options.title or self.run.corpus.name
+    def within(self, scores: pd.DataFrame, **options: Any) -> "Analysis":
+        """The analysis of the clips in some rows of `scores`, with no checks. The target keeps its direction.
+
+        Examples
+        --------
+        >>> analysis.within(analysis.scores.query("codec == 'av1'"), mapping="linear").estimates
+        """
+        of_whole: dict[str, Any] = dict.fromkeys(("baseline", "margin", "tolerance", "anchor", "goals", "by"))
+        sample = self.comparisons[0].sample
+        if options.get("target", sample.target) != sample.target:
+            of_whole |= {"rank_by": None, "same_scale": None}  # These were said of the other target.
+        elif sample.target == "dmos":
+            of_whole["dmos"] = "higher" if sample.target_sign > 0 else "lower"
+        all_clips, by = self.run.corpus.clips, keys(self.run.corpus.clips)
+        chosen = all_clips[all_clips.set_index(by).index.isin(scores.set_index(by).index)]
+        if chosen.empty:
+            raise InputError("No clip is selected.")
+        narrowed = Options.of(**of_whole | options).inheriting(self.options.chosen())
+        return Analysis.of(self.run.of_clips(chosen), narrowed)
 
     # The answer
 
     @cached_property
+    def _decided(self) -> dict[Comparison, Verdict]:
+        """Not yet worded. With several data sets, the overall one comes last."""
+        decided = {comparison: decide(comparison) for comparison in self.comparisons}
+        if self.overall not in decided:
+            decided[self.overall] = decide(self.overall, list(decided.items()))
+        return decided
+
+    @cached_property
+    def all_notes(self) -> list[Note]:
+        """Every warning, caveat and omission. One that holds for every data set names none."""
+        verdict = self._decided[self.overall]
+        found = [*notes.on_doubts(self.overall, verdict), *notes.on_run(self.run, verdict)]
+        if self.overall.is_overall:
+            found += [Note(text, "statistics", True) for text in overall.cautions(self.comparisons, self.overall)]
+        own = {each: list(notes.on_data_set(each, self._decided[each])) for each in self.comparisons}
+        for comparison, encodes in self._encodes.items():
+            is_asked = bool(self.options.goals or self.options.anchor)
+            own[comparison] += [Note(text, is_weighty=is_asked) for text in encodes.notes()]
+        counts = Counter(note for each in own.values() for note in each)
+        for comparison, each in own.items():
+            found += [n if counts[n] == len(own) else replace(n, dataset=comparison.sample.dataset) for n in each]
+        return list(dict.fromkeys(found))
+
+    def _worded(self, comparison: Comparison) -> Verdict:
+        weighty = [note for note in self.all_notes if note.is_weighty]
+        if comparison is not self.overall:
+            weighty = [note for note in weighty if note.dataset in (None, comparison.sample.dataset)]
+        details = list(overall.disagreements(self.comparisons)) if comparison.is_overall else []
+        details += self.answers if comparison is self.overall else ()
+        return sentences.worded(self._decided[comparison], comparison, details, list(map(str, weighty)))
+
+    @cached_property
     def verdicts(self) -> list[Verdict]:
         """One for each data set."""
-        return [verdict(*each) for each in zip(self.comparisons, self._encodes, strict=True)]
+        return [self._worded(comparison) for comparison in self.comparisons]
 
     @cached_property
     def verdict(self) -> Verdict:
         """The overall verdict, with the keys of verdict.json as attributes."""
-        if len(self.comparisons) == 1:
-            return self.verdicts[0]
-        pooled = verdict(self.overall, parts=self.verdicts)
-        return replace(
-            pooled,
-            headline=" ".join([pooled.headline, *overall.on_bias(self.comparisons, pooled)]),
-            details=[*pooled.details, *overall.disagreements(self.comparisons, self.overall)],
-        )
+        of_sets = self.verdicts
+        return self._worded(self.overall) if of_sets[1:] else of_sets[0]
 
     def verdict_rows(self) -> list[dict[str, Any]]:
         """The contents of verdict.json."""
@@ -179,12 +218,17 @@ class Analysis(Brief):
     @property
     def estimates(self) -> pd.DataFrame:
         """`competitor`, `statistic`, `value`, `low` and `high`, the leader first. Not every statistic has bounds."""
-        return self._each(lambda each: each.estimates)
+        return self._each(estimates.estimates, with_overall=True)
 
     @property
     def differences(self) -> pd.DataFrame:
         """`first` minus `second` in each `statistic`, on the clips that both scored, with bounds and `p` values."""
-        return self._each(lambda each: each.pairs)
+        return self._each(estimates.differences, with_overall=True)
+
+    @property
+    def source_leads(self) -> pd.DataFrame:
+        """What each `source` adds to the `lead` of the leader, `first`, over each rival, `second`."""
+        return self._each(estimates.source_leads, with_overall=True)
 
     @property
     def leaderboard(self) -> pd.DataFrame:
@@ -208,16 +252,7 @@ class Analysis(Brief):
     @property
     def costs(self) -> pd.DataFrame:
         """Each timed competitor's `ms_per_clip` beside its ranking statistic. The target has a row too."""
-
-        def with_accuracy(comparison: Comparison) -> pd.DataFrame:
-            costs = comparison.costs[["ms_per_clip", "peak_mb"]].rename_axis("competitor").reset_index()
-            costs = costs[costs["ms_per_clip"] > 0].assign(statistic=comparison.statistic)
-            costs = costs.merge(comparison.estimates, how="left", on=["competitor", "statistic"])
-            costs["is_target"] = costs["competitor"] == comparison.sample.target
-            costs.loc[costs["is_target"], "value"] = 0.0 if comparison.statistic in ERRORS else 1.0
-            return costs.dropna(subset="value")
-
-        return self._each(with_accuracy)
+        return self._each(estimates.costs)
 
     # Where the errors lie
 
@@ -238,7 +273,7 @@ class Analysis(Brief):
 
     @property
     def breakdown(self) -> pd.DataFrame:
-        """`srocc` and `mean_error` within each `value` of each condition `column`."""
+        """`srocc`, `mean_error` and a stand-in's raw errors within each `value` of each condition `column`."""
         return self._each(clips.breakdown)
 
     def disagreements(self, n: int = 4) -> pd.DataFrame:
@@ -286,49 +321,24 @@ class Analysis(Brief):
     @property
     def choices(self) -> pd.DataFrame:
         """For each source, codec and goal: the cheapest encode that reaches it, by each competitor and the target."""
-        return self._stacked(each.choices() for each in self._encodes)
+        return self._each(lambda each: self._encodes[each].choices)
 
     @property
     def choice_summary(self) -> pd.DataFrame:
         """Each competitor's `same_encode`, `falls_short`, `shortfall` and `wasted_rate`, with intervals by source."""
-        return self._stacked(each.choice_summary() for each in self._encodes)
+        return self._each(lambda each: self._encodes[each].choice_summary())
 
     @property
     def bd_rates(self) -> pd.DataFrame:
         """Each codec's `bd_rate` against the anchor, in percent, by the target and by each competitor."""
-        return self._stacked(each.bd_rates() for each in self._encodes)
+        return self._each(lambda each: self._encodes[each].bd_rates)
 
     @property
     def bd_summary(self) -> pd.DataFrame:
         """Each competitor's `bd_rate_error` against the target, and how often it picks the `other_codec`."""
-        return self._stacked(each.bd_summary() for each in self._encodes)
+        return self._each(lambda each: self._encodes[each].bd_summary())
 
     @property
     def rate_curves(self) -> pd.DataFrame:
         """Each encode's `rate` and true quality. `on_curve` is off for one under its ladder's convex hull."""
-        return self._stacked(each.curves() for each in self._encodes)
-
-    # What else should be known
-
-    @cached_property
-    def all_notes(self) -> list[Note]:
-        """Every warning, caveat and omission, each under its topic."""
-        found = [note for each in zip(self.comparisons, self.verdicts, strict=True) for note in notes.on_verdict(*each)]
-        found += notes.on_run(self.run)
-        return found + [Note("inputs", text, each.sample.dataset) for each in self._encodes for text in each.notes()]
-
-    def notes(self) -> list[str]:
-        """What was noticed while the inputs were read and scored."""
-        return [*self.run.corpus.info.all_notes, *self.run.info.notes, *self.run.info.added_notes]
-
-    def unscored(self) -> list[str]:
-        """A line for each reason why jobs gave no score, and for each file that was passed over."""
-        return notes.left_out(self.run)
-
-    def suspicions(self) -> list[str]:
-        """The warnings of the pair checks, for clips that were scored all the same."""
-        return notes.on_pairs(self.run)
-
-    def command(self) -> str:
-        """The `benchkit report` command that reproduces this analysis, from the working folder."""
-        return reproduce.command(self.options.chosen())
+        return self._each(lambda each: self._encodes[each].curves())

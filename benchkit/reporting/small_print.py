@@ -1,0 +1,60 @@
+"""The report's last section: the notes that do not stand beside the verdict, and what went in."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchkit.analysis.analysis import Analysis
+from benchkit.data.run import Run
+from benchkit.reporting.blocks import Block, Blocks
+from benchkit.wording import counted, few
+
+_HEADINGS = {
+    "left out": "Left out",
+    "pairs": "Warnings about pairs",
+    "inputs": "About the inputs",
+    "statistics": "About the statistics",
+    "predictors": "About the predictors",
+    "conversions": "Conversions",
+    "cost": "How cost was obtained",
+}
+_MOST_NOTES = 100  # Of one kind
+
+
+def notes(analysis: Analysis, kind: str, most: int = _MOST_NOTES) -> list[str]:
+    lines = [str(note) for note in analysis.all_notes if note.kind == kind and not note.is_weighty]
+    if len(lines) > most + 1:
+        lines[most:] = [f"And {len(lines) - most} more, which scores.csv and corpus.json list."]
+    return lines
+
+
+def _competitors(run: Run) -> Iterator[str]:
+    for key in run.scores.loc[run.scores["status"] == "ok", "competitor"].unique():
+        about = run.info.competitors[key]
+        versions = ", ".join(f"{name} {value}" for name, value in about.versions.items() if name != "benchkit")
+        if about.licence or versions:
+            yield f"{key}: {about.description.rstrip('.')}. Licence: {about.licence or 'not stated'}. {versions}"
+
+
+def _checksums(run: Run) -> Iterator[str]:
+    """Of the tables that were read, and one for all the videos."""
+    digests = run.info.digests
+    videos = set(run.corpus.clips.reindex(columns=["ref", "dis"]).stack().dropna()) & set(digests)
+    tables = {Path(path): digest for path, digest in digests.items() if path not in videos} | run.tables_read
+    yield from (f"{path.name}: {digest}" for path, digest in tables.items())
+    if videos:
+        together = hashlib.sha256("\n".join(sorted(digests[path] for path in videos)).encode()).hexdigest()
+        yield f"The sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}"
+
+
+def blocks(analysis: Analysis) -> Blocks:
+    lists = {heading: notes(analysis, kind) for kind, heading in _HEADINGS.items()}
+    samples, options = [each.sample for each in analysis.comparisons], analysis.options
+    signs = [sign for sample in samples for sign in (*sample.signs.items(), (sample.target, sample.target_sign))]
+    lower = few(dict.fromkeys(key for key, sign in signs if sign < 0), 30) or "none"
+    lists[_HEADINGS["statistics"]].append(
+        f"Mapping: {options.mapping}. Seed: {options.seed}. Lower is better: {lower}."
+    )
+    lists["Licences, versions and settings"] = list(_competitors(analysis.run))
+    lists["SHA-256 of the inputs"] = list(_checksums(analysis.run))
+    return Blocks(Block("heading", heading, lines) for heading, lines in lists.items() if lines)
