@@ -10,15 +10,20 @@ import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 
 import benchkit
-from benchkit import cli
+from benchkit import cli, notebook, plots
+from benchkit.reporting import reproduce, summary
+from benchkit.reporting import small_print as closing
 from benchkit.video.ffmpeg import executable
+from tests.fakes import fork_models
 
 ROOT = Path(__file__).resolve().parents[1]
 FAKES = ROOT / "tests/fakes"
@@ -207,3 +212,43 @@ def figures(*data, **options):
     """Enough of an analysis to tell whether two tables were read alike."""
     rows = benchkit.analyze(*data, mapping="linear", **options).rows()
     return [(row["competitor"], row["n_clips"], row["n_sources"], round(row["plcc"], 6)) for row in rows]
+
+
+def notes(analysis, kind="inputs"):
+    return [str(note) for note in analysis.all_notes if note.kind == kind]
+
+
+def first_screen(analysis):
+    """As plain text."""
+    return repr(summary.first_screen(analysis))
+
+
+def small_print(analysis):
+    return repr(closing.blocks(analysis))
+
+
+def command(analysis):
+    """The last line under "Reproduce"."""
+    return reproduce.blocks(analysis, {"out": "r"})[-1].text.splitlines()[-1]
+
+
+def fake_fork_models(monkeypatch):
+    monkeypatch.setenv("EXTERNAL_BENCH_MODEL_DIR", str(fork_models.write(Path("models").absolute())))
+
+
+def run_cells(name, after_parameters="", *, live=False, **parameters):
+    """A shipped notebook's variables once its cells have run in this process. `said` has the sentences it showed.
+
+    The explorer runs only if it is `live`.
+    """
+    variables = {"said": []}
+    with mock.patch.multiple(notebook, start=plots.use_style, say=variables["said"].append):
+        for cell in json.loads((ROOT / f"notebooks/{name}.ipynb").read_text())["cells"]:
+            tags = cell["metadata"].get("tags", ())
+            if cell["cell_type"] == "code" and (live or "skip-execution" not in tags):
+                exec("".join(cell["source"]), variables)
+            if "parameters" in tags:
+                variables |= parameters
+                exec(after_parameters, variables)
+    plt.close("all")
+    return variables

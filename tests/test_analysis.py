@@ -8,9 +8,8 @@ import pytest
 from scipy import stats
 
 import benchkit
-from benchkit.analysis import clips, notes
-from benchkit.analysis.verdict import verdict
-from benchkit.reporting import background, closeups, results, summary
+from benchkit.analysis import clips
+from tests import support
 from tests.support import compare, main, rows_of, strict_json, table, wrapper
 
 
@@ -19,8 +18,12 @@ def analysed(frame, **options):
     return benchkit.analyze("t.csv", **options)
 
 
+def verdict(comparison):
+    return benchkit.Analysis(comparison.run, comparison.options, [comparison]).verdict
+
+
 def callouts(comparison):
-    return [note.text for note in notes.on_verdict(comparison, verdict(comparison))]
+    return verdict(comparison).cautions
 
 
 def one(frame, **options):
@@ -68,7 +71,7 @@ def test_failures_on_the_worst_clips_are_called_out():
 def test_a_no_reference_predictor_judged_against_vmaf_carries_a_caveat(manifest):
     wrapper("blind", 'answer "-$(checksum)"; [ -z "${ref:-}" ]', 'kind = "no-reference"\ndirection = "lower"')
     analysis = compare(manifest, "blind", target="vmaf")
-    assert any("VMAF is not what a no-reference predictor" in line for line in callouts(analysis.comparisons[0]))
+    assert any("not what a no-reference predictor" in line for line in callouts(analysis.comparisons[0]))
     expected = stats.spearmanr(-rows_of(analysis, "blind")["score"], rows_of(analysis, "vmaf")["score"])[0]
     assert analysis.rows()[0]["srocc"] == pytest.approx(expected)
 
@@ -108,7 +111,8 @@ def test_in_groups_a_perfect_ranking_beats_one_swap(size):
     frame = pd.DataFrame({"source": np.repeat(list("abcdef"), size), "mos": np.tile(ranks, 6)})
     frame = frame.assign(clip=frame.index, perfect=frame["mos"] + 1, swaps=np.tile(swapped, 6))
     frame["once"] = frame["swaps"].where(frame["source"] == "a", frame["mos"])
-    ranking = one(frame, group="source", mapping="linear").ranking
+    comparison = one(frame, group="source", mapping="linear")
+    ranking = comparison.table.loc[comparison.order]
     assert list(ranking.index) == ["perfect", "once", "swaps"]
     assert ranking.loc["perfect", ["plcc", "srocc", "krocc"]].tolist() == [1, 1, 1]
 
@@ -163,14 +167,14 @@ def test_a_small_table_gives_the_values_worked_out_by_hand():
 # How to spoil the table; then what `good` must have for its SROCC, the start of the headline, and the exit code.
 DEGENERATE = {
     "one clip": (lambda f: f.head(1), None, "There is no verdict", 4),
-    "four clips": (lambda f: f.head(4).assign(good=f["mos"] ** 2), 1, "No winner yet", 0),
+    "four clips": (lambda f: f.head(4).assign(good=f["mos"] ** 2), 1, "No winner", 0),
     "constant target": (lambda f: f.assign(mos=3), None, "There is no verdict", 4),
     "no scores": (lambda f: f.assign(good=np.inf, twin=np.inf, poor=np.inf), None, "There is no verdict", 4),
     "no labels": (lambda f: f.assign(mos=f["mos"].head(1), good=f["good"][1:]), None, "There is no verdict", 4),
     "perfect": (
         lambda f: f.assign(good=2 * f["mos"], twin=2 * f["mos"]),
         1,
-        "No winner: good and twin give the same",
+        "No winner: good and twin are level",
         0,
     ),
     "two values": (
@@ -191,17 +195,50 @@ def test_degenerate_tables_give_honest_answers_in_every_section(name, tmp_path):
         assert main("analyze", "t.csv", "--out-json", "o.json", *flags).code == code
         good, _, _ = strict_json((tmp_path / "o.json").read_text())
         assert good["srocc"] == (srocc and pytest.approx(srocc))
-    summary.write(analysis, "out")
-    assert strict_json((tmp_path / "out/verdict.json").read_text())[0]["headline"].startswith(headline)
-    assert headline in results.verdict(analysis).markup
-    assert ("<img" in results.forest(analysis).markup) == (srocc is not None)
-    others = (
-        results.table,
-        results.significance,
-        results.frontier,
-        results.scatter,
-        results.breakdown,
-        results.further,
+    assert analysis.verdict.headline.startswith(headline)
+    assert not re.search(r"\b(nan|None|inf)\b", support.first_screen(analysis) + support.small_print(analysis))
+
+
+def test_a_statistic_of_ones_own_gets_the_interval_by_source():
+    analysis = benchkit.analyze(table(), same_scale=["good"])
+    rows, ours = analysis.predictions.query("competitor == 'good'"), analysis.estimates.query("competitor == 'good'")
+    statistics = {
+        "bias": (lambda rows: rows["raw_error"].mean(), "symmetric"),
+        "srocc": (lambda rows: stats.spearmanr(rows["score"], rows["truth"])[0], "correlation"),
+        "rmse_raw": (lambda rows: np.sqrt((rows["raw_error"] ** 2).mean()), "error"),
+    }
+    for name, (statistic, shape) in statistics.items():
+        expected = ours.set_index("statistic").loc[name, ["value", "low", "high"]].to_dict()
+        assert benchkit.estimate(rows, statistic, shape=shape).to_dict() == pytest.approx(expected)
+    with pytest.raises(benchkit.InputError, match="source"):
+        benchkit.estimate(rows.drop(columns="source"), len)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_interval_is_impossible(seed):
+    frame, random = table(6), np.random.default_rng(seed)
+    turned = np.repeat(random.choice([-1, 1], 6, p=[0.7, 0.3]), 8)
+    frame = frame.assign(poor=turned * frame["mos"], twin=frame["twin"].mask(frame["source"] == "s0", 40))
+    analysis = benchkit.analyze(frame, group="source" if seed % 2 else None, mapping="linear")
+    assert analysis.differences.query("statistic == 'srocc'")[["low", "high"]].abs().max(axis=None) <= 2
+    assert analysis.estimates.query("statistic == 'rmse'")["high"].max() < 1.5 * frame["mos"].std()
+    parts = analysis.source_leads.groupby("second")["lead"].sum()
+    leads = analysis.differences.query("statistic == 'srocc' and first == 'good'").set_index("second")["difference"]
+    assert parts.to_dict() == pytest.approx(leads.to_dict())
+
+
+def test_a_breakdown_shows_where_a_stand_in_breaks_even_if_the_target_is_constant_there():
+    frame = table().assign(mos=lambda f: f["mos"].mask(f["codec"] == "b", 5))
+    frame["good"] = frame["mos"] + np.where(frame["codec"] == "b", 3, 0)
+    frame.to_csv("t.csv", index=False)
+    found = benchkit.analyze("t.csv", same_scale=["good"]).breakdown.query("competitor == 'good'")
+    assert found[["value", "rmse_raw", "bias", "max_error_raw"]].to_numpy().tolist() == [["a", 0, 0, 0], ["b", 3, 3, 3]]
+    assert re.search(
+        r"good +codec +b +40 .* 3\.0", main("analyze", "t.csv", "--same-scale", "good", "--by", "codec").err
     )
-    for part in (*others, closeups.traces, closeups.disagreements, background.small_print):
-        assert not re.search(r"\b(nan|None|inf)\b", re.sub("<[^>]*>", " ", part(analysis).markup))
+
+
+def test_a_source_on_which_every_score_is_flat_is_named():
+    frame = table()
+    frame.loc[frame["source"] == "s3", ["good", "twin", "poor"]] = 2.0
+    assert "No predictor tells the clips of s3 apart" in support.first_screen(benchkit.analyze(frame))

@@ -107,7 +107,7 @@ echo '{json.dumps({"frames": frames, "summary": summary})}' > "$out" """
 
 def test_init_copies_the_notebooks_and_keeps_edited_ones():
     assert main("init", "mine").code == main("init", "mine").code == 0
-    assert sorted(path.stem for path in Path("mine").iterdir()) == ["01_corpus", "02_run", "03_analysis"]
+    assert {"01_corpus", "02_run", "03_analysis", "encoding"} <= {path.stem for path in Path("mine").rglob("*")}
     Path("mine/02_run.ipynb").write_text("edited")
     assert main("init", "mine").code == 2
     assert Path("mine/02_run.ipynb").read_text() == "edited"

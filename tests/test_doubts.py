@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import benchkit
-from benchkit.reporting import summary
+from tests import support
 from tests.support import compare, ffmpeg, main, pattern, strict_json, table, wrapper
 from tests.test_gates import BOTH, ladders, outcomes
 
@@ -64,7 +64,7 @@ def test_accepted_gaps_are_told_on_the_first_screen():
     assert main(*flags, "--accept", "gaps").code == 0
     analysis = benchkit.analyze(frame, accept=["gaps"], **GATE)
     assert (analysis.verdict.winner, doubts(analysis)) == ("new", [])
-    assert "--accept gaps: new has no score for 5 of 100 clips" in summary.first_screen(analysis).markup
+    assert "--accept gaps: new has no score for 5 of 100 clips" in support.first_screen(analysis)
 
 
 def test_clips_to_which_a_model_does_not_apply_are_gaps():
@@ -159,7 +159,7 @@ def test_accepted_pairs_are_told_on_the_first_screen(manifest):
     assert compare(manifest, "ssim").rows()[0]["n_refused"] == 1
     analysis = compare(manifest, "ssim", accept="pairs")
     assert "Pairs that look wrong were accepted" in analysis.verdict.headline
-    assert "Accepted with --accept pairs: 1 pair" in summary.first_screen(analysis).markup
+    assert "Accepted with --accept pairs: 1 pair" in support.first_screen(analysis)
 
 
 @pytest.mark.parametrize("rank_by", ["srocc", "plcc"])
@@ -243,7 +243,7 @@ def test_a_numbered_source_column_is_no_metric_and_a_misspelt_one_is_an_error():
     done = main("analyze", "t.csv", "--columns", "source=title")
     assert ("from 10 sources" in done.err, "title" in done.out) == (True, False)
     assert "Unknown source column 'titel'" in main("analyze", "t.csv", "--columns", "source=titel").err
-    assert "--columns source=title" in benchkit.analyze("t.csv", columns={"source": "title"}).command()
+    assert "--columns source=title" in support.command(benchkit.analyze("t.csv", columns={"source": "title"}))
     assert "is not ROLE=HEADER" in main("analyze", "t.csv", "--columns", "title").err
 
 
@@ -285,7 +285,7 @@ def test_the_target_under_another_name_and_other_viewers_scores_are_not_ranked()
     )
     analysis = benchkit.analyze(frame.drop(columns=["twin", "poor"]))
     assert (analysis.verdict.winner, analysis.overall.compared) == ("good", ["good", "mos_pred"])
-    told = summary.first_screen(analysis).markup
+    told = support.first_screen(analysis)
     assert all(f"{column} was left out" in told for column in ("copy", "mos_lab"))
     assert "Left out as no predictor: copy and mos_lab" in analysis.verdict.headline
     with pytest.raises(benchkit.InputError, match="Is copy a predictor to check"):
@@ -363,6 +363,6 @@ def test_frames_that_a_wrapper_omits_from_some_clips_are_gaps(manifest):
 
 def test_a_stored_score_that_an_earlier_release_may_have_got_wrong_is_called_out(manifest):
     run = compare(manifest, "xpsnr").run
-    assert "An earlier release" not in summary.first_screen(benchkit.analyze(run)).markup
+    assert "An earlier release" not in support.first_screen(benchkit.analyze(run))
     del run.info.competitors["xpsnr"].versions["revision"]
-    assert "got it wrong above 8 bits" in summary.first_screen(benchkit.analyze(run)).markup
+    assert "got it wrong above 8 bits" in support.first_screen(benchkit.analyze(run))

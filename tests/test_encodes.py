@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
-from benchkit.reporting import summary
 from benchkit.stats.bd_rate import UnusableCurveError, bd_rate, convex_hull
 from tests.support import compare, ffmpeg, pattern, table
 
@@ -115,23 +114,14 @@ def test_a_lower_is_better_target_is_reached_from_above():
     assert list(analysis.bd_rates["bd_rate"]) == pytest.approx([-50] * 12)
 
 
-def test_units_and_defaults_are_never_taken_in_silence():
+def test_units_are_never_taken_in_silence():
     frame = ladders()
     in_bps = benchkit.analyze(frame.assign(bps=1000 * frame["kbps"]).drop(columns="kbps"))
     assert list(in_bps.rate_curves["rate"]) == list(frame["kbps"])
     notes = " ".join(map(str, benchkit.analyze(frame.rename(columns={"kbps": "bitrate"})).all_notes))
-    assert all(words in notes for words in ("states no unit", "No --goals were given", "against x264"))
+    assert "states no unit" in notes
     with pytest.raises(benchkit.InputError, match="need ladders"):
         benchkit.analyze(table(), goals=[3])
-
-
-def test_the_tables_are_written_only_where_the_data_allow():
-    analysis = benchkit.analyze(ladders(), out="r")
-    assert len(pd.read_csv("r/choices.csv")) == len(analysis.choices) > 0
-    assert len(pd.read_csv("r/bd_rates.csv")) == len(analysis.bd_rates) > 0
-    assert "cheapest encode" in analysis.verdict.details[-1]
-    summary.write(benchkit.analyze(table()), "r")
-    assert not any(Path("r", name).exists() for name in ("choices.csv", "bd_rates.csv"))
 
 
 def test_pairs_to_rate_are_ordered_oppositely_and_spread_over_the_sources():
@@ -192,5 +182,5 @@ def test_a_manifests_encoder_column_gives_the_anchor_and_the_ladders_colours(man
     pd.read_csv(manifest).assign(encoder=["x264", "x265"] * 3).to_csv(manifest, index=False)
     analysis = compare(manifest, "ssim", anchor="x265")
     assert set(analysis.bd_rates["anchor"]) == {"x265"}
-    legend = benchkit.plots.ladder(analysis).get_legend()
+    (legend,) = benchkit.plots.ladder(analysis).figure.legends
     assert [text.get_text() for text in legend.get_texts()] == ["x264", "x265"]

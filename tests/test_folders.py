@@ -10,7 +10,6 @@ import pytest
 import benchkit
 from benchkit import notebook
 from benchkit.data import folder
-from benchkit.reporting import background, closeups, summary
 from tests.support import BENCHKIT, ROOT, compare, main, table
 
 
@@ -65,10 +64,9 @@ def test_opening_a_run_makes_no_old_cache_and_shows_no_replaced_video(manifest):
     compare(manifest, "ssim", "xpsnr", cache_dir="elsewhere", out="r")
     shutil.rmtree("elsewhere")
     analysis = benchkit.analyze("r")
-    assert "Distorted, frame" in closeups.side_by_side(analysis.overall, 0, 0, whole=True).markup
+    assert "bars20, frame 0" in notebook.closeup(analysis, "bars20", 0).html()
     shutil.copy(manifest.parent / "bars44.mp4", manifest.parent / "bars20.mp4")
-    assert "changed since it was scored" in closeups.side_by_side(analysis.overall, 0, 0, whole=True).markup
-    assert "Reproduce" in background.small_print(analysis).markup
+    assert "changed since it was scored" in notebook.closeup(analysis, "bars20", 0).html()
     assert not Path("elsewhere").exists()
 
 
@@ -158,13 +156,6 @@ def test_windows_line_endings_and_a_deliberate_edit():
     assert "weak" in main("analyze", shutil.copy("r/scores.csv", "r/edited.csv")).out
 
 
-def test_a_manifest_that_was_edited_between_the_notebooks_is_scored(manifest):
-    benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", out="r")
-    Path("r/manifest.csv").write_text("".join(Path("r/manifest.csv").read_text().splitlines(keepends=True)[:3]))
-    notebook.run_for({"out": "r"})
-    assert benchkit.analyze("r").rows()[0]["n_clips"] == 2
-
-
 @pytest.mark.parametrize("added", ["benchkit-report", "benchkit-report/scores.csv", "link"])
 def test_a_gate_never_writes_over_its_baseline(added, manifest):
     table().to_csv("t.csv", index=False)
@@ -179,8 +170,9 @@ def test_a_gate_never_writes_over_its_baseline(added, manifest):
         lambda: benchkit.analyze("this-week", out="benchkit-report"),
         lambda: benchkit.compare(manifest, **gate),
         lambda: benchkit.run(benchkit.build_corpus(manifest, add_scores=added), out="benchkit-report"),
-        lambda: notebook.run_for(gate | {"corpus": manifest}),
-        lambda: notebook.analysis_for(gate | {"scores": "t.csv"}),
+        lambda: benchkit.compare(
+            benchkit.build_corpus(manifest, add_scores=added), limit=1, competitors=["psnr"], out="benchkit-report"
+        ),
     ):
         with pytest.raises(benchkit.InputError, match="which --add-scores reads"):
             write()
@@ -188,13 +180,10 @@ def test_a_gate_never_writes_over_its_baseline(added, manifest):
     assert contents("benchkit-report") == before
 
 
-def test_no_other_output_and_no_reproduce_command_touches_the_baseline():
+def test_no_other_output_touches_the_baseline():
     table().to_csv("t.csv", index=False)
     benchkit.analyze("t.csv", out="benchkit-report")
     before, flags = contents("benchkit-report"), ["--add-scores", "benchkit-report"]
     assert main("analyze", "t.csv", *flags, "--out-verdict", "benchkit-report/verdict.json").code == 2
     assert main("report", "--scores", "benchkit-report", "t.csv").code == 2
     assert contents("benchkit-report") == before
-    analysis = benchkit.analyze("t.csv", add_scores="benchkit-report")
-    for command in (analysis.command(), summary.reproduction(analysis)):
-        assert command.endswith("--out reproduced")

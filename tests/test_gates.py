@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 
 import benchkit
+from benchkit import wording
 from benchkit.data import folder as folders
-from benchkit.reporting import markup
+from tests import support
 from tests.support import compare
 
 BOTH = ["old", "new"]
@@ -47,10 +47,7 @@ def test_a_competitor_that_was_not_measured_is_undecided(gate):
 
 def test_a_set_that_lacks_the_leader_does_not_disagree():
     details = benchkit.analyze([ladders(), ladders(1, "t").drop(columns="new")]).verdict.details
-    assert (
-        "The leaders differ, but so do the predictors that the data sets measured: new in set 1; old in set 2."
-        in details
-    )
+    assert details[-1] == "The leader is new in set 1; old in set 2."
 
 
 def test_a_margin_keeps_its_unit():
@@ -58,12 +55,12 @@ def test_a_margin_keeps_its_unit():
     gate = {"same_scale": BOTH, "baseline": "old"}
     analysis = benchkit.analyze([frame, ladders(1, "t")], margin=1, **gate)
     assert (outcomes(analysis), analysis.exit_code) == ({"new": "pass"}, 0)
-    assert "a margin of 1 in raw RMSE" in analysis.verdict.headline
+    assert "raw RMSE is shown to be no worse than that of old, within a margin of 1" in analysis.verdict.headline
     assert any("the margin is in points of vmaf: psnr" in note.text for note in analysis.all_notes)
     with pytest.raises(benchkit.InputError, match="would be in SROCC"):
         benchkit.analyze(frame, margin=1, metrics=["psnr"], **gate)
     notes = benchkit.analyze(frame.assign(new=frame["new"] + 12), rank_by="srocc", **gate).all_notes
-    assert [note.topic for note in notes if "new is shown to be worse than old" in note.text] == ["verdict"]
+    assert [note.is_weighty for note in notes if "new is shown to be worse than old" in note.text] == [True]
 
 
 @pytest.mark.parametrize("rank_by", ["srocc", "plcc", "rmse"])
@@ -74,13 +71,13 @@ def test_a_reversed_model_does_not_pass_although_a_mapping_turns_it_round(rank_b
     assert [(doubt.kind, doubt.competitor) for doubt in analysis.verdict.doubts] == [("direction", "new")]
 
 
-def test_a_headline_quotes_errors_on_the_same_clips():
+def test_a_lead_is_quoted_on_the_same_clips():
     frame = ladders()
     is_low = frame["vmaf"] <= 70
     frame = frame.assign(old=frame["old"].mask(is_low), new=frame["new"] + 30 * is_low)
     new, old = (np.sqrt(((frame[key] - frame["vmaf"])[~is_low] ** 2).mean()) for key in ("new", "old"))
-    headline = benchkit.analyze(frame, same_scale=BOTH, accept="gaps").verdict.headline
-    assert f"{new:.2f} against {old:.2f}, on the {(~is_low).sum()} clips that both scored" in headline
+    details = benchkit.analyze(frame, same_scale=BOTH, accept="gaps").verdict.details
+    assert f"ahead of old by {old - new:.2f}" in " ".join(details)
 
 
 @pytest.mark.parametrize("stated", [{"dmos": "lower"}, {"lower_is_better": ["dmos"]}, {}])
@@ -136,9 +133,7 @@ def test_a_table_is_a_copy_and_a_cost_plot_needs_no_costs():
     table["plcc"] = 0
     assert (analysis.table["plcc"] > 0.9).all()
     assert analysis.table["dataset"].isna().all()
-    ax = benchkit.plots.frontier(analysis, ax=plt.Figure().subplots())
-    ax.figure.savefig("cost.pdf")
-    assert [text.get_text() for text in ax.texts] == ["No runtimes are known."]
+    assert benchkit.plots.frontier(analysis) is None
 
 
 def test_sources_with_no_score_are_no_evidence():
@@ -149,18 +144,19 @@ def test_sources_with_no_score_are_no_evidence():
 
 def test_a_check_says_how_many_clips_the_baseline_scored():
     frame = ladders().assign(old=lambda f: f["old"].where(f["source"] < "s7"))
-    headline = benchkit.analyze(frame, baseline="old", margin=0.01, accept="gaps").verdict.headline
-    assert "on the 70 of 100 clips that the baseline scored." in headline
+    verdict = benchkit.analyze(frame, baseline="old", margin=0.01, accept="gaps").verdict
+    assert verdict.headline.endswith("Gaps were accepted.")
+    assert "old has no score for 30 of 100 clips" in verdict.cautions[0]
 
 
 def test_a_set_in_which_two_are_level_has_no_leader():
     details = benchkit.analyze([ladders(), ladders(1, "t").assign(old=lambda f: f["new"])]).verdict.details
-    assert "new leads in set 1, and none leads in set 2." in details
+    assert "The leader is new in set 1; none in set 2." in details
 
 
 def test_the_sources_that_a_check_needs_are_for_its_own_data_set():
     verdict = benchkit.analyze([ladders(), ladders(1, "t")], same_scale=BOTH, tolerance=2.1).verdict
-    assert f"About {verdict.sources_needed:,} sources in each one that leaves a check undecided" in verdict.outlook
+    assert f"About {verdict.sources_needed:,} sources in each data set that leaves a check undecided" in verdict.outlook
 
 
 @pytest.mark.parametrize(("bias", "outcome"), [(0, "pass"), (12, "fail")])
@@ -171,7 +167,7 @@ def test_what_came_along_with_last_weeks_model_does_not_decide_its_check(bias, o
     gate = {"same_scale": "new", "add_scores": "week.csv"} | chosen
     analysis = benchkit.analyze(frame.assign(new=frame["new"] + bias), baseline="new@week", margin=0.01, **gate)
     assert (outcomes(analysis), analysis.verdict.statistic) == ({"new": outcome}, "rmse_raw")
-    assert "ssim came only with the baseline's scores" in analysis.all_notes[0].text
+    assert "ssim came only with the baseline's scores" in support.first_screen(analysis)
     assert outcomes(benchkit.analyze(frame, baseline="new", margin=0.01, **gate))["ssim"] == "fail"
 
 
@@ -190,7 +186,7 @@ def test_a_stand_in_that_loses_in_every_set_does_not_win_overall():
     sets = [frame.assign(new=frame["vmaf"] + 12) for frame in (ladders(), ladders(1, "t"))]
     analysis = benchkit.analyze(sets, same_scale=BOTH)
     assert [verdict.winner for verdict in (*analysis.verdicts, analysis.verdict)] == ["old", "old", None]
-    assert "by raw RMSE it is shown to be behind old in set 1 and set 2" in analysis.verdict.headline
+    assert "new is shown to have a higher raw RMSE than old in set 1 and set 2" in analysis.verdict.headline
 
 
 def test_an_overall_headline_says_which_sets_it_rests_on():
@@ -198,7 +194,7 @@ def test_an_overall_headline_says_which_sets_it_rests_on():
     verdict = benchkit.analyze(sets).verdict
     assert verdict.winner is None
     assert "100 of 300 clips had no vmaf" in verdict.headline
-    assert "new has no score for 100 of 200 clips, in set 2" in verdict.headline
+    assert "new has no score for 100 of 200 clips, in set 2" in verdict.cautions[1]
     assert not any("old is not measured" in line for line in verdict.details)
 
 
@@ -209,7 +205,7 @@ def test_clips_in_small_groups_are_not_forgiven_in_silence():
 
 
 def test_a_bound_just_below_0_keeps_its_sign():
-    assert markup.figure(-0.00024, 3, signed=True) == "−0.0002"
+    assert wording.amount(-0.00024, 3) == "-0.0002"
 
 
 def test_a_slightly_negative_srocc_is_no_wrong_direction():
@@ -243,7 +239,7 @@ def test_the_same_reference_under_another_name_counts_once(manifest):
     pd.read_csv(manifest).assign(source=lambda f: "copy of " + f["source"]).to_csv(manifest, index=False)
     analysis = benchkit.analyze([first, compare(manifest, "ssim").run])
     assert analysis.verdict.n_sources == 2
-    assert "copy of bars = bars" in " ".join(analysis.notes())
+    assert "copy of bars = bars" in " ".join(support.notes(analysis))
 
 
 def biased(seed=0, name="s"):

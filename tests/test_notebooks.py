@@ -1,180 +1,153 @@
-"""The notebooks under papermill and nbval, their parameters, and the page that teaches how to edit them."""
+"""The notebooks: what each hands on, what they say of any data, and how they run under papermill and nbval."""
 
+import ast
 import hashlib
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 
 import benchkit
 from benchkit import notebook
-from benchkit.options import Options
-from benchkit.reporting import driver, summary
 from tests import support
-from tests.support import ROOT, main, strict_json, table
+from tests.support import ROOT, run_cells, strict_json, table
+from tests.test_encodes import ladders
 
-NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+NOTEBOOKS = sorted((ROOT / "notebooks").rglob("*.ipynb"))
+QUICK = {"competitors": ["ssim"], "target": "psnr"}
 
 
-def test_nbval_runs_the_notebooks_with_stubbed_competitors(footage, monkeypatch):
+def test_nbval_runs_every_cell_with_the_four_predictors_stubbed(monkeypatch):
     support.fake_x264(monkeypatch)
     support.fake_dover(monkeypatch)
-    for path in benchkit.init("."):
-        # Only the corpus is set, to one that is smaller than the demo.
-        if path.name.startswith("01"):
-            path.write_text(
-                path.read_text()
-                .replace("corpus = None", f"corpus = '{footage}/refs'")
-                .replace("crfs = None", "crfs = [24, 32, 40]")
-            )
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q", *(n.name for n in NOTEBOOKS)],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout
-    rows = {row["competitor"]: row for row in strict_json(Path("benchkit-report/summary.json").read_text())}
-    assert [rows[key]["n_clips"] for key in ("x264-pvmaf", "dover-mobile", "psnr", "fork-nr-metric")] == [6, 6, 6, 0]
+    support.fake_fork_models(monkeypatch)
+    for number in range(6):
+        support.pattern(
+            f"refs/s{number}.y4m", "128x72", "-vf", f"hue=h={50 * number},noise=alls={4 * number}", frames=3
+        )
+    clips = [f"s{number}_x264_crf{crf}" for number in range(6) for crf in (22, 42)]
+    mos = np.tile([4.2, 2.1], 6) + np.linspace(0, 0.6, 12)
+    pd.DataFrame({"clip": clips, "mos": mos, "mos_std": 0.5, "n_ratings": 20}).to_csv("mos.csv", index=False)
+    benchkit.analyze(ladders(), out="two codecs")
+    competitors = ["x264-pvmaf", "dover-mobile", "fork-fr-regressor", "fork-nr-metric", "psnr"]
+    edits = {"corpus": "'refs'", "crfs": "[22, 42]", "labels": "'mos.csv'", "competitors": competitors}
+    copies = benchkit.init(".")
+    for name, value in edits.items():
+        copies[0].write_text(copies[0].read_text().replace(f'"{name} = None', f'"{name} = {value}'))
+    for study in copies[3:]:
+        study.write_text(study.read_text().replace("../benchkit-report", "../two codecs"))
+    command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q", *copies]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "skipped" in done.stdout) == (0, False), done.stdout
+    rows = strict_json(Path("benchkit-report/summary.json").read_text())
+    assert [(row["competitor"], row["n_clips"], row["n_sources"]) for row in rows] == [(k, 12, 6) for k in competitors]
+    assert rows[-1]["rmse_star"] is not None
+    assert pd.read_csv("benchkit-report/differences.csv")["low"].notna().any()
+    assert pd.read_csv("two codecs/bd_rates.csv")["bd_rate"].notna().any()
 
 
-def papermill(notebook, *parameters):
-    return subprocess.run(
-        [sys.executable, "-m", "papermill", notebook, "done.ipynb", *parameters], capture_output=True, text=True
-    )
+def test_plain_papermill_takes_a_table_whatever_the_backend(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    table().to_csv("t.csv", index=False)
+    parameters = ["-p", "scores", "t.csv", "-p", "metrics", "good", "-p", "out", "r"]
+    subprocess.run([sys.executable, "-m", "papermill", NOTEBOOKS[2], "done.ipynb", *parameters], check=True)
+    assert [row["competitor"] for row in strict_json(Path("r/summary.json").read_text())] == ["good"]
+    assert "image/svg+xml" in Path("done.ipynb").read_text()
 
 
-def test_plain_papermill_runs_the_demo_by_default_and_rejects_a_misspelt_parameter():
-    assert (
-        papermill(
-            NOTEBOOKS[2], "-p", "limit", "3", "-p", "frames", "4", "-p", "competitors", "psnr", "-p", "out", "r"
-        ).returncode
-        == 0
-    )
-    assert "This is a demo" in Path("r/summary.md").read_text()
-    done = papermill(NOTEBOOKS[1], "-p", "competitor", "psnr")
-    assert done.returncode != 0
-    assert "Unknown parameter 'competitor'" in done.stderr
+@pytest.mark.parametrize(
+    ("name", "stray"), [("01_corpus", "corpuss"), ("02_run", "competitor"), ("03_analysis", "frames")]
+)
+def test_a_parameter_that_a_notebook_would_ignore_is_an_error(name, stray):
+    with pytest.raises(benchkit.InputError, match=f"Unknown parameter '{stray}'"):
+        run_cells(name, **{stray: 2})
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_is_committed_clean_with_one_parameters_cell(path):
+def test_a_notebook_is_committed_clean_and_uses_only_documented_names(path):
     cells = nbformat.read(path, 4).cells
     assert not any(cell.get("outputs") for cell in cells)
     assert sum("parameters" in cell.metadata.get("tags", ()) for cell in cells) == 1
+    nodes = list(ast.walk(ast.parse("\n".join(cell.source for cell in cells if cell.cell_type == "code"))))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module.startswith("benchkit")]
+    assert {node.module for node in imports} <= {"benchkit", "benchkit.notebook"}
+    ours = ("benchkit", "notebook", "plots", "analysis", "verdict")
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ours}
+    used |= {alias.name for node in imports for alias in node.names}
+    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert [name for name in used if not re.search(rf"[`.]{name}[`(.]", docs)] == []
 
 
-def after(*cells):
-    """The options in a kernel that has run these cells."""
-    namespace = {"In": ["", *cells, "options = notebook.parameters(globals())"]}
-    for cell in cells:
-        exec(cell, namespace)
-    options = notebook.parameters(namespace)
-    del options["out"]
-    return options
+def clips_analysed(**parameters):
+    return run_cells("03_analysis", **parameters)["analysis"].rows()[0]["n_clips"]
 
 
-def test_only_the_present_text_of_the_parameters_cell_counts():
-    first = "# Parameters. Edit me.\nlimit = 5\nseed = 1"
-    assert after(first, "# Parameters. Edit me.\nseed = 2") == {"seed": 2}
-    assert after(first, "frames = [1, 2]\nlimit = 'scratch'") == {"limit": 5, "seed": 1}
-    assert after("# Parameters.\nstep = 6\ncrfs = [18 + step * n for n in range(2)]") == {"crfs": [18, 24]}
-    assert after(first, "# Parameters\nlimit = 3\n") == {"limit": 3, "seed": 1}
-    with pytest.raises(benchkit.InputError, match="Did you mean 'limit'"):
-        after("# Parameters.\nlimt = 5")
-    with pytest.raises(benchkit.InputError, match="Did you mean 'limit'"):
-        after(first, "# Parameters\nlimt = 3\n")
-
-
-@pytest.mark.parametrize("own", ["# Parameters for my figures\nwidth = 7", "# Parameters of my noise\nseed = 7"])
-@pytest.mark.parametrize(("injected", "limit"), [([], 5), (["# Parameters\nlimit = 3\n"], 3)])
-def test_a_users_own_cell_of_parameters_is_not_the_parameters_cell(own, injected, limit):
-    assert after("# Parameters. Edit me.\nlimit = 5\nseed = 1", *injected, own) == {"limit": limit, "seed": 1}
-
-
-def test_02_inherits_from_01_and_leaves_its_manifest_alone(manifest):
-    benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", frames=3, out="r")
-    before = Path("r/manifest.csv").read_bytes()
-    limited = notebook.run_for({"out": "r", "limit": 2})
-    assert (list(limited.info.competitors), len(limited.corpus.clips)) == (["ssim", "psnr"], 2)
-    assert (Path("r/manifest.csv").read_bytes(), notebook.analysis_for({"out": "r"}).rows()[0]["n_clips"]) == (
-        before,
-        2,
-    )
-    assert len(notebook.run_for({"out": "r"}).corpus.clips) == 6
+def test_02_inherits_from_01_and_a_line_that_is_gone_no_longer_acts(manifest):
+    run_cells("01_corpus", corpus=manifest, frames=3, more_options={"target": "psnr"}, competitors=["ssim"])
+    limited = run_cells("02_run", limit=2)["run"]
+    assert (list(limited.info.competitors), list(limited.scores["n_frames"])) == (["ssim", "psnr"], [3] * 4)
     other = support.one_pair("footage/refs/bars.y4m", "footage/bars20.mp4")
-    assert list(notebook.run_for({"out": "r", "corpus": other}).scores["n_frames"]) == [3, 3]
+    assert list(run_cells("02_run", corpus=other)["run"].scores["n_frames"]) == [3, 3]
+    run_cells("02_run")
+    analysed = run_cells("03_analysis", rank_by="plcc", more_options={"limit": 4})["analysis"]
+    assert (analysed.verdict.statistic, analysed.rows()[0]["n_clips"]) == ("plcc", 4)
+    assert notebook.last_analysis("benchkit-report").rows() == analysed.rows()
+    again = run_cells("03_analysis")["analysis"]
+    assert (again.verdict.statistic, again.rows()[0]["n_clips"]) == ("srocc", 6)
 
 
-def test_03_never_overwrites_or_answers_from_the_wrong_run(manifest):
-    benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", out="r")
-    notebook.run_for({"out": "r"})
-    scores, given = Path("r/scores.csv").read_bytes(), {"out": "r", "scores": table()}
-    assert notebook.analysis_for(given).overall.compared == ["good", "twin", "poor"]
-    assert (Path("r/scores.csv").read_bytes(), Path(given["out"]).parent) == (scores, Path("r"))
+def test_a_metric_in_a_cell_of_its_own_counts_and_so_does_editing_it(manifest):
+    for factor in (1, 5):
+        cell = f"def mae(ref, dis): return {factor}.0\ncompetitors = [mae]"
+        scores = run_cells("02_run", cell, corpus=manifest, target="psnr", limit=3)["run"].scores
+        assert set(scores.loc[scores["competitor"] == "mae", "score"]) == {factor}
 
+
+def test_02_scores_the_folder_as_it_is_now(manifest):
+    benchkit.build_corpus(manifest.parent / "refs", crfs=[30], **QUICK, out="benchkit-report")
+    support.pattern(manifest.parent / "refs/later.y4m", source="smptebars")
+    assert set(run_cells("02_run")["run"].scores["source"]) == {"bars", "fractal", "later"}
+
+
+def test_no_notebook_goes_on_with_other_data_than_was_asked_for(manifest):
+    for name, cause in (("02_run", "01_corpus has left nothing"), ("03_analysis", "holds no run")):
+        with pytest.raises(benchkit.InputError, match=cause):
+            run_cells(name)
+    benchkit.build_corpus(manifest, **QUICK, out="benchkit-report")
+    run_cells("02_run")
     with pytest.raises(benchkit.InputError, match="Unknown competitor"):
-        notebook.run_for({"out": "r", "competitors": ["nobody"]})
-    with pytest.raises(benchkit.InputError, match="did not finish"):
-        notebook.analysis_for({"out": "r"})
-    with pytest.raises(benchkit.InputError, match="holds no run"):
-        notebook.analysis_for({"out": "TYPO"})
+        run_cells("02_run", competitors=["nobody"])
+    assert notebook.locate(None, "benchkit-report")[0] == Path("benchkit-report")
+
+    for name, parameters in (("01_corpus", {"corpus": "typo.csv"}), ("02_run", {})):
+        with pytest.raises(benchkit.BenchkitError, match=r"typo\.csv"):
+            run_cells(name, **parameters)
+    benchkit.build_corpus(manifest, limit=2, **QUICK, out="benchkit-report")
+    with pytest.raises(benchkit.InputError, match="is an earlier one"):
+        run_cells("03_analysis")
+    assert benchkit.analyze("benchkit-report").rows()[0]["n_clips"] == 6
 
 
-def test_03_scores_with_what_02_set_and_only_while_it_is_asked_to(manifest):
-    benchkit.build_corpus(manifest, out="r")
-    notebook.run_for({"out": "r", "competitors": ["ssim"], "target": "psnr", "mapping": "linear"})
-    for given, frames, mapping in (({"frames": 2, "mapping": "none"}, {2}, "none"), ({"frames": 3}, {3}, "linear")):
-        analysis = notebook.analysis_for({"out": "r", **given})
-        assert [(row["competitor"], row["mapping"]) for row in analysis.rows()] == [("ssim", mapping)]
-        assert set(analysis.scores["n_frames"]) == frames
-    assert notebook.analysis_for({"out": "r"}).rows() == support.compare(manifest, "ssim", mapping="linear").rows()
-
-    notebook.run_for({"out": "r", "competitors": [benchkit.metric(lambda ref, dis: 1, name="one")], "target": "psnr"})
-    with pytest.raises(benchkit.InputError, match="Set frames in 02_run"):
-        notebook.analysis_for({"out": "r", "frames": 2})
-
-
-def test_a_changed_corpus_is_scored_before_it_is_analysed(manifest):
-    for limit in (2, 3):
-        benchkit.build_corpus(manifest, competitors=["ssim"], target="psnr", limit=limit, out="r")
-        assert notebook.analysis_for({"out": "r"}).rows()[0]["n_clips"] == limit
-
-
-def test_the_walkthrough_in_the_docs(manifest):
-    page = (ROOT / "docs/notebooks.md").read_text()
-    metric, figure = re.findall(r"```python\n(.*?)```", page, re.S)[:2]
-    (prose,) = re.findall(r"```markdown\n(.*?)```", page, re.S)
-    assert "benchkit init mine" in page
-    assert main("init", "mine").code == 0
-    run, analysis = (nbformat.read(f"mine/{path.name}", 4) for path in NOTEBOOKS[1:])
-    next(cell for cell in run.cells if "parameters" in cell.metadata.get("tags", ())).source += f"\n{metric}"
-    analysis.cells[3:3] = [nbformat.v4.new_markdown_cell(prose), nbformat.v4.new_code_cell(figure)]
-    for edited, path in zip((run, analysis), NOTEBOOKS[1:], strict=True):
-        nbformat.write(edited, f"mine/{path.name}")
-
-    words = re.search(r"^benchkit (report .*--notebooks.*)", page, re.M)[1].split()
-    assert main(*(manifest if word == "--demo" else word for word in words)).code == 0
-    html = Path("report/report.html").read_text()
-    assert [row["competitor"] for row in strict_json(Path("report/summary.json").read_text())] == [
-        "psnr",
-        "ssim",
-        "mae",
-    ]
-    assert prose.splitlines()[-1] in html
-    assert "not about the data of the verdict" not in html
-    assert 'alt="Figure: Our own metric"' in html
-    assert Path("mine/forest.pdf").read_bytes().startswith(b"%PDF")
+def test_a_table_in_03_neither_replaces_a_run_nor_outlives_its_line(manifest):
+    support.compare(manifest, "ssim", out="benchkit-report")
+    assert [clips_analysed(scores=table(3), metrics=["good"]), clips_analysed()] == [24, 6]
+    assert Path("benchkit-report/other scores/summary.md").exists()
+    benchkit.analyze(table(3), out="r")
+    with pytest.raises(benchkit.InputError, match="set `scores`"):
+        run_cells("03_analysis", out="r")
 
 
 def test_a_ladder_is_not_scored_against_a_reference_that_was_replaced(manifest):
-    benchkit.build_corpus(manifest.parent / "refs", crfs=[30], competitors=["ssim"], target="psnr", out="r")
+    corpus = benchkit.build_corpus(manifest.parent / "refs", crfs=[30], **QUICK)
     support.pattern(manifest.parent / "refs/bars.y4m", "128x72", "-vf", "eq=brightness=0.03")
     with pytest.raises(benchkit.InputError, match=r"bars\.y4m has changed since its ladder was encoded"):
-        notebook.run_for({"out": "r"})
+        benchkit.run(corpus)
 
 
 def test_labels_that_were_edited_after_a_run_keep_their_old_hash_and_are_pointed_out(manifest):
@@ -184,45 +157,54 @@ def test_labels_that_were_edited_after_a_run_keep_their_old_hash_and_are_pointed
     benchkit.run(manifest, labels="mos.csv", competitors=["psnr"], out="r")
     clips.assign(mos=[6, 5, 4, 3, 2, 1]).to_csv("mos.csv", index=False)
     stale, fresh = benchkit.analyze("r"), benchkit.analyze("r", labels="mos.csv")
-    assert f"mos.csv: {read}" in summary.checksums(stale)
-    assert ["has changed since" in summary.first_screen(each).markup for each in (stale, fresh)] == [True, False]
+    assert f"mos.csv: {read}" in support.small_print(stale)
+    assert ["has changed since" in support.first_screen(each) for each in (stale, fresh)] == [True, False]
 
 
-def with_parameter(name, line):
-    book = nbformat.read(f"mine/{name}.ipynb", 4)
-    book.cells[1].source += f"\n{line}"
-    return book
+AWKWARD = {
+    "one clip": (table().head(1), {}),
+    "one source": (table(1), {}),
+    "no source": (table().drop(columns="source"), {}),
+    "one predictor": (table(6), {"metrics": ["good"], "same_scale": ["good"], "tolerance": 1}),
+    "a constant target": (table(6).assign(mos=3), {}),
+    "no scores": (table(6).assign(good=np.inf, twin=np.inf, poor=np.inf), {}),
+    "an exact tie": (table(6).assign(twin=lambda f: f["good"]), {"mapping": "none"}),
+    "gaps": (table(13).assign(twin=lambda f: f["twin"].mask(f.index < 12)), {"rank_by": "rmse"}),
+    "groups": (table(60), {"group": "codec", "rank_by": "plcc", "seed": 3}),
+    "several data sets": ([table(7), table(5).drop(columns="twin").assign(mos_std=0.4, n_ratings=9)], {}),
+}
 
 
-def test_a_report_marks_the_parts_that_are_about_other_data_and_keeps_a_sections_heading(manifest):
-    benchkit.init("mine")
-    book = with_parameter("03_analysis", "frames = 2")
-    book.cells.insert(4, nbformat.v4.new_markdown_cell("Our own paragraph."))
-    nbformat.write(book, "mine/03_analysis.ipynb")
-    benchkit.report(manifest, notebooks="mine", competitors=["ssim"], target="psnr", out="r")
-    html = Path("r/report.html").read_text()
-    assert re.findall("It comes from (\\w+), and a later", html) == ["01_corpus", "02_run"]
-    assert html.index("How accurate is each") < html.index("Our own paragraph")
+@pytest.mark.parametrize("name", AWKWARD)
+def test_03_and_the_studies_say_nothing_impossible_of_awkward_data(name):
+    """03 also asserts that its own test of the lead gives the package's p-value."""
+    scores, options = AWKWARD[name]
+    variables = run_cells("03_analysis", scores=scores, **{"mapping": "linear"} | options)
+    studied = run_cells("studies/encoding", out="benchkit-report")
+    analysis = variables["analysis"]
+    text = " ".join(
+        [*variables["said"], *studied["said"], support.first_screen(analysis), support.small_print(analysis)]
+    )
+    assert re.findall(r"\b(?:nan|None|inf|1 \w+ces)\b", text) == []
+    assert "No encodes could be chosen" in studied["said"][-1]
 
 
-def test_scores_in_a_parameters_cell_with_a_magic_score_no_video():
-    benchkit.init("mine")
-    table().to_csv("mine/t.csv", index=False)
-    nbformat.write(with_parameter("03_analysis", "%load_ext autoreload\nscores = 't.csv'"), "mine/03_analysis.ipynb")
-    steps = driver._steps(Options.of(notebooks="mine"), driver._sources(Path("mine")))
-    assert list(steps) == ["03_analysis.ipynb"]
+def test_the_encoding_study_writes_its_tables_only_where_the_data_allow():
+    analysis = benchkit.analyze(ladders(), out="r")
+    said = run_cells("studies/encoding", out="r", goals=[50, 60])["said"]
+    assert ("the goals are 50 and 60" in said[0], "picks the same encode" in said[-1]) == (True, True)
+    assert len(pd.read_csv("r/bd_rates.csv")) == len(analysis.bd_rates) > 0
+    shutil.copy("r/choices.csv", "kept.csv")
+    benchkit.analyze(table(), out="r")
+    assert not any(Path("r", name).exists() for name in ("choices.csv", "bd_rates.csv"))
 
 
-def test_what_a_notebook_writes_into_a_subfolder_is_replaced_unless_the_user_changed_it():
-    def publish(**texts):
-        Path("staging/figures").mkdir(parents=True, exist_ok=True)
-        for name, text in texts.items():
-            Path("staging/figures", name).write_text(text)
-        driver._publish(Path("staging"), Path("out"), keeps_run=False)
-        return {path.name: path.read_text() for path in Path("out/figures").iterdir()}
-
-    publish(forest="first", dropped="first")
-    Path("out/figures/mine").write_text("mine")
-    assert publish(forest="second") == {"forest": "second", "mine": "mine"}
-    with pytest.raises(benchkit.InputError, match="benchkit did not write it"):
-        publish(mine="theirs")
+def test_the_explorer_filters_without_running_a_predictor_and_keeps_a_dmos_direction():
+    frame = table().assign(dmos=lambda f: 6 - f.pop("mos"), height=np.resize([2160, 360, np.nan, 1080], 80))
+    frame.loc[frame["source"] == "s0", ["good", "twin"]] *= -1  # Alone, this source suggests the other direction.
+    variables = run_cells("03_analysis", live=True, scores=frame, metrics=["good", "twin"], mapping="linear")
+    controls = variables["controls"]
+    assert controls["against"].options == ("dmos", "good", "twin")
+    assert controls["height"].options == ("360.0", "1080.0", "2160.0", "(empty)")
+    controls["source"].value = ["s0"]
+    assert re.search(r"On 8 clips from 1 source, \w+'s SROCC against dmos is -0\.[89]", variables["said"][-2])

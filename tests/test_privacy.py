@@ -1,5 +1,6 @@
 """A user's variables, folders and machines stay out of what is stored and published."""
 
+import base64
 import json
 import os
 import platform
@@ -13,8 +14,8 @@ import pytest
 
 import benchkit
 from benchkit import plots
-from benchkit.reporting import summary
 from benchkit.system import privacy
+from tests import support
 from tests.support import calls, compare, main, rows_of, table, wrapper
 
 SECRETS = {
@@ -141,7 +142,7 @@ def test_a_report_names_no_folder_and_no_machine(manifest, monkeypatch):
     benchkit.init("mine")
     edited = nbformat.read("mine/03_analysis.ipynb", 4)
     monkeypatch.setenv("NEVER_DECLARED", SECRETS["NEVER_DECLARED"])
-    cell = "import os\nprint(os.getcwd(), os.environ['NEVER_DECLARED'], 'label', plt.title(os.getcwd()).get_text())"
+    cell = "import os\nprint(os.getcwd(), os.environ['NEVER_DECLARED'])\nplt.title(os.getcwd())"
     edited.cells.append(nbformat.v4.new_code_cell(cell))
     nbformat.write(edited, "mine/03_analysis.ipynb")
     flags = ["--wrappers-dir", "wrappers", "--competitors", "ssim", "fails", "--target", "psnr", "--notebooks", "mine"]
@@ -150,7 +151,9 @@ def test_a_report_names_no_folder_and_no_machine(manifest, monkeypatch):
         text = re.sub('"data:[^"]*"', "", Path("r", name).read_text())
         assert not re.findall(rf"private|pytest|node7|zq-|\bcd |\b{re.escape(platform.node())}\b", text)
         assert "benchkit report clips.csv" in text
-    assert "mine ${NEVER_DECLARED} label mine" in Path("r/report.html").read_text()
+    page = Path("r/report.html").read_text()
+    figures = b"".join(map(base64.b64decode, re.findall(r'svg\+xml;base64,([^"]*)', page)))
+    assert ("mine ${NEVER_DECLARED}" in page, b">mine<" in figures, b"pytest" in figures) == (True, True, False)
     assert plots.style.label(footage / "bars20.mp4") == "bars20.mp4"
 
 
@@ -163,9 +166,9 @@ def test_reproduce_names_no_scheduler_and_tells_two_tables_apart(monkeypatch):
     info = json.loads(Path("r/run.json").read_text())
     info["options"] |= {"scheduler": "head.invalid:8786", "cache_dir": "/shared/cache", "scores": "r"}
     Path("r/run.json").write_text(json.dumps(info))
-    assert summary.reproduction(benchkit.analyze("r")) == "benchkit report --scores r --out benchkit-report"
-    script = summary.reproduction(benchkit.analyze(["../a/t.csv", "../b/t.csv"]))
-    assert script.endswith("benchkit report --scores a/t.csv b/t.csv --out benchkit-report")
+    assert support.command(benchkit.analyze("r")) == "benchkit report --scores r --out r-reproduced"
+    command = support.command(benchkit.analyze(["../a/t.csv", "../b/t.csv"]))
+    assert command == "benchkit report --scores a/t.csv b/t.csv --out r-reproduced"
 
 
 @pytest.mark.parametrize(

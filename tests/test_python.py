@@ -97,7 +97,7 @@ def test_a_figure_shows_the_table_that_it_is_given():
     assert list(ax.collections[1].get_offsets()[:, 0]) == list(estimates.query("statistic == 'plcc'")["value"])
     plt.close("all")
     names = [f"a_long_name_that_differs_only_{n}_in_its_middle" for n in range(30)]
-    assert len(set(map(plots.style.label, names))) == len(set(plots.style.palette(names).values())) == 30
+    assert (len(set(map(plots.label, names))), plots.label("a\x01b")) == (30, "a b")
 
 
 def test_options_given_with_a_built_corpus_are_obeyed_or_refused(manifest):
@@ -129,7 +129,8 @@ def test_a_limit_and_a_name_with_a_space_are_obeyed_on_a_table():
     assert main("report", "--scores", "t.csv", "--frames", 3).code == 2
 
 
-def test_an_error_in_a_notebook_is_a_line_that_names_parameters():
+def test_an_error_in_a_notebook_is_a_line_and_a_reminder():
     with pytest.raises(benchkit.InputError) as raised:
         benchkit.analyze(table(), margin=1)
-    assert raised.value._render_traceback_() == ["InputError: `margin` goes with `baseline`."]
+    message, reminder = raised.value._render_traceback_()
+    assert (message, "written rank_by" in reminder) == ("InputError: --margin goes with --baseline.", True)

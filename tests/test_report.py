@@ -8,16 +8,18 @@ import sysconfig
 from html.parser import HTMLParser
 from pathlib import Path
 
+import nbformat
 import pandas as pd
+import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from PIL import Image
 
 import benchkit
-from benchkit.analysis import reproduce
-from benchkit.reporting.markup import markdown
-from benchkit.reporting.page import render
+from benchkit.reporting import page as pages
+from benchkit.reporting.blocks import Block, Blocks, escaped
 from tests import support
 from tests.support import ROOT, compare, main, strict_json, table, wrapper
+from tests.test_encodes import ladders
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 HOSTILE = "=<script>alert(1)</script> $a_{$ | x"
@@ -50,7 +52,7 @@ def test_a_report_from_video(manifest):
     page = Page(out / "report.html")
     assert not page.tags & {"script", "link", "iframe"}
     assert len(page.addresses) > 8
-    assert all(address.startswith("data:image/") for address in page.addresses)
+    assert all(address.startswith(("data:image/", "#")) for address in page.addresses)
     assert not re.search(r"import |\d%\||Explore|url\(|\.benchkit-", page.text)
     assert all(
         words in page.text
@@ -95,33 +97,36 @@ def test_an_out_folder_that_cannot_or_must_not_be_written(manifest):
 
 
 def test_markdown_keeps_names_as_text():
-    assert markdown("vmaf_neg") == "vmaf_neg"
-    assert markdown("# _a_ [b](c) <i> $x$ |\n`") == r"\# \_a\_ \[b\](c) &lt;i&gt; \$x\$ \| \`"
+    assert escaped("vmaf_neg") == "vmaf_neg"
+    assert escaped("# _a_ [b](c) <i> $x$ |\n`") == r"\# \_a\_ \[b\](c) &lt;i&gt; \$x\$ \| \`"
 
 
 def test_the_reproduce_block_gives_the_same_summary_in_a_clean_shell(footage, monkeypatch):
     support.fake_x264(monkeypatch)
     shutil.copytree(footage / "refs", "-my refs")
     flags = ["--crfs", 20, 30, 40, "--competitors", "x264-pvmaf", "psnr", "--mapping", "linear", "--tolerance", 2]
+    flags += ["--frames", 6]
     assert main("report", "./-my refs", *flags, "--title", "It's $HOME", "--out", "r").code == 6
     page, before = Page("r/report.html"), Path("r/summary.json").read_text()
     for words in ("It's $HOME", "-my refs (6 clips from 2 sources), scored on 20", "is itself a predictor", "SHA-256"):
         assert words in page.text
-    script = re.search(r"```sh\n(.*)\n```", Path("r/summary.md").read_text(), re.S)[1]
+    script = re.findall(r"```sh\n(.*?)\n```", Path("r/summary.md").read_text(), re.S)[-1]
     assert script in page.text
-    Path("r/summary.json").unlink()
+    assert "Frames were limited, to the first 6" in page.text
     environment = {"PATH": f"{sysconfig.get_path('scripts')}:/usr/bin:/bin", "HOME": str(Path.cwd())}
     done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True)
-    assert (done.returncode, Path("r/summary.json").read_text()) == (6, before)
+    assert (done.returncode, Path("r-reproduced/summary.json").read_text()) == (6, before)
 
 
 def test_the_reproduce_command_can_ask_for_a_default_that_a_run_overruled():
     benchkit.analyze(table(), mapping="linear", by=["codec"], seed=3, rank_by="plcc", out="r")
-    defaults = dict.fromkeys(["corpus", "trim", "mapping", "by", "seed", "rank_by"])
-    words = shlex.split(reproduce.command(defaults | {"scores": "r"}))
-    assert main("analyze", "r", *words[2:-2], "--out-json", "s.json").code == 0
+    benchkit.analyze("r", **dict.fromkeys(["trim", "mapping", "by", "seed", "rank_by"]), out="r")
+    words = shlex.split(Path("r/summary.md").read_text().splitlines()[-2])
+    assert (words[-4:], main("analyze", "r", *words[2:-4], "--out-json", "s.json").code) == (
+        ["--scores", "r", "--out", "r-reproduced"],
+        0,
+    )
     assert strict_json(Path("s.json").read_text()) == benchkit.analyze(table()).rows()
-    assert reproduce.command({"corpus": None, "demo": True}) == "benchkit report --demo"
 
 
 def test_a_function_goes_through_a_report(manifest):
@@ -132,15 +137,18 @@ def test_a_function_goes_through_a_report(manifest):
 
     analysis = benchkit.report(manifest, competitors=[mine, "ssim"], target="psnr", out="r")
     assert analysis.rows() == compare(manifest, mine, "ssim").rows()
-    assert "benchkit report --target psnr --scores r" in Path("r/summary.md").read_text()
+    assert "--target psnr --scores r --out r-reproduced" in Path("r/summary.md").read_text()
 
 
-def test_a_refused_pair_is_blamed_on_no_competitor_and_failures_are_grouped(manifest):
+def test_the_first_screen_gives_the_causes_of_failures_and_refusals_and_the_leaders_caveats(manifest):
     manifest.write_text(manifest.read_text() + "gone,bars,refs/bars.y4m,gone.mp4,50\n")
-    wrapper("broken", 'echo "cannot read $dis" >&2; exit 1')
-    refused, failed = compare(manifest, "broken", "ssim").unscored()
-    assert refused.startswith("Not scored by any competitor: gone.")
-    assert failed.startswith("broken failed on bars20, bars32, bars44, fractal20, fractal32, fractal44: ")
+    wrapper("broken", 'seq -f "  File %g of a traceback" 40 >&2; echo "KeyError: the cause" >&2; exit 1')
+    wrapper("bought", "answer $(checksum)", 'licence = "Non-commercial"\ncaveats = ["It was trained on bars."]')
+    cautions = "\n".join(compare(manifest, "broken", "bought").verdict.cautions)
+    assert re.search(r"(?m)^Refused, and scored by nobody: gone\..*does not exist", cautions)
+    assert re.search(r"(?m)^broken: failed on bars20, bars32, bars44 and 3 more\..*KeyError: the cause", cautions)
+    assert "Not licensed for commercial use: bought." in cautions
+    assert "bought: It was trained on bars." in cautions
 
 
 def test_the_page_shows_what_cells_show_and_stays_offline():
@@ -154,13 +162,77 @@ def test_the_page_shows_what_cells_show_and_stays_offline():
     cells = [
         new_markdown_cell("Prose ![a](logo.png) ![b](https://example.org/b.png)"),
         new_code_cell("secret_code()", outputs=outputs),
-        new_markdown_cell("Empty section", metadata={"tags": ["if-output"]}),
-        new_code_cell(""),
         new_markdown_cell("For editors", metadata={"tags": ["notebook-only"]}),
+        new_markdown_cell("## What does accuracy cost?"),
+        new_code_cell("", outputs=[new_output("display_data", data={"text/html": pd.DataFrame()._repr_html_()})]),
+        new_markdown_cell("## The answer\n\nWe chose $a*b + c*d$.", metadata={"tags": ["guide"]}),
     ]
-    Path("p.html").write_text(render(new_notebook(cells=cells), [], "Title", Path.cwd()))
+    opening = Blocks([Block("title", "Title")])
+    Path("p.html").write_text(pages.render(opening, pages.sections(cells, Path.cwd()), Blocks(), Blocks()))
     page = Page("p.html")
-    assert [address[:15] for address in page.addresses] == ["data:image/png;"]
-    assert all(words in page.text for words in ("Prose", "<printed>", "cell"))
-    assert not any(words in page.text for words in ("progress", "Axes", "secret_code", "Empty section", "For editors"))
+    assert [address[:15] for address in page.addresses if address[0] != "#"] == ["data:image/png;"]
+    assert all(words in page.text for words in ("Prose", "<printed>", "cell", "We chose $a*b + c*d$."))
+    assert not any(words in page.text for words in ("progress", "Axes", "secret_code", "accuracy cost", "For editors"))
     assert "script" not in page.tags
+
+
+def edited(name, line=""):
+    book = nbformat.read(f"mine/{name}.ipynb", 4)
+    book.cells[1].source += f"\n{line}"
+    return book
+
+
+def test_the_walkthrough_in_the_docs(manifest):
+    docs = (ROOT / "docs/notebooks.md").read_text()
+    metric, figure = re.findall(r"```python\n(.*?)```", docs, re.S)[:2]
+    (prose,) = re.findall(r"```markdown\n(.*?)```", docs, re.S)
+    assert ("benchkit init mine" in docs, main("init", "mine").code) == (True, 0)
+    run, analysis = edited("02_run", "limit = 5"), edited("03_analysis")
+    run.cells.insert(2, new_code_cell(metric))
+    analysis.cells += [new_markdown_cell(prose), new_code_cell(figure)]
+    nbformat.write(run, "mine/02_run.ipynb")
+    nbformat.write(analysis, "mine/03_analysis.ipynb")
+
+    words = re.search(r"^benchkit (report .*--notebooks.*)", docs, re.M)[1].split()
+    assert main(*(manifest if word == "--demo" else word for word in words)).code == 0
+    html = Path("report/report.html").read_text()
+    rows = strict_json(Path("report/summary.json").read_text())
+    assert [row["competitor"] for row in rows] == ["psnr", "ssim", "mae"]
+    assert html.index(prose.splitlines()[-1]) < html.index("Licences, versions")
+    assert ('alt="Figure: Our own metric"' in html, "02_run changed the corpus" in html) == (True, True)
+    assert b"/Type3" not in Path("mine/forest.pdf").read_bytes()
+
+
+def test_an_edited_03_decides_the_exit_code_and_studies_join_the_report():
+    benchkit.init("mine")
+    ladders().to_csv("mine/t.csv", index=False)
+    lines = "%load_ext autoreload\nscores = 't.csv'\nsame_scale = ['high']\ntolerance = 0.01"
+    nbformat.write(edited("03_analysis", lines), "mine/03_analysis.ipynb")
+    writes = "import pathlib\npathlib.Path(out, 'figures').mkdir()\npathlib.Path(out, 'figures/f').touch()"
+    cells = [
+        new_markdown_cell("## Our question"),
+        new_code_cell(f"{writes}\nprint('Yes.')", metadata={"tags": ["answer"]}),
+    ]
+    nbformat.write(new_notebook(cells=cells), "ours.ipynb")
+    done = main(
+        "report", "--notebooks", "mine", "--study", "ours.ipynb", "--goals", 50, "--mapping", "linear", "--out", "r"
+    )
+    assert done.code == 5, done.err
+    (verdict,) = strict_json(Path("r/verdict.json").read_text())
+    assert (verdict["details"][-2], "picks the same encode" in verdict["details"][-1]) == ("Yes.", True)
+    text = Page("r/report.html").text
+    assert text.index("Yes.") < text.index("Our question") < text.index("Would it pick the same codec?")
+    assert ("- Yes." in Path("r/summary.md").read_text(), "- Yes." in done.err) == (True, True)
+    assert (set(pd.read_csv("r/choices.csv")["goal"]), Path("r/figures/f").exists()) == ({50}, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"), [(["--study", "encodng"], "Did you mean 'encoding'"), (["--notebooks", "old"], "benchkit init")]
+)
+def test_notebooks_that_cannot_run_are_refused_before_any_work(flags, cause):
+    Path("old").mkdir()
+    nbformat.write(
+        new_notebook(cells=[new_code_cell("out = 'r'", metadata={"tags": ["parameters"]})]), "old/02_run.ipynb"
+    )
+    done = main("report", "--demo", *flags)
+    assert (done.code, cause in done.err, Path("cache/results").exists()) == (2, True, False)

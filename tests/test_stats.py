@@ -78,7 +78,7 @@ def test_samples_that_start_from_the_whole_fit_reach_their_own_optimum():
 def srocc_difference(first, second, y, sources):
     whole = [np.arange(len(y))]
     losses = [differences.correlation_losses(stats.rankdata(x), stats.rankdata(y), whole) for x in (first, second)]
-    return differences.of_correlations(*losses, whole, sources)
+    return differences.of_parts(differences.correlation_parts(*losses, whole), sources, is_error=False)
 
 
 @given(SEEDS, st.sampled_from([6, 9, 24]))

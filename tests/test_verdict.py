@@ -1,5 +1,6 @@
 """Who wins, is it good enough, is the new one worse, and what holds over several data sets."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy import stats
 
 import benchkit
-from benchkit.reporting import summary
+from tests import support
 from tests.support import compare, main, strict_json, table
 
 
@@ -85,7 +86,7 @@ def test_stand_ins_are_ranked_by_raw_error_so_a_bias_loses():
 def test_where_a_correlation_ranks_the_headline_still_tells_the_stand_ins_apart():
     verdict = benchkit.analyze(stand_ins(), same_scale=["close", "high"]).verdict
     assert verdict.statistic == "srocc"
-    assert "close is the closest" in verdict.headline
+    assert "close has a raw RMSE of 0.40, the closest of 2" in verdict.headline
 
 
 def test_a_tolerance_is_decided_by_the_interval():
@@ -130,7 +131,7 @@ def test_one_rivals_gaps_change_nobody_elses_figures_and_are_told_at_the_top():
     shared = frame[~frame["source"].isin(["s0", "s1"])]
     expected = stats.spearmanr(shared["good"], shared["mos"])[0] - stats.spearmanr(shared["poor"], shared["mos"])[0]
     assert gappy.overall.difference("good", "poor").difference == pytest.approx(expected)
-    assert "poor has scores for 64 of the 80 clips" in summary.first_screen(gappy).markup
+    assert "poor has no score for 16 of 80 clips" in support.first_screen(gappy)
 
 
 def test_a_rival_that_skips_the_hard_clips_does_not_lead():
@@ -149,7 +150,7 @@ def test_added_scores_are_matched_by_clip_and_unmatched_rows_are_reported():
     assert list(rows) == ["good", "good@last week", "twin"]
     kept = frame.drop(index=3)
     assert rows["good@last week"]["srocc"] == pytest.approx(stats.spearmanr(kept["poor"], kept["mos"])[0])
-    assert all(name in summary.first_screen(analysis).markup for name in ("stranger", "c3"))
+    assert all(name in support.first_screen(analysis) for name in ("stranger", "c3"))
     assert analysis.exit_code == 6
 
 
@@ -182,7 +183,7 @@ def test_several_data_sets_pool_correlations_and_count_a_source_once():
         ("overall", 8),
     ]
     details = " ".join(analysis.verdict.details)
-    assert "disagree on the leader" in details
+    assert "The leader is good in a_1; poor in b." in details
     assert "but behind it in" in details
 
 
@@ -232,20 +233,63 @@ def test_a_check_opens_with_its_outcome_and_the_worst_comes_first():
     frame = stand_ins()
     options = {"same_scale": ["close", "far", "high"]}
     headline = benchkit.analyze(frame, tolerance=2, **options).verdict.headline
-    assert headline.startswith("close wins")
-    assert "far and high fail: their raw RMSE is shown to be above 2. close passes: its raw" in headline
-    assert benchkit.analyze(frame, tolerance=0.1, **options).verdict.headline.startswith("close, far and high fail")
+    assert headline == (
+        "high and far fail: their raw RMSE is shown to be above 2. close passes: its raw RMSE is shown to be at most 2."
+    )
     headline = benchkit.analyze(frame, baseline="far", margin=0.5, **options).verdict.headline
-    assert headline.startswith("high fails: it is shown to be worse than far, beyond a margin of 0.5 in raw RMSE.")
+    assert headline.startswith(
+        "high fails: its raw RMSE is shown to be worse than that of far, beyond a margin of 0.5."
+    )
     headline = benchkit.analyze(frame, metrics=["close"], same_scale=["close"], tolerance=0.5).verdict.headline
-    assert headline.startswith("close is undecided: the data cannot tell whether its raw RMSE is at most 0.5.")
+    assert headline == "close is undecided: its raw RMSE is not shown to be at most 0.5."
 
 
-def test_an_unchanged_model_is_said_to_give_the_same_scores():
+@pytest.mark.parametrize("gate", [{"tolerance": 1}, {"baseline": "close", "margin": 0.5}])
+def test_a_failed_check_is_about_that_model_and_names_its_threshold_and_the_sources_that_broke_it(gate):
+    frame = stand_ins(12)[["clip", "source", "vmaf", "close"]]
+    frame["new"] = frame["close"] + frame["source"].map({f"s{n}": 4 + n / 3 for n in range(10)}).fillna(0)
+    analysis = benchkit.analyze(frame, same_scale=["close", "new"], **gate, out="r")
+    (verdict,) = strict_json(Path("r/verdict.json").read_text())
+    (check,) = (check for check in verdict["checks"] if check["competitor"] == "new")
+    assert (check["outcome"], check["threshold"]) == ("fail", gate.get("tolerance", 0.5))
+    assert set(check["sources_beyond"]) == {f"s{n}" for n in range(10)}
+    assert ("worst on s9" in check["message"], "new's raw RMSE" in verdict["details"][0]) == (True, True)
+    for text in (support.first_screen(analysis), Path("r/summary.md").read_text(), main("analyze", "r").err):
+        assert all(line in text for line in (verdict["headline"], "✗ FAIL", check["message"], *verdict["cautions"]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_headline_has_at_most_240_characters(seed):
+    frame, random = stand_ins(), np.random.default_rng(seed)
+    names = [f"{'a_long_name_' * random.integers(1, 9)}{number}" for number in range(2 + 2 * seed)]
+    frame = frame[["clip", "source", "vmaf"]].assign(
+        **{name: frame["vmaf"] + random.normal(0, random.uniform(0.5, 4), len(frame)) for name in names}
+    )
+    frame.loc[0, names[-1]] = np.nan
+    for options in ({}, {"accept": "gaps"}, {"tolerance": 2, "baseline": names[0], "accept": "gaps"}):
+        headline = benchkit.analyze(frame, same_scale=names, mapping="linear", **options).verdict.headline
+        assert len(headline) <= 240
+        assert ("Gaps were accepted" in headline) == ("accept" in options)
+
+
+def test_the_overall_result_comes_first_and_hides_no_collapse():
+    sets = {"a": table(), "b": table(), "c": table().assign(twin=lambda f: f["twin"].to_numpy()[::-1] + f["twin"] / 3)}
+    analysis = benchkit.analyze(sets, mapping="linear", out="r")
+    assert [pd.read_csv(f"r/{name}.csv")["dataset"][0] for name in ("estimates", "differences")] == ["overall"] * 2
+    assert re.search(r"hides that twin has 0\.\d\d in c", " ".join(analysis.verdict.cautions))
+
+
+def test_latex_keeps_names_as_text():
+    frame = table().rename(columns={"good": "[ours]", "twin": "*star<|", "poor": "a_b%"})
+    latex = benchkit.analyze(frame, mapping="linear").leaderboard.to_latex()
+    assert all(name in latex for name in ("{[}ours]", r"{*}star\textless{}\textbar{}", r"a\_b\%"))
+
+
+def test_an_unchanged_model_passes_and_does_not_lead():
     frame = stand_ins().assign(again=lambda frame: frame["close"])
     analysis = benchkit.analyze(frame, metrics=["close", "again"], baseline="again")
-    assert analysis.verdict.headline.endswith("give the same scores on these clips.")
-    assert (analysis.exit_code, analysis.verdict.winner) == (0, None)
+    assert analysis.verdict.headline.startswith("close passes")
+    assert (analysis.exit_code, analysis.verdict.leader, analysis.verdict.winner) == (0, None, None)
     assert analysis.disagreements().empty
 
 

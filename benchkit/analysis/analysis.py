@@ -166,28 +166,28 @@ class Analysis(Brief):
             found += [n if counts[n] == len(own) else replace(n, dataset=comparison.sample.dataset) for n in each]
         return list(dict.fromkeys(found))
 
-    def _worded(self, comparison: Comparison) -> Verdict:
-        weighty = [note for note in self.all_notes if note.is_weighty]
-        if comparison is not self.overall:
-            weighty = [note for note in weighty if note.dataset in (None, comparison.sample.dataset)]
-        details = list(overall.disagreements(self.comparisons)) if comparison.is_overall else []
-        details += self.answers if comparison is self.overall else ()
-        return sentences.worded(self._decided[comparison], comparison, details, list(map(str, weighty)))
-
     @cached_property
     def verdicts(self) -> list[Verdict]:
         """One for each data set."""
-        return [self._worded(comparison) for comparison in self.comparisons]
+        weighty, found = [note for note in self.all_notes if note.is_weighty], []
+        for comparison in self.comparisons:
+            cautions = [str(note) for note in weighty if note.dataset in (None, comparison.sample.dataset)]
+            found.append(replace(sentences.worded(self._decided[comparison], comparison), cautions=cautions))
+        return found
 
     @cached_property
     def verdict(self) -> Verdict:
         """The overall verdict, with the keys of verdict.json as attributes."""
-        of_sets = self.verdicts
-        return self._worded(self.overall) if of_sets[1:] else of_sets[0]
+        found = self.verdicts[0]
+        if self.overall.is_overall:
+            found = sentences.worded(self._decided[self.overall], self.overall, self.comparisons)
+        cautions = [str(note) for note in self.all_notes if note.is_weighty]
+        return replace(found, details=[*found.details, *self.answers], cautions=cautions)
 
     def verdict_rows(self) -> list[dict[str, Any]]:
         """The contents of verdict.json."""
-        return [each.to_dict() for each in (*self.verdicts, *[self.verdict] * (len(self.verdicts) > 1))]
+        of_sets = self.verdicts if self.overall.is_overall else []
+        return [each.to_dict() for each in (*of_sets, self.verdict)]
 
     @property
     def exit_code(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchkit.analysis import checks, doubts
+from benchkit.analysis import checks, doubts, overall
 from benchkit.analysis.checks import Check
 from benchkit.analysis.comparison import ERRORS, Comparison
 from benchkit.analysis.entrants import baseline_of
@@ -31,16 +31,15 @@ _OTHER_VIEWS = {
 }
 
 
-def worded(verdict: Verdict, comparison: Comparison, details: Sequence[str], cautions: Sequence[str]) -> Verdict:
-    """With its sentences. `details` follow its own."""
+def worded(verdict: Verdict, comparison: Comparison, parts: Sequence[Comparison] = ()) -> Verdict:
+    """With its sentences. The overall verdict has each data set in `parts`."""
     words = _Words(verdict, comparison)
     for check in verdict.checks if not comparison.is_overall else ():  # The overall verdict shares its sets' checks.
         check["message"] = words.on_check(check)
     return replace(
         verdict,
-        headline=words.headline(),
-        details=[*words.details(), *details],
-        cautions=list(cautions),
+        headline=words.headline(list(overall.cautions(parts, comparison)) if parts else []),
+        details=[*words.details(), *(overall.disagreements(parts) if parts else ())],
         outlook=words.outlook(),
     )
 
@@ -88,8 +87,8 @@ class _Words:
         if check.check == "tolerance":
             return f"at most {limit:g}", f"above {limit:g}"
         baseline = _names([baseline_of(self.comparison) or ""])
-        margin = f" by more than {limit:g}" if limit else ""
-        return f"no worse than that of {baseline}{margin}", f"worse than that of {baseline}{margin}"
+        within, beyond = (f", {word} a margin of {limit:g}" if limit else "" for word in ("within", "beyond"))
+        return f"no worse than that of {baseline}{within}", f"worse than that of {baseline}{beyond}"
 
     def on_check(self, check: Check) -> str:
         """Its threshold, its figure, and the sources that are beyond the threshold."""
@@ -129,7 +128,7 @@ class _Words:
                 its = f"{'their' if keys[1:] else 'its'} {STATISTICS[own[0].statistic]}"
                 yield f"{text}: {its} {finding.format(good=good, bad=bad)}."
 
-    def headline(self) -> str:
+    def headline(self, hidden: Sequence[str]) -> str:
         """As many whole sentences as fit, the most telling first."""
         comparison = self.comparison
         first, *rest = list(self._outcomes()) or [self._on_winner()]
@@ -140,7 +139,7 @@ class _Words:
         rest += dict.fromkeys(doubt.message for doubt in self.verdict.deciding_doubts)
         if unranked := comparison.sample.unranked:
             rest.append(f"Left out as no predictor: {_names(unranked)} (see --metrics).")
-        for sentence in rest if self.checks else (*rest, *self._on_closest()):
+        for sentence in rest if self.checks else (*rest, *hidden, *self._on_closest()):
             if len(f"{first} {sentence}") <= LONGEST_HEADLINE:
                 first += f" {sentence}"
         return shortened(first, LONGEST_HEADLINE)
@@ -150,12 +149,12 @@ class _Words:
         if not self.best:
             return "There is no verdict."
         leader, target, name = _names([self.best]), _names([self.target]), STATISTICS[verdict.statistic]
-        overall = " overall" if comparison.is_overall else ""
+        where = " overall" if comparison.is_overall else ""
         rivals, still_open = [*verdict.ahead_of, *verdict.undecided], verdict.undecided
         if verdict.winner:
             others = f"each of the other {len(rivals)}" if rivals[1:] else _names(rivals)
             better = f"is closer to {target}" if verdict.statistic == "rmse_raw" else f"agrees with {target} better"
-            return f"{leader} wins{overall}: it {better} than {others}."
+            return f"{leader} wins{where}: it {better} than {others}."
         if self.is_doubted and rivals:
             why = "that is in doubt"
         elif not rises_with_target(comparison, self.best):
@@ -166,14 +165,14 @@ class _Words:
             value = self._figure(verdict.statistic, comparison.estimate(self.best, verdict.statistic).value)
             return f"{leader} has no rival here; its {name} against {target} is {value}."
         elif self.level == still_open:
-            return f"No winner{overall}: {_names([self.best, *still_open])} are level by {name} on these clips."
+            return f"No winner{where}: {_names([self.best, *still_open])} are level by {name} on these clips."
         elif self.has_too_few:
             why = f"with {counted(comparison.n_sources(), 'source')} there is too little data to be sure"
         elif len(still_open) == 1:
             why = f"it is not shown to be ahead of {_names(still_open)} ({self._behind(still_open[0])})"
         else:
             why = f"it is not shown to be ahead of {_names(still_open)}"
-        return f"No winner{overall}: {leader} leads by {name}, but {why}."
+        return f"No winner{where}: {leader} leads by {name}, but {why}."
 
     def _on_closest(self) -> Iterator[str]:
         """A correlation does not see a stand-in's bias, so where it ranks, the raw error is named too."""

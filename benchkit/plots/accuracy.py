@@ -164,7 +164,7 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     ax.scatter(rivals["ms_per_clip"], rivals["value"], c=faces, edgecolors=BLUE, linewidths=1.5, s=45, zorder=3)
     ax.scatter(target["ms_per_clip"], target["value"], c=INK, marker="*", s=110, zorder=4)
     ax.set(xscale="log", xlabel="Runtime per clip, alone (ms, log scale)", ylabel=_axis_name(costs))
-    ax.margins(0.2, 0.12)
+    ax.margins(0.3, 0.25)
     ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
     ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
     left, right = ax.get_xlim()

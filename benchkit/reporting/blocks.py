@@ -11,6 +11,9 @@ from typing import Any, Literal
 from benchkit.system.privacy import publishable
 from benchkit.wording import fixed_width, printable
 
+Kind = Literal[
+    "title", "heading", "text", "note", "headline", "check", "care", "details", "code", "thumbnails", "closeups"
+]
 # They differ in shape and in words, so they need no colour.
 MARKS = {"pass": "✓ PASS", "fail": "✗ FAIL", "undecided": "? UNDECIDED"}
 
@@ -22,7 +25,7 @@ class Block:
     `outcome` is that of a check, or the worst of them for a headline. `pictures` are data addresses, by caption.
     """
 
-    kind: Literal["title", "heading", "text", "note", "headline", "check", "care", "code", "thumbnails", "closeups"]
+    kind: Kind
     text: str = ""
     items: Sequence[str] = ()
     table: Any = None

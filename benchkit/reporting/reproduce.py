@@ -77,10 +77,9 @@ def _lines(analysis: Analysis, asked: Mapping[str, Any]) -> Iterator[str]:
 
 def blocks(analysis: Analysis, asked: Mapping[str, Any]) -> Blocks:
     """`asked` are the options that were given, `out` among them."""
-    install = f"Made by benchkit {__version__}, from a copy that does not know its commit. With that copy installed:"
+    blocks = Blocks([Block("text", f"Made by benchkit {__version__}, from a copy that does not know its commit.")])
     if commit := shipped.commit():
-        install = (
-            f"Made by benchkit {__version__} at commit {commit}. To install it, run "
-            f"`git checkout {commit.split()[0]} && pip install -c constraints.txt .` in a clone of benchkit. Then:"
-        )
-    return Blocks([Block("text", install), Block("code", privacy.publishable("\n".join(_lines(analysis, asked))))])
+        blocks[0] = Block("text", f"Made by benchkit {__version__} at commit {commit}. To install it from a clone:")
+        blocks.append(Block("code", f"git checkout {commit.split()[0]} && pip install -c constraints.txt ."))
+    script = privacy.publishable("\n".join(_lines(analysis, asked)))
+    return Blocks([*blocks, Block("text", "Then, in the folder that holds the inputs:"), Block("code", script)])

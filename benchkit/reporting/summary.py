@@ -46,7 +46,7 @@ def answer(analysis: Analysis) -> Blocks:
     blocks += [Block("check", check.message, outcome=check.outcome) for check in worst_first]
     if verdict.cautions:
         blocks.append(Block("care", "Read with care", verdict.cautions))
-    blocks.append(Block("text", items=[*verdict.details, f"What would change the answer: {verdict.outlook}"]))
+    blocks.append(Block("details", "In more detail", [*verdict.details, f"What would change it: {verdict.outlook}"]))
     return blocks
 
 
