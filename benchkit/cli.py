@@ -192,7 +192,7 @@ def _mcp(_args: Args) -> int:
 
     if not importlib.util.find_spec("mcp"):
         raise InputError("The MCP server needs its SDK: install benchkit with its `mcp` extra.")
-    from benchkit.mcp_server import serve
+    from benchkit.mcp.server import serve
 
     serve()
     return 0

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from benchkit.api.arguments import Place
-from benchkit.errors import unknown
-from benchkit.schema import BACKENDS, Backend
+from benchkit.errors import InputError, unknown
+from benchkit.options import Options
+from benchkit.schema import BACKENDS, Alignment, Backend, Pair
 from benchkit.system.cache import Cache
 
 if TYPE_CHECKING:
     from benchkit.scoring.pair import PairScore
     from benchkit.scoring.worst import WorstFrames
-
-
-def _refuse_unknown(options: Mapping[str, Any], function: Callable[..., Any]) -> None:
-    for name in options:
-        raise unknown("option", name, list(inspect.signature(function).parameters)[:-1])
 
 
 def score(
@@ -62,66 +57,42 @@ def score(
     >>> benchkit.score("ref.y4m", "dis.mp4").vmaf
     """
     from benchkit.scoring.models import Model
-    from benchkit.scoring.pair import named_pair, score_pair
+    from benchkit.scoring.pair import score_pair
+    from benchkit.video import pairing
+    from benchkit.video.formats import locate
 
-    _refuse_unknown(misspelt, score)
-    pair = named_pair(
-        ref,
-        dis,
-        width=width,
-        height=height,
-        pixfmt=pixfmt,
-        fps=fps,
-        frame_offset=frame_offset,
-        trim=trim,
-        frames=frames,
-    )
-    return score_pair(pair, Model.named(model), backend, Cache.at(cache_dir), size=(width, height), accept=accept)
+    for name in misspelt:
+        raise unknown("option", name, score.__kwdefaults__ or ())
+    if backend not in BACKENDS:
+        raise unknown("backend", backend, BACKENDS)
+    if (width is None) != (height is None):
+        raise InputError("Give both width and height, or neither.")
+    if frames is not None and frames < 1:
+        raise InputError(f"frames must be 1 or more, not {frames}.")
+    accepts_faults = "pairs" in Options.of(accept=accept).accept
+    reference, distorted = (locate(path, width=width, height=height, pixfmt=pixfmt, fps=fps) for path in (ref, dis))
+    alignment = Alignment(frame_offset=frame_offset, trim=trim, frame_limit=frames)
+    pair = Pair(ref=reference, dis=distorted, alignment=alignment)
+    if width and not (reference.raw or distorted.raw):
+        plan = pairing.plan(pair)
+        if (width, height) != (plan.width, plan.height):
+            raise InputError(
+                f"A width and height of {width}x{height} were given, but they are for raw video. These videos state "
+                f"their own size, and are compared at the reference's, {plan.width}x{plan.height}."
+            )
+    return score_pair(pair, Model.named(model), backend, Cache.at(cache_dir), accepts_faults=accepts_faults)
 
 
-def describe_worst_frames(
-    ref: Place,
-    dis: Place,
-    *,
-    n: int = 5,
-    model: Place = "vmaf_v0.6.1",
-    backend: Backend = "auto",
-    width: int | None = None,
-    height: int | None = None,
-    pixfmt: str | None = None,
-    fps: float | None = None,
-    frame_offset: int = 0,
-    trim: bool = False,
-    frames: int | None = None,
-    accept: str | Sequence[str] = (),
-    cache_dir: Place | None = None,
-    **misspelt: Any,
-) -> WorstFrames:
-    """The `n` frames of a pair with the lowest VMAF, each with a PNG and a description. The rest is as for `score`.
+def describe_worst_frames(ref: Place, dis: Place, *, n: int = 5, **options: Any) -> WorstFrames:
+    """The `n` frames of a pair with the lowest VMAF, each with a PNG and a description. It takes `score`'s options.
 
     Examples
     --------
     >>> benchkit.describe_worst_frames("ref.y4m", "dis.mp4", n=3).frames[0].png
     """
-    from benchkit.scoring.models import Model
-    from benchkit.scoring.pair import named_pair, score_pair
-    from benchkit.scoring.worst import WorstFrames
+    from benchkit.scoring.worst import worst_frames
 
-    _refuse_unknown(misspelt, describe_worst_frames)
-    pair = named_pair(
-        ref,
-        dis,
-        width=width,
-        height=height,
-        pixfmt=pixfmt,
-        fps=fps,
-        frame_offset=frame_offset,
-        trim=trim,
-        frames=frames,
-    )
-    cache = Cache.at(cache_dir)
-    scored = score_pair(pair, Model.named(model), backend, cache, size=(width, height), accept=accept)
-    return WorstFrames.of(pair, scored, n, cache)
+    return worst_frames(score(ref, dis, **options), n, Cache.at(options.get("cache_dir")))
 
 
 def list_backends() -> dict[Backend, str | None]:

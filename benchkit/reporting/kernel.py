@@ -20,7 +20,7 @@ from jupyter_core.utils import run_sync
 
 from benchkit import errors
 from benchkit.errors import BenchkitError, ToolError
-from benchkit.system import privacy
+from benchkit.system import privacy, progress
 from benchkit.wording import without_colours
 
 _ARGUMENTS = [
@@ -59,6 +59,7 @@ class Kernel:
         self._started = self._thread.submit(self._start, folder, environment)
 
     def _start(self, folder: Path, environment: dict[str, str]) -> None:
+        environment = environment | {progress.TO_TERMINAL: "1" if progress.is_watched() else ""}
         settings = {"cwd": str(folder), "env": os.environ | environment, "stdout": subprocess.DEVNULL}
         run_sync(self._manager.start_kernel)(extra_arguments=_ARGUMENTS, **settings)
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from benchkit.errors import InputError, RefusedError, UnavailableError
 from benchkit.schema import Record
+from benchkit.system import privacy
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import ffmpeg
 from benchkit.video.metrics import Metric
@@ -16,18 +17,12 @@ _PHONE = ":enable_transform=true"
 Resolution = Literal["sd", "hd", "4k"]
 
 # libvmaf cannot list what it has built in, so each name it has ever had is tried.
-_CANDIDATES = (
-    *(
-        f"vmaf_{kind}{name}"
-        for kind in ("", "float_")
-        for name in ("v0.6.1", "v0.6.1neg", "4k_v0.6.1", "4k_v0.6.1neg", "b_v0.6.3")
-    ),
-    *(
-        f"vmaf_v1.0.16_{rate}{viewing}"
-        for rate in ("", "hfr_")
-        for viewing in ("3d0h", "5d0h", "1d5h_2160", "3d0h_2160")
-    ),
-)
+_CANDIDATES = """
+    vmaf_v0.6.1 vmaf_v0.6.1neg vmaf_4k_v0.6.1 vmaf_4k_v0.6.1neg vmaf_b_v0.6.3
+    vmaf_float_v0.6.1 vmaf_float_v0.6.1neg vmaf_float_4k_v0.6.1 vmaf_float_4k_v0.6.1neg vmaf_float_b_v0.6.3
+    vmaf_v1.0.16_3d0h vmaf_v1.0.16_5d0h vmaf_v1.0.16_1d5h_2160 vmaf_v1.0.16_3d0h_2160
+    vmaf_v1.0.16_hfr_3d0h vmaf_v1.0.16_hfr_5d0h vmaf_v1.0.16_hfr_1d5h_2160 vmaf_v1.0.16_hfr_3d0h_2160
+"""
 # Below these sides, v1's extractors fail or crash. Two of its models first shrink the picture, and need more.
 _V1_LONG_SIDE, _V1_SHORT_SIDE = 216, 160
 _V1_PRESCALE = {"5d0h": 0.6, "3d0h_2160": 0.5}
@@ -65,16 +60,6 @@ class Model(Record):
         if self.path and not self.path.is_file():
             raise InputError(f"The model file {self.path} does not exist.")
 
-    def _text(self) -> str:
-        if not (self.path and self.path.is_file()):
-            return ""
-        with self.path.open(errors="replace") as stream:
-            return stream.read(1 << 22).lower()
-
-    @property
-    def is_v1(self) -> bool:
-        return self.metric.is_v1
-
     @property
     def resolution(self) -> Resolution | None:
         if re.match(r"vmaf_(float_)?4k|vmaf_v1\.\S*_2160$", self.name):
@@ -84,11 +69,12 @@ class Model(Record):
         return None
 
     def check_size(self, width: int, height: int) -> None:
-        if not self.is_v1:
+        if not self.metric.is_v1:
             return
-        stated = re.search(r'"speed_prescale": *(0\.\d*[1-9])', self._text())
-        by_name = next((scale for end, scale in _V1_PRESCALE.items() if self.name.endswith(end)), 1.0)
-        short = int(_V1_SHORT_SIDE / (float(stated[1]) if stated else by_name))
+        prescale = next((scale for end, scale in _V1_PRESCALE.items() if self.name.endswith(end)), 1.0)
+        if self.path and (stated := re.search(rb'"speed_prescale": *(0\.\d*[1-9])', self.path.read_bytes())):
+            prescale = float(stated[1])
+        short = int(_V1_SHORT_SIDE / prescale)
         if max(width, height) < _V1_LONG_SIDE or min(width, height) < short:
             raise RefusedError(
                 f"The frames are too small for {self.name}: {width}x{height}, and it needs at least "
@@ -128,40 +114,16 @@ def rate_mismatch(models: Iterable[Model], rates: Iterable[float]) -> str | None
     return f"{usual[0]} is made for 24 to 30 fps, but the video runs at {fastest:.4g}. {high_rate} suits that rate."
 
 
-def _problem(metric: Metric, cache: Cache) -> str | None:
-    """What a trial shows. Raises `FfmpegError` after a crash or a hang, which say nothing of what the build has."""
-    with cache.scratch() as work:
-        graph = metric.graph("[a]", "[b]", "log.json", 1, work=work)
-        pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
-        try:
-            ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
-        except ffmpeg.FfmpegError as error:
-            if not error.exited:
-                raise
-            return f"It said: {error.said}"
-        # libvmaf adds the options that it knows to a feature's name.
-        if metric.feature == "cambi" and "cambi_encbd" not in (work / "log.json").read_text():
-            return "Its CAMBI is an early one, which gives other scores."
-    return None
-
-
 def need_libvmaf(cache: Cache) -> None:
     if "libvmaf" not in ffmpeg.build(cache).filters:
         raise UnavailableError(ffmpeg.lacks("libvmaf"))
 
 
-class _Loading(Record):
-    names: list[str]
-
-
 def built_in(cache: Cache) -> list[Model]:
     """The built-in models that this ffmpeg has been seen to load."""
     need_libvmaf(cache)
-    key = key_of("models", ffmpeg.build(cache).sha256, _CANDIDATES)
-    if (known := cache.get("tools", key, _Loading)) is None:
-        known = _Loading(names=[n for n in _CANDIDATES if why_not_running(Model(name=n).metric, cache) is None])
-        cache.put("tools", key, known)
-    return [Model(name=name) for name in known.names]
+    candidates = [Model(name=name) for name in _CANDIDATES.split()]
+    return [model for model in candidates if not why_not_running(model.metric, cache)]
 
 
 class _Trial(Record):
@@ -176,16 +138,21 @@ def why_not_running(metric: Metric, cache: Cache) -> str | None:
     if metric.filter != "libvmaf":
         return None
     key = key_of("trial", build.sha256, metric, metric.revision, metric.model_file and cache.digest(metric.model_file))
-    trial = cache.get("tools", key, _Trial)
-    if trial is None:
-        try:
-            trial = _Trial(problem=_problem(metric, cache))
-        except ffmpeg.FfmpegError:
-            return None
+    if not (trial := cache.get("tools", key, _Trial)):
+        with cache.scratch() as work:
+            graph = metric.graph("[a]", "[b]", "log.json", 1, work=work)
+            pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
+            try:
+                ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
+                # libvmaf adds the options that it knows to a feature's name.
+                is_early = metric.feature == "cambi" and "cambi_encbd" not in (work / "log.json").read_text()
+                trial = _Trial(problem="Its CAMBI is an early one, which gives other scores." if is_early else None)
+            except ffmpeg.FfmpegError as error:
+                if error.done.killed:  # A crash or a hang says nothing of what the build has.
+                    return None
+                trial = _Trial(problem=f"It said: {error.said}")
         cache.put("tools", key, trial)
-    if trial.problem is None:
-        return None
-    return (
+    return trial.problem and (
         f"This ffmpeg ({build.version}) cannot run {metric.model or metric.feature}. "
-        f"Set BENCHKIT_FFMPEG to a build with a newer libvmaf. {trial.problem}"
+        f"Set BENCHKIT_FFMPEG to a build with a newer libvmaf. {privacy.quoted(trial.problem)}"
     )

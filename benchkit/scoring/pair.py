@@ -2,21 +2,20 @@
 
 import html
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from benchkit.errors import InputError, RefusedError, ToolError, UnavailableError, unknown
-from benchkit.options import Options
-from benchkit.schema import BACKENDS, Alignment, Backend, CheckedPair, Pair, Plan, Record, Usage
+from benchkit.schema import Backend, CheckedPair, Pair, Record, Usage, optional
 from benchkit.scoring import backends, models
 from benchkit.scoring.models import Model
 from benchkit.system import machine
 from benchkit.system.cache import Cache
 from benchkit.video import measure, pairing
-from benchkit.video.formats import locate
 from benchkit.video.metrics import read_libvmaf
 from benchkit.wording import counted
 
@@ -36,17 +35,18 @@ class Provenance(Record):
     backend_used: Backend
     warnings: list[str]
     conversions: list[str]
-    mismatched_model_warning: str | None = Field(default=None, exclude_if=lambda warning: warning is None)
+    mismatched_model_warning: str | None = optional()
 
 
 class PairScore(Provenance):
     """libvmaf's `frames` and `pooled_metrics`, unadjusted. `vmaf` is the mean over frames."""
 
     vmaf: float
-    version: str | None
+    version: str | None = None
     pooled_metrics: dict[str, dict[str, float | None]]
     frames: list[Frame]
     pair: CheckedPair
+    videos: SkipJsonSchema[Any] = Field(default=None, exclude=True)  # The `Pair`, for looking at its frames
     model_id: str = ""
     fps: float | None = None  # How fast libvmaf ran, not the video's rate.
     aggregate_metrics: dict[str, float | None] = {}
@@ -60,28 +60,6 @@ class PairScore(Provenance):
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     __str__ = __repr__
-
-
-def named_pair(
-    ref: str | Path,
-    dis: str | Path,
-    *,
-    width: int | None = None,
-    height: int | None = None,
-    pixfmt: str | None = None,
-    fps: float | None = None,
-    frame_offset: int = 0,
-    trim: bool = False,
-    frames: int | None = None,
-) -> Pair:
-    """The pair that `score` is given. The geometry applies to raw files; containers state their own."""
-    if (width is None) != (height is None):
-        raise InputError("Give both width and height, or neither.")
-    if frames is not None and frames < 1:
-        raise InputError(f"frames must be 1 or more, not {frames}.")
-    ref_video, dis_video = (locate(p, width=width, height=height, pixfmt=pixfmt, fps=fps) for p in (ref, dis))
-    alignment = Alignment(frame_offset=frame_offset, trim=trim, frame_limit=frames)
-    return Pair(ref=ref_video, dis=dis_video, alignment=alignment)
 
 
 @dataclass(frozen=True)
@@ -119,33 +97,12 @@ def vmaf_log(
     return Logged(measured.logs[model.metric], measured.pair, "cpu", measured.usage)
 
 
-def _check_size(pair: Pair, plan: Plan, size: tuple[int | None, int | None]) -> None:
-    """A size is for raw video. Where there is none, it must be the reference's own, since nothing is scaled to it."""
-    if size[0] and not (pair.dis.raw or (pair.ref and pair.ref.raw)) and size != (plan.width, plan.height):
-        raise InputError(
-            f"A width and height of {size[0]}x{size[1]} were given, but they are for raw video. These videos state "
-            f"their own size, and are compared at the reference's, {plan.width}x{plan.height}."
-        )
-
-
-def score_pair(
-    pair: Pair,
-    model: Model,
-    backend: Backend,
-    cache: Cache,
-    *,
-    size: tuple[int | None, int | None] = (None, None),
-    accept: str | Sequence[str] = (),
-) -> PairScore:
-    accepts_faults = "pairs" in Options.of(accept=accept).accept
-    if backend not in BACKENDS:
-        raise unknown("backend", backend, BACKENDS)
+def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache, *, accepts_faults: bool) -> PairScore:
     backends.choose(backend, model)
     model.check_exists()
     cache.check_writable()
     models.need_libvmaf(cache)
     plan = pairing.plan(pair)
-    _check_size(pair, plan, size)
     model.check_size(plan.width, plan.height)
     with cache.scratch() as work:
         try:
@@ -156,28 +113,20 @@ def score_pair(
         checked = logged.pair
         if checked.faults and not accepts_faults:
             raise RefusedError(checked.refusal)
-        mean = model.metric.read(logged.log, checked, checked.frames).score
-        written = read_libvmaf(logged.log)
-    mismatches = [
-        models.mismatch([model], [(checked.width, checked.height)]),
-        models.rate_mismatch([model], [plan.fps]),
-    ]
-    return PairScore(
-        model=model.label,
-        model_id=model.name,
-        backend_requested=backend,
-        backend_used=logged.backend,
-        warnings=checked.findings,
-        conversions=[*checked.conversions, *model.metric.steps(checked)],
-        mismatched_model_warning=" ".join(filter(None, mismatches)) or None,
-        vmaf=mean,
-        version=written.get("version"),
-        fps=written.get("fps"),
-        pooled_metrics=written["pooled_metrics"],
-        aggregate_metrics=written.get("aggregate_metrics", {}),
-        frames=written["frames"],
-        pair=checked,
-    )
+        mismatches = models.mismatch([model], [(plan.width, plan.height)]), models.rate_mismatch([model], [plan.fps])
+        ours = {
+            "model": model.label,
+            "model_id": model.name,
+            "backend_requested": backend,
+            "backend_used": logged.backend,
+            "warnings": checked.findings,
+            "conversions": [*checked.conversions, *model.metric.steps(checked)],
+            "mismatched_model_warning": " ".join(filter(None, mismatches)) or None,
+            "vmaf": model.metric.read(logged.log, checked, checked.frames).score,
+            "pair": checked,
+            "videos": pair,
+        }
+        return PairScore.model_validate(read_libvmaf(logged.log) | ours)
 
 
 def _blame_model(model: Model, cache: Cache) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchkit.stats import agreement
 from benchkit.stats.agreement import Indices
-from benchkit.stats.mappings import Floats
+from benchkit.stats.mappings import Floats, all_clips
 from benchkit.stats.uncertainty import ALPHA, LONG_TAIL
 
 _EXACT_UP_TO = 12  # Sources. Beyond that, as many patterns of signs are drawn at random.
@@ -87,19 +87,25 @@ def _by_unit(per_clip: Floats, unit: Indices) -> tuple[Floats, Floats]:
     return np.where(abs(sums) < 1e-13, 0, sums), counts[counts > 0] / len(unit)
 
 
+def _standard(values: Floats) -> Floats:
+    return (values - values.mean()) / values.std()
+
+
 def correlation_losses(x: Floats, y: Floats, groups: Sequence[Indices]) -> Floats:
     """Each clip's part of 1 - r in its group: half its squared gap in standard scores, over the group's size.
+
+        1 - r = sum((z(x) - z(y))²) / 2n
 
     NaN where a group has no correlation. Constant scores get the mean loss of a random order, so r is 0.
     """
     losses = np.full(len(x), np.nan)
     for members in groups:
-        a, b = x[members], y[members]
-        everything = np.ones((1, len(a)), bool)
-        if np.isfinite(agreement.pearson(a, b, everything)[0]):
-            truth = (b - b.mean()) / b.std()
-            squares = ((a - a.mean()) / a.std() - truth) ** 2 if agreement.varies(a, everything)[0] else 1 + truth**2
-            losses[members] = squares / (2 * len(a))
+        scores, target, whole = x[members], y[members], all_clips(y[members])
+        if np.isfinite(agreement.pearson(scores, target, whole)):
+            squares = 1 + _standard(target) ** 2
+            if agreement.varies(scores, whole):
+                squares = (_standard(scores) - _standard(target)) ** 2
+            losses[members] = squares / (2 * len(members))
     return losses
 
 
@@ -116,16 +122,16 @@ def of_correlations(
         sizes = np.array([len(members) for members in groups], float)
         r = np.array([[1 - losses[members].sum() for members in groups] for losses in (first, second)])
         z = agreement.fisher_z(r, sizes)
-        for members, slope in zip(groups, _slopes(z, r, np.cosh(z[0]) ** 2), strict=True):
+        for members, slope in zip(groups, _secants(z, r, np.cosh(z[0]) ** 2), strict=True):
             gains[members] *= slope * len(members) / sizes.sum()
         pooled, pooled_z = np.array([agreement.pool(each, sizes) for each in r]), z @ sizes / sizes.sum()
-        gains *= _slopes(pooled, pooled_z, 1 - np.tanh(pooled_z[0]) ** 2)
+        gains *= _secants(pooled, pooled_z, 1 - np.tanh(pooled_z[0]) ** 2)
     used = np.isfinite(gains)
     return sign_flips(*_by_unit(gains[used], unit[used]), alpha, seed)
 
 
-def _slopes(rise: Floats, run: Floats, where_equal: Floats) -> Floats:
-    """Between the first row and the second."""
+def _secants(rise: Floats, run: Floats, where_equal: Floats) -> Floats:
+    """The slope between the first row and the second, or the derivative `where_equal`."""
     is_apart = abs(run[0] - run[1]) > 1e-9
     return np.where(is_apart, (rise[0] - rise[1]) / np.where(is_apart, run[0] - run[1], 1), where_equal)
 
@@ -136,9 +142,9 @@ def of_errors(first: Floats, second: Floats, unit: Indices, alpha: float = ALPHA
     if not used.any():
         return Difference(np.nan)
     first, second = first[used], second[used]
-    both = float(np.sqrt(first.sum()) + np.sqrt(second.sum())) or 1.0  # a - b = (a² - b²) / (a + b)
+    rmse_sum = float(np.sqrt(first.sum()) + np.sqrt(second.sum())) or 1.0  # a - b = (a² - b²) / (a + b)
     gaps = np.where(abs(first - second) <= 1e-7 * (first + second), 0, first - second)  # Two fits of one curve
-    found = sign_flips(*_by_unit(gaps / both, unit[used]), alpha, seed)
+    found = sign_flips(*_by_unit(gaps / rmse_sum, unit[used]), alpha, seed)
     gap = found.difference
     if gap < 0:
         return replace(found, low=gap + LONG_TAIL * (found.low - gap))

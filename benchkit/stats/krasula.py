@@ -11,7 +11,7 @@ MOST_CLIPS = 2000
 
 
 def _auc(positive: Floats, negative: Floats) -> float:
-    """Both are sorted."""
+    """The chance that a positive is above a negative, with a tie counting half. Both are sorted."""
     if not len(positive) or not len(negative):
         return np.nan
     below = np.searchsorted(negative, positive, "left").sum() + np.searchsorted(negative, positive, "right").sum()
@@ -33,7 +33,7 @@ class Pairs:
     def scores(self, x: Floats) -> dict[str, float]:
         toward_better = np.sort(x[self._better] - x[self._worse])
         similar = np.sort(abs(x[self._similar[0]] - x[self._similar[1]]))
-        return {
+        return {  # Different against similar pairs, better against worse, and the share that is ordered rightly
             "auc_ds": _auc(np.sort(abs(toward_better)), similar),
             "auc_bw": _auc(toward_better, -toward_better[::-1]),
             "c0": float((toward_better > 0).mean()) if len(toward_better) else np.nan,

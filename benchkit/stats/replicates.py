@@ -12,7 +12,7 @@ import numpy as np
 from benchkit.schema import Mapping
 from benchkit.stats import agreement, mappings
 from benchkit.stats.agreement import Indices
-from benchkit.stats.mappings import PARAMETERS, Curves, Floats, Masks
+from benchkit.stats.mappings import PARAMETERS, Floats, Masks, undefined_as_nan
 
 MOST_UNITS = 50
 
@@ -43,9 +43,9 @@ def srocc(x: Floats, y: Floats, keep: Masks, groups: Sequence[Indices]) -> Float
     return agreement.pool(np.array(each), np.array([keep[:, members].sum(1) for members in groups], float))
 
 
+@undefined_as_nan
 def means(values: Floats, keep: Masks) -> Floats:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return keep @ values / keep.sum(1)
+    return keep @ values / keep.sum(1)
 
 
 @dataclass(frozen=True)
@@ -64,34 +64,30 @@ class Fit:
     curves: list[tuple[Indices, Floats, Floats]]
 
 
-def _drawn(x: Floats, curves: Curves) -> tuple[Floats, Floats]:
-    at = np.linspace(x.min(), x.max(), 200)
-    return at, curves(at)[0].copy()
-
-
+@undefined_as_nan
 def fit(x: Floats, y: Floats, keep: Masks, mapping: Mapping, groups: Sequence[Indices]) -> Fit:
     """The mapping is fitted anew for each sample."""
     shape = (len(groups), len(keep))
     plcc, sizes, squares, freedom = np.full(shape, np.nan), np.zeros(shape), np.zeros(shape), np.zeros(shape)
     mapped, held_out, drawn = np.full(len(x), np.nan), np.full(len(x), np.nan), []
     for row, members in enumerate(groups):
-        a, b = x[members], y[members]
+        scores, target = x[members], y[members]
         masks, which = _distinct(keep[:, members])
         counts = masks.sum(1)
         enough = counts > PARAMETERS[mapping]
         sizes[row] = counts[which]
         if not enough[0]:
             continue
-        curves = mappings.fit(mapping, a, b, masks[enough])
+        curves = mappings.fit(mapping, scores, target, masks[enough])
         fitted = np.full(masks.shape, np.nan)
-        fitted[enough] = curves(a)
-        plcc[row] = np.where(enough, agreement.pearson(np.nan_to_num(fitted), b, masks), np.nan)[which]
-        squares[row] = np.nansum((fitted - b) ** 2 * masks, 1)[which]
+        fitted[enough] = curves(scores)
+        plcc[row] = np.where(enough, agreement.pearson(np.nan_to_num(fitted), target, masks), np.nan)[which]
+        squares[row] = np.nansum((fitted - target) ** 2 * masks, 1)[which]
         freedom[row] = np.where(enough, counts - PARAMETERS[mapping], 0)[which]
         mapped[members] = fitted[0]
         lacking = (~masks).argmax(0)  # The sample without each clip, or 0 if there is none.
-        held_out[members] = np.where(lacking > 0, fitted[lacking, np.arange(len(a))], np.nan)
-        drawn.append((members, *_drawn(a, curves)))
-    with np.errstate(invalid="ignore", divide="ignore"):
-        rmse = np.sqrt(squares.sum(0) / freedom.sum(0))
+        held_out[members] = np.where(lacking > 0, fitted[lacking, np.arange(len(scores))], np.nan)
+        at = np.linspace(scores.min(), scores.max(), 200)
+        drawn.append((members, at, curves(at)[0].copy()))
+    rmse = np.sqrt(squares.sum(0) / freedom.sum(0))
     return Fit(agreement.pool(plcc, sizes), rmse, mapped, held_out, int(freedom[:, 0].sum()), drawn)

@@ -13,6 +13,8 @@ from urllib.parse import quote, unquote
 
 from benchkit.system import files, shipped
 
+QUOTE_NOTHING = "_BENCHKIT_QUOTE_NOTHING"  # A variable that the MCP server sets, for itself and its commands
+
 _LONG = 8  # A shorter value is too like other text to be sought, unless its variable is known to be read.
 _PLAINLY_PUBLIC = re.compile(r"PATH|HOME|(OLD)?PWD|TMPDIR|SHELL|TERM|LANG|LC_\w+|_")
 _PASSWORD = re.compile(r"(://[^\s:/@]*:)([^\s/]+)(?=@)")
@@ -32,6 +34,11 @@ def _shipped_variables() -> set[str]:
     texts = [path.read_text(errors="replace") for path in files.tree(shipped.WRAPPERS)]
     named = re.findall(r"\b(?:BENCHKIT|EXTERNAL_BENCH)_\w+", " ".join(texts))
     return {*named, "BENCHKIT_CACHE_DIR", "BENCHKIT_FFMPEG", "VMAF_BIN"}
+
+
+def quoted(words: object) -> object:
+    """A decoder's own words for a message. They may hold part of a file, which an MCP client must not be shown."""
+    return "(left out, as it may quote the file)" if os.getenv(QUOTE_NOTHING) else words
 
 
 def shown(variables: Mapping[str, str]) -> dict[str, str]:

@@ -1,19 +1,20 @@
 """The only place that starts a tool: timeout, process group, bounded output, resource use."""
 
 import contextlib
+import functools
 import os
 import re
 import resource
 import selectors
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any, Protocol
 
 import psutil
 
@@ -74,20 +75,17 @@ class Finished:
     timed_out: bool
 
     @property
-    def _signal(self) -> int:
-        # A shell reports a child's fatal signal as 128 + its number.
-        return -self.returncode if self.returncode < 0 else self.returncode - 128
-
-    @property
-    def killed(self) -> bool:
-        return 0 < self._signal < 32
+    def killed(self) -> signal.Signals | None:
+        """By which signal. A shell reports a child's as 128 + its number."""
+        number = -self.returncode if self.returncode < 0 else self.returncode - 128
+        return signal.Signals(number) if 0 < number < 32 else None
 
     @property
     def ending(self) -> str:
         if self.timed_out:
             return f"timed out after {self.usage.wall_s:.0f} s (see --timeout)"
         if self.killed:
-            return f"was killed by {signal.Signals(self._signal).name} (exit {self.returncode})"
+            return f"was killed by {self.killed.name} (exit {self.returncode})"
         return f"exited with {self.returncode}"
 
     @property
@@ -102,7 +100,10 @@ def _descendants(root: psutil.Process) -> list[psutil.Process]:
     with contextlib.suppress(OSError):
         if not any((task / "children").read_bytes() for task in Path(f"/proc/{root.pid}/task").iterdir()):
             return []
-    return root.children(recursive=True) if root.is_running() else []
+    with contextlib.suppress(psutil.Error):
+        if root.is_running():
+            return root.children(recursive=True)
+    return []
 
 
 class Stopwatch:
@@ -124,88 +125,68 @@ class Stopwatch:
         return now - self._start - self.paused_s
 
 
-class _Meter:
-    """Samples the memory and CPU time of a process tree, often at first and then rarely."""
+class _Meter(Stopwatch):
+    """The cost of a process tree so far."""
 
-    def __init__(self, pid: int) -> None:
-        self.root = psutil.Process(pid)
-        self.clock = Stopwatch()
-        self.due = 0.01
-        self.cpu_s = self.peak_mb = 0.0
-        self._paused_s = self._worked_on_s = 0.0
+    _used_s = _peak_mb = _worked_on_s = _paused_before_s = 0.0
 
-    def _wall_s(self, cpu_s: float) -> float:
+    def __init__(self, root: psutil.Process) -> None:
+        super().__init__()
+        self._root = root
+
+    def usage(self, cpu_s: float, memory_mb: float) -> Usage:
         """Ctrl-Z does not reach a tool, which works on. Of a pause, only as much as it computed counts."""
-        awake_s = self.clock.read()
-        self._worked_on_s += min(self.clock.paused_s - self._paused_s, max(0.0, cpu_s - self.cpu_s))
-        self._paused_s = self.clock.paused_s
-        return awake_s + self._worked_on_s
+        awake_s, cpu_s = self.read(), max(self._used_s, cpu_s)
+        self._worked_on_s += min(self.paused_s - self._paused_before_s, cpu_s - self._used_s)
+        self._paused_before_s, self._used_s = self.paused_s, cpu_s
+        self._peak_mb = max(self._peak_mb, memory_mb)
+        return Usage(wall_s=awake_s + self._worked_on_s, cpu_s=cpu_s, peak_mb=self._peak_mb or None)
 
     def sample(self) -> Usage:
-        rss, cpu_s = 0, 0.0
-        with contextlib.suppress(psutil.Error):
-            for member in [self.root, *_descendants(self.root)]:
-                with contextlib.suppress(psutil.Error):
-                    rss += member.memory_info().rss
-                    cpu_s += sum(member.cpu_times()[:4])
-        wall_s, now = self._wall_s(cpu_s), self.clock.read()
-        self.due = now + min(1.0, now / 2)
-        self.cpu_s, self.peak_mb = max(self.cpu_s, cpu_s), max(self.peak_mb, rss / 2**20)
-        return Usage(wall_s=wall_s, cpu_s=self.cpu_s, peak_mb=self.peak_mb or None)
-
-    def total(self, used: resource.struct_rusage) -> Usage:
-        # The kernel's exact peak starts from this process's own, so it only counts above that.
-        inherited = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        exact_mb = used.ru_maxrss / _RSS_PER_MB if used.ru_maxrss > inherited else 0.0
-        cpu_s = used.ru_utime + used.ru_stime
-        return Usage(wall_s=self._wall_s(cpu_s), cpu_s=cpu_s, peak_mb=max(self.peak_mb, exact_mb) or None)
+        cpu_s = memory_mb = 0.0
+        for member in [self._root, *_descendants(self._root)]:
+            with contextlib.suppress(psutil.Error):
+                memory_mb += member.memory_info().rss / 2**20
+                cpu_s += sum(member.cpu_times()[:4])
+        return self.usage(cpu_s, memory_mb)
 
 
-class _Output:
-    """Drains a child's stdout and stderr, keeping the end of each."""
+@dataclass
+class _Stream:
+    """Keeps the end of a child's stdout or stderr."""
 
-    def __init__(self, child: subprocess.Popen[bytes], on_stderr: Callable[[str], None] | None) -> None:
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self.on_stderr = on_stderr
-        self.partial = b""
-        self.selector = selectors.DefaultSelector()
-        for pipe, kept in ((child.stdout, self.stdout), (child.stderr, self.stderr)):
-            if pipe is not None:
-                self.selector.register(pipe, selectors.EVENT_READ, kept)
+    on_line: Callable[[str], None] | None = None
+    kept: bytes = b""
+    _unfinished: bytes = b""
 
-    def read(self, wait_s: float) -> bool:
-        if not self.selector.get_map():
-            time.sleep(min(wait_s, 0.002))
-            return False
-        ready = self.selector.select(wait_s)
-        for key, _ in ready:
-            chunk = os.read(key.fd, 1 << 16)
-            if not chunk:
-                self.selector.unregister(key.fileobj)
-            key.data.extend(chunk)
-            del key.data[:-KEPT_BYTES]
-            if self.on_stderr and key.data is self.stderr:
-                *lines, self.partial = re.split(rb"[\r\n]", self.partial[-4096:] + (chunk or b"\n"))
-                for line in filter(None, lines):
-                    self.on_stderr(line.decode(errors="replace"))
-        return bool(ready)
+    def add(self, chunk: bytes) -> None:
+        """An empty one is the stream's end."""
+        self.kept = (self.kept + chunk)[-KEPT_BYTES:]
+        if self.on_line:
+            *lines, self._unfinished = re.split(rb"[\r\n]", self._unfinished[-4096:] + (chunk or b"\n"))
+            for line in lines:
+                self.on_line(line.decode(errors="replace"))
+
+
+def _read(pipes: selectors.BaseSelector, wait_s: float) -> bool:
+    """Whether there was anything to read. With both pipes closed the tool is about to exit, so the wait is short."""
+    ready = pipes.select(wait_s if pipes.get_map() else 0.002)
+    for key, _ in ready:
+        chunk = os.read(key.fd, 1 << 16)
+        key.data.add(chunk)
+        if not chunk:
+            pipes.unregister(key.fd)
+    return bool(ready)
 
 
 def _kill_tree(root: psutil.Process) -> None:
     """Parents die first. A script that outlived its tool would go on to its next command."""
-    # Children are listed as well as the group: some, such as `timeout`, start a group of their own.
-    members: list[psutil.Process] = []
-    with contextlib.suppress(psutil.Error):
-        members = _descendants(root)
-    _kill_group(root.pid)
+    members = _descendants(root)  # As well as the group: some, such as `timeout`, start a group of their own.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(root.pid, signal.SIGKILL)
     for member in members:
         with contextlib.suppress(psutil.Error):
             member.kill()
-
-
-def _kill_group(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(pid, signal.SIGKILL)
 
 
 def run(
@@ -224,51 +205,46 @@ def run(
     A tool that times out counts as killed, however it exits.
     """
     raise_if_stopped()
+    start: Any = functools.partial(Popen, start_new_session=True)
     try:
-        child = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env={**os.environ, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+        child = start(command, cwd=cwd, env={**os.environ, **(env or {})}, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
     except OSError as error:
         raise ToolError(f"Cannot start {command[0]}: {error.strerror}.") from error
     with child, contextlib.ExitStack() as cleanup:
-        cleanup.callback(_kill_group, child.pid)
-        meter = _Meter(child.pid)
-        watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "benchkit-watchdog", str(child.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        root = psutil.Process(child.pid)
+        cleanup.callback(_kill_tree, root)
+        stdout, stderr, meter = _Stream(), _Stream(on_stderr), _Meter(root)
+        watching = ["/bin/sh", "-c", _WATCHDOG, "benchkit-watchdog", str(child.pid)]
+        watchdog = start(watching, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
         cleanup.callback(watchdog.communicate, b"\n")
-        cleanup.callback(_kill_tree, meter.root)
-        output = _Output(child, on_stderr)
-        cleanup.callback(output.selector.close)
+        cleanup.callback(_kill_tree, root)  # Also before the watchdog is let go
+        pipes = cleanup.enter_context(selectors.DefaultSelector())
+        pipes.register(child.stdout, selectors.EVENT_READ, stdout)
+        pipes.register(child.stderr, selectors.EVENT_READ, stderr)
 
-        since, timed_out = 0.0, False
+        since, sample_at, timed_out = 0.0, 0.01, False
         while not (ended := os.wait4(child.pid, os.WNOHANG))[0]:
             raise_if_stopped()
-            now = meter.clock.read()
-            if now >= meter.due:
+            now = meter.read()
+            if now >= sample_at:  # Often at first, and then rarely
                 meter.sample()
-            if on_tick and not timed_out and on_tick(meter.sample):
-                since = now
-            if timeout_s is not None and now - since > timeout_s and not timed_out:
-                timed_out = True
-                _kill_tree(meter.root)
-            output.read(min(0.05, max(0.005, meter.due - now)))
+                sample_at = now + min(1, now / 2)
+            if not timed_out:
+                if on_tick and on_tick(meter.sample):
+                    since = now
+                if timeout_s is not None and now - since > timeout_s:
+                    timed_out = True
+                    _kill_tree(root)
+            _read(pipes, min(0.05, sample_at - now))
+        _, status, used = ended
         # Once the killing has begun, an exit with 0 does not mean that the work is whole.
-        child.returncode = -signal.SIGKILL if timed_out else os.waitstatus_to_exitcode(ended[1])
-        usage = meter.total(ended[2])
-        _kill_group(child.pid)
+        child.returncode = -signal.SIGKILL if timed_out else os.waitstatus_to_exitcode(status)
+        # The kernel's exact peak starts from this process's own, so it only counts above that.
+        is_its_own = used.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        usage = meter.usage(used.ru_utime + used.ru_stime, used.ru_maxrss / _RSS_PER_MB if is_its_own else 0)
+        _kill_tree(root)
         for _ in range(64):  # Bounded, because a daemon it left may hold the pipes and keep writing.
-            if not output.read(0):
+            if not pipes.get_map() or not _read(pipes, 0):
                 break
-    stdout, stderr = (kept.decode(errors="replace") for kept in (output.stdout, output.stderr))
-    return Finished(child.returncode, stdout, stderr, usage, timed_out)
+    texts = stdout.kept.decode(errors="replace"), stderr.kept.decode(errors="replace")
+    return Finished(child.returncode, *texts, usage, timed_out)

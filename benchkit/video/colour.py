@@ -1,7 +1,6 @@
 """Between YUV, RGB and grey. Every predictor that wants RGB gets it by `to_rgb`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Literal
 
 from benchkit.errors import RefusedError
@@ -9,6 +8,7 @@ from benchkit.schema import Plan, Stream
 from benchkit.video.formats import Sampling, depth_of, is_grey, is_rgb
 
 Side = Literal["dis", "ref"]
+ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 
 # ffmpeg's quicker defaults move SSIMULACRA 2 by three points.
 ACCURATE = "accurate_rnd+full_chroma_int"
@@ -18,39 +18,33 @@ RGB_RECIPE = f"bicubic+{ACCURATE}; untagged video as {UNTAGGED_MATRIX}; white at
 _MATRICES = ("bt709", "smpte170m", "bt470bg", "bt2020nc", "fcc", "smpte240m")
 
 
-@dataclass(frozen=True)
-class Common:
-    """The YUV format in which a pair is compared. `rgb_matrix` converts a side that is RGB."""
+def common_format(streams: Mapping[Side, Stream]) -> tuple[Sampling, Literal["tv", "pc"], str | None]:
+    """The YUV sampling and range in which a pair is compared, and the matrix for a side that is RGB.
 
-    sampling: Sampling
-    range: Literal["tv", "pc"]
-    rgb_matrix: str | None = None
-
-
-def common_format(streams: Mapping[str, Stream]) -> Common:
-    """`streams` has the distorted clip, then any reference, under their roles. Refuses what would be a guess."""
-    yuv = {role: s for role, s in streams.items() if not is_rgb(s.pixfmt) and not is_grey(s.pixfmt)}
-    samplings = [Sampling.of(stream.pixfmt, role) for role, stream in yuv.items()]
-    depths = [Sampling("420", depth_of(stream.pixfmt)) for stream in streams.values()]
-    rgb = [role for role, stream in streams.items() if is_rgb(stream.pixfmt)]
-    for role, stream in streams.items():
+    `streams` has the distorted clip, then any reference. Refuses what would be a guess.
+    """
+    samplings = []
+    for side, stream in streams.items():
+        if is_rgb(stream.pixfmt) or is_grey(stream.pixfmt):
+            samplings.append(Sampling("420", depth_of(stream.pixfmt)))
+        else:
+            samplings.append(Sampling.of(stream.pixfmt, ROLES[side]))
         if stream.untagged_range and not all(other.untagged_range for other in streams.values()):
             raise RefusedError(
-                f"The {role} is grey ({stream.pixfmt}) with no range tag, so a score would depend on a guess. "
+                f"The {ROLES[side]} is grey ({stream.pixfmt}) with no range tag, so a score would depend on a guess. "
                 "Tag it, or use the YUV frames that the encoder was given."
             )
-    if len(rgb) == len(streams):
-        # What picture studies use. Both sides get the same, so neither is favoured.
-        return Common(Sampling.holding(Sampling("444", 8), *depths), "tv", "smpte170m")
-    if not rgb:
-        return Common(Sampling.holding(*samplings, *depths), list(streams.values())[-1].range)
-    other = next(stream for role, stream in streams.items() if role not in rgb)
-    if other.matrix not in _MATRICES:
-        raise RefusedError(
-            f"The {rgb[0]} is RGB ({streams[rgb[0]].pixfmt}), and the other video's tags name no colour matrix to "
-            "convert it by. Tag that video, or use the YUV frames that the encoder was given."
-        )
-    return Common(Sampling.holding(*samplings, *depths), other.range, other.matrix)
+    not_rgb = [stream for stream in streams.values() if not is_rgb(stream.pixfmt)]
+    if not not_rgb:  # What picture studies use. Both sides get the same, so neither is favoured.
+        return Sampling.holding(Sampling("444", 8), *samplings), "tv", "smpte170m"
+    lead, matrix = not_rgb[-1], None
+    for side, stream in streams.items():
+        if is_rgb(stream.pixfmt) and (matrix := lead.matrix) not in _MATRICES:
+            raise RefusedError(
+                f"The {ROLES[side]} is RGB ({stream.pixfmt}), and the other video's tags name no colour matrix to "
+                "convert it by. Tag that video, or use the YUV frames that the encoder was given."
+            )
+    return Sampling.holding(*samplings), lead.range, matrix
 
 
 def to_common(stream: Stream, plan: Plan, scaler: str) -> str:
@@ -73,7 +67,7 @@ def to_common(stream: Stream, plan: Plan, scaler: str) -> str:
 def is_plain_untagged(plan: Plan) -> bool:
     """Whether it is ordinary YUV video whose tags say nothing of how to convert it to RGB."""
     has_even_sides = plan.width % 2 == plan.height % 2 == 0
-    return not plan.matrix and plan.range == "tv" and has_even_sides and Sampling.of(plan.pixfmt).depth in (8, 10)
+    return not plan.matrix and plan.range == "tv" and has_even_sides and depth_of(plan.pixfmt) in (8, 10)
 
 
 def _matrix(side: Side, plan: Plan) -> str:
@@ -91,15 +85,11 @@ def to_rgb(side: Side, plan: Plan, scaler: str, pixfmt: str) -> str:
     if is_rgb(stream.pixfmt):
         return f"scale={plan.width}:{plan.height}:flags={scaler}+{ACCURATE},{finish}"
     convert = f"scale=in_color_matrix={_matrix(side, plan)}:in_range={plan.range}:flags=bicubic+{ACCURATE}"
-    stretch = f",{_white_to_full_scale(plan)}" if pixfmt == "rgb48le" else ""
-    return f"{to_common(stream, plan, scaler)},{convert},{finish}{stretch}"
-
-
-def _white_to_full_scale(plan: Plan) -> str:
-    """The scaler makes 16-bit RGB by shifting bits, which leaves white up to 0.4% short of 65535."""
-    depth = 8 if plan.range == "tv" else Sampling.of(plan.pixfmt).depth
-    white = (2**depth - 1) << (16 - depth)
-    return "lutrgb=" + ":".join(f"{channel}=val*65535/{white}+0.5" for channel in "rgb")
+    if pixfmt == "rgb48le":  # The scaler makes it by shifting bits, which leaves white up to 0.4% short of 65535.
+        depth = 8 if plan.range == "tv" else depth_of(plan.pixfmt)
+        stretched = f"val*65535/{(2**depth - 1) << (16 - depth)}+0.5"
+        finish += f",lutrgb=r={stretched}:g={stretched}:b={stretched}"
+    return f"{to_common(stream, plan, scaler)},{convert},{finish}"
 
 
 def rgb_steps(side: Side, plan: Plan, depth: int) -> str:

@@ -2,12 +2,12 @@
 
 import functools
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchkit.errors import RefusedError
 from benchkit.schema import Alignment, Plan, Stream, Video
+from benchkit.system import privacy
 from benchkit.video import ffmpeg, pairing
 from benchkit.video.pairing import Side
 
@@ -38,29 +38,19 @@ def _is_cut(video: Video, index: int, name: str, frames: int | None, timeout_s: 
 
     def complaints(count: int | None) -> int:
         limit = ["-frames:v", str(count)] if count else []
-        args = [*ffmpeg.input_args(video), "-map", f"0:V:{index}", *limit, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
+        args = [*ffmpeg.input_args(video), "-map", f"0:V:{index}", *limit, *ffmpeg.EVERY_FRAME, *ffmpeg.DISCARD]
         try:
-            with tempfile.TemporaryDirectory() as work:
-                return ffmpeg.run(args, cwd=Path(work), timeout_s=timeout_s, allow_cut=True).cut_away
+            return ffmpeg.run(args, cwd=Path(), timeout_s=timeout_s, allow_cut=True).cut_away
         except ffmpeg.FfmpegError as error:
-            if not error.exited:
+            if error.done.killed:
                 raise
-            raise RefusedError(f"Decoder error in {name}: it is damaged or truncated. ffmpeg: {error.said}") from error
+            said = privacy.quoted(error.said)
+            raise RefusedError(f"Decoder error in {name}: it is damaged or truncated. ffmpeg: {said}") from error
 
     in_all = complaints(frames)
     if in_all and in_all > complaints(_OPENING_FRAMES):
         raise RefusedError(f"Decoder error in {name}: it is damaged. Frames that others depend on are missing.")
     return in_all > 0
-
-
-def _refuse_gap(error: ffmpeg.FfmpegError, videos: Mapping[Side, Video]) -> None:
-    """A transport stream cannot tell packets that were lost from segments that were joined."""
-    if found := re.search(r"in#(\d)/mpegts.*corrupt input packet", error.said):
-        side, video = list(videos.items())[int(found[1])]
-        raise RefusedError(
-            f"The {pairing.ROLES[side]} {video.path.name} has a gap in its packets: it is damaged, or was joined from "
-            "segments. If it was only joined, copy it with `ffmpeg -i IN.ts -c copy OUT.mp4`, and score that."
-        ) from error
 
 
 def run(
@@ -77,20 +67,26 @@ def run(
 
     Its messages do not say which input they are about, so after an error each video is decoded alone.
     """
+    attempt = functools.partial(ffmpeg.run, args, cwd=work, threads=threads, timeout_s=timeout_s)
     try:
-        return ffmpeg.run(args, cwd=work, threads=threads, timeout_s=timeout_s)
+        return attempt()
     except ffmpeg.FfmpegError as error:
-        if error.timed_out:
+        if error.done.timed_out:
             raise
-        any_cut = False
-        for side, video in videos.items():
-            stream = plan.stream(side)
+        any_cut, with_gap = False, None
+        for number, (side, video) in enumerate(videos.items()):
+            stream, name = plan.stream(side), f"{pairing.ROLES[side]} {video.path.name}"
             if video.raw or stream.is_picture:
                 continue
-            name = f"the {pairing.ROLES[side]} {video.path.name}"
             frames = alignment.frame_limit and alignment.frame_limit + pairing.skipped(side, alignment)
-            any_cut |= _is_cut(video, stream.index, name, frames, timeout_s, video.path.stat().st_ctime_ns)
-        if not any_cut:
-            _refuse_gap(error, videos)
-            raise
-    return ffmpeg.run(args, cwd=work, threads=threads, timeout_s=timeout_s, allow_cut=True)
+            any_cut |= _is_cut(video, stream.index, f"the {name}", frames, timeout_s, video.path.stat().st_ctime_ns)
+            if re.search(f"in#{number}/mpegts[^|]*corrupt input packet", error.said):
+                with_gap = name
+        if any_cut:
+            return attempt(allow_cut=True)
+        if with_gap:  # A transport stream cannot tell packets that were lost from segments that were joined.
+            raise RefusedError(
+                f"The {with_gap} has a gap in its packets: it is damaged, or was joined from segments. "
+                "If it was only joined, copy it with `ffmpeg -i IN.ts -c copy OUT.mp4`, and score that."
+            ) from error
+        raise

@@ -2,7 +2,6 @@
 
 import errno
 import functools
-import importlib.util
 import os
 import re
 import shutil
@@ -11,9 +10,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from benchkit.errors import RefusedError, ToolError, UnavailableError
+from benchkit.errors import ToolError, UnavailableError
 from benchkit.schema import Record, Usage, Video
-from benchkit.system import process
+from benchkit.system import privacy, process
 from benchkit.system.cache import Cache
 
 # Only formats that hold their own media. Playlists (hls, concat, dash) would open other files or hosts.
@@ -22,7 +21,8 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,nut,ogg,mxf,asf,dv,gif,apng,ppm_pipe,webp_anim,"
     "yuv4mpegpipe,rawvideo,h264,hevc,vvc,ivf,obu,av1,mp3,wav,flac,aac"
 )
-_LEVEL = re.compile(r"\[(panic|fatal|error|warning)\] ")
+_ERROR = re.compile(r"\[(panic|fatal|error)\] |libvmaf ERROR|corrupt decoded frame")
+_DECORATION = re.compile(r"\[(panic|fatal|error|warning)\] | @ 0x[0-9a-f]+")
 _CHANGE = re.compile(r"filter context - (w: .*), incoming frame - (w: .*) pts_time")
 # What decoders say of frames whose references were cut away, as by `-c copy` or a capture that began midway.
 _CUT_AWAY = re.compile(
@@ -31,14 +31,14 @@ _CUT_AWAY = re.compile(
     "Could not find ref with POC|Error constructing the frame RPS|PPS id out of range|Invalid frame dimensions 0x0|"
     "Error submitting packet to decoder|Not all references are available|dec:vp[89] .*Decoding error"
 )
-_OLDEST = (6, 1)  # For -enc_time_base filter.
-_FROM_ELSEWHERE = re.compile(r"\[(Parsed_|fc#|vf#|out#|vost#|enc:|AVFilterGraph|auto_|swscaler|lib(x26|svt|vpx))")
 
+QUIET = {"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"}
 EVERY_FRAME = ("-fps_mode", "passthrough", "-enc_time_base", "filter")
+DISCARD = ("-f", "null", "-")
 
 
 def executable() -> Path:
-    if named := os.environ.get("BENCHKIT_FFMPEG"):
+    if named := os.getenv("BENCHKIT_FFMPEG"):
         if found := shutil.which(named):
             return Path(found).absolute()
         raise UnavailableError(f"BENCHKIT_FFMPEG names {named}, which is not an executable.")
@@ -47,14 +47,12 @@ def executable() -> Path:
 
 @functools.cache
 def _bundled() -> Path:
-    # Looked up by name because imageio-ffmpeg's own search starts the binary on every run.
-    spec = importlib.util.find_spec("imageio_ffmpeg")
-    found = sorted(Path(spec.origin).parent.glob("binaries/ffmpeg*")) if spec and spec.origin else []
-    if not found:
-        raise UnavailableError(
-            "No ffmpeg: install imageio-ffmpeg with pip, or set BENCHKIT_FFMPEG to a build with libvmaf."
-        )
-    return found[-1]
+    """By name, because imageio-ffmpeg's own search starts the binary, and may settle for another."""
+    import imageio_ffmpeg
+
+    for found in Path(imageio_ffmpeg.__file__).parent.glob("binaries/ffmpeg*"):
+        return found
+    raise UnavailableError("No ffmpeg: install imageio-ffmpeg with pip, or set BENCHKIT_FFMPEG to one with libvmaf.")
 
 
 class Build(Record):
@@ -73,9 +71,9 @@ def build(cache: Cache) -> Build:
     if done.returncode or not version:
         raise UnavailableError(f"{executable()} does not answer like ffmpeg. {done.last_words}")
     release = re.match(r"n?(\d+)\.(\d+)", version[1])
-    if release and (int(release[1]), int(release[2])) < _OLDEST:
+    if release and (int(release[1]), int(release[2])) < (6, 1):  # For -enc_time_base filter
         raise UnavailableError(
-            f"{executable()} is ffmpeg {version[1]}, and benchkit needs {_OLDEST[0]}.{_OLDEST[1]} or later. "
+            f"{executable()} is ffmpeg {version[1]}, and benchkit needs 6.1 or later. "
             "Unset BENCHKIT_FFMPEG, or set it to a newer build."
         )
     filters = frozenset(re.findall(r"^ [A-Z.]{2,3} (\w+) ", done.stdout, re.M))
@@ -89,8 +87,7 @@ def lacks(filter_name: str) -> str:
 
 
 def rate(fps: float) -> str:
-    exact = Fraction(fps).limit_denominator(1001)
-    return f"{exact.numerator}/{exact.denominator}"
+    return str(Fraction(fps).limit_denominator(1001))
 
 
 def input_args(video: Video, threads: int = 1) -> list[str]:
@@ -109,30 +106,24 @@ class Ran:
 
     usage: Usage
     changes: list[tuple[str, str]]
-    cut_away: int = 0  # How often a decoder missed a reference, if that was allowed.
+    cut_away: int  # How often a decoder missed a reference, if that was allowed.
 
 
 class FfmpegError(ToolError):
-    """`said` is ffmpeg's own part of the message. `exited` is off if it was killed."""
+    """`said` is ffmpeg's own part of the message."""
 
-    def __init__(self, message: str, said: str = "", *, exited: bool = True, timed_out: bool = False) -> None:
-        super().__init__(message)
-        self.said, self.exited, self.timed_out = said, exited, timed_out
+    def __init__(self, done: process.Finished, said: str) -> None:
+        super().__init__(f"ffmpeg {done.ending}. {privacy.quoted(said)}")
+        self.done, self.said = done, said
 
 
 def run(
-    args: Sequence[str],
-    *,
-    cwd: Path,
-    inputs: Sequence[str] = (),
-    threads: int = 1,
-    timeout_s: float | None = None,
-    allow_cut: bool = False,
+    args: Sequence[str], *, cwd: Path, threads: int = 1, timeout_s: float | None = None, allow_cut: bool = False
 ) -> Ran:
     """Run ffmpeg in `cwd` and accept no error, even one that it conceals and exits 0 on.
 
-    `inputs` names the inputs for the message that refuses a damaged one. `allow_cut` lets decoders complain of
-    missing references, as they do at the start of a video that was cut between key frames.
+    `allow_cut` lets decoders complain of missing references, as they do at the start of a video that was cut between
+    key frames.
     """
     errors: list[str] = []
     changes: list[tuple[str, str]] = []
@@ -140,36 +131,22 @@ def run(
 
     def watch(line: str) -> None:
         nonlocal cut_away
-        change = _CHANGE.search(line)
-        if change and len(changes) < 8 and (change[1], change[2]) not in changes:
-            changes.append((change[1], change[2]))
-        level = _LEVEL.search(line)
-        is_error = (level and level[1] != "warning") or "libvmaf ERROR" in line or "corrupt decoded frame" in line
-        if is_error and allow_cut and _CUT_AWAY.search(line):
+        changes.extend(change for change in _CHANGE.findall(line) if change not in changes)
+        if not _ERROR.search(line):
+            return
+        if allow_cut and _CUT_AWAY.search(line):
             cut_away += 1
-        elif is_error and len(errors) < 8:
-            errors.append(line[:300])
+        elif len(errors) < 3:
+            errors.append(_DECORATION.sub("", line[:300]))
 
     strictness = ["-max_error_rate", "1"] if allow_cut else ["-xerror"]
     flags = ["-nostdin", "-y", "-v", "repeat+level+warning", *strictness, "-filter_complex_threads", str(threads)]
-    done = process.run(
-        [executable(), *flags, *args],
-        cwd=cwd,
-        env={"AV_LOG_FORCE_NOCOLOR": "1", "SVT_LOG": "1"},
-        timeout_s=timeout_s,
-        on_stderr=watch,
-    )
-    if done.returncode == 0 and not errors:
+    done = process.run([executable(), *flags, *args], cwd=cwd, env=QUIET, timeout_s=timeout_s, on_stderr=watch)
+    if not done.returncode and not errors:
         return Ran(done.usage, changes, cut_away)
-    said = " | ".join(re.sub(r" @ 0x[0-9a-f]+", "", _LEVEL.sub("", line)) for line in errors[:3])
-    if "No space left" in done.stderr or "quota exceeded" in done.stderr:
+    if re.search("No space left|quota exceeded", done.stderr):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(cwd))
-    decoding = errors and errors[0].startswith("[") and not _LEVEL.match(errors[0])
-    if inputs and decoding and not done.timed_out and not _FROM_ELSEWHERE.match(errors[0]):
-        raise RefusedError(f"Decoder error in {' or '.join(inputs)}: the file is damaged or truncated. ffmpeg: {said}")
-    said = said or done.last_words
-    exited = not done.killed
-    raise FfmpegError(f"ffmpeg {done.ending}. {said}", said, exited=exited, timed_out=done.timed_out)
+    raise FfmpegError(done, " | ".join(errors) or done.last_words)
 
 
 def at_rate(fps: float) -> str:

@@ -1,10 +1,12 @@
 """One decode of a pair, which checks it and computes any number of ffmpeg's metrics."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from benchkit.schema import CheckedPair, Pair, Plan, Usage, Video
+import PIL
+
+from benchkit.schema import CheckedPair, Pair, Plan, Usage
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import decoding, ffmpeg, headerless, pairing, pixels
 from benchkit.video.formats import has_picture_suffix, is_grey
@@ -19,20 +21,13 @@ class Measured:
     usage: Usage
 
 
-def _picture_decoder(video: Video) -> str | None:
-    if not has_picture_suffix(video.path):
-        return None
-    import PIL
-
-    return f"Pillow {PIL.__version__}"
-
-
 def pair_key(pair: Pair, cache: Cache, ffmpeg_sha256: str) -> str:
     """Everything that decides which frames a predictor sees. File names are no part of it."""
     content = []
     for side, video in pairing.sides(pair).items():
         check_file(video, pairing.ROLES[side])
-        content.append((cache.digest(video.path), video.raw or _picture_decoder(video)))
+        decoder = f"Pillow {PIL.__version__}" if has_picture_suffix(video.path) else None
+        content.append((cache.digest(video.path), video.raw or decoder))
     return key_of(content, pair.alignment, ffmpeg_sha256, pairing.RECIPE_VERSION)
 
 
@@ -41,34 +36,8 @@ def _split(labels: Iterable[str]) -> str:
     return f"split={len(pads)}{''.join(pads)}"
 
 
-@dataclass
-class _Command:
-    """ffmpeg's arguments, in parts. `later_graph` reads from the `decoders`, which read from the `outputs`."""
-
-    inputs: list[str] = field(default_factory=list)
-    graph: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    decoders: list[int] = field(default_factory=list)
-    later_graph: list[str] = field(default_factory=list)
-
-    def output(self, pad: str, *how: str) -> None:
-        self.outputs += ["-map", pad, *ffmpeg.EVERY_FRAME, *how]
-
-    def unpadded(self, pad: str) -> str:
-        """The same frames with no padding after each row, as they come from a decoder of raw video."""
-        self.decoders.append(self.outputs.count("-map"))
-        self.output(pad, "-c:v", "rawvideo", "-f", "null", "-")
-        return f"[dec:{len(self.decoders) - 1}]"
-
-    def words(self, ends: list[str]) -> list[str]:
-        words = [*self.inputs, "-filter_complex", ";".join(self.graph), *self.outputs]
-        for output in self.decoders:
-            words += ["-dec", f"{output}:0"]
-        if self.later_graph:
-            words += ["-filter_complex", ";".join(self.later_graph)]
-        for pad in ends:
-            words += ["-map", pad, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
-        return words
+def _output(pad: str, how: str) -> list[str]:
+    return ["-map", pad, *ffmpeg.EVERY_FRAME, *how.split()]
 
 
 def _decode(
@@ -76,37 +45,46 @@ def _decode(
     plan: Plan,
     logs: dict[Path, Metric],
     work: Path,
-    *,
-    sample: bool,
     threads: int,
     timeout_s: float | None,
     limit: int | None = None,
 ) -> ffmpeg.Ran:
-    samplers = pixels.samplers(plan) if sample else {}
-    uses = {plan.pixfmt: list(samplers)}  # Each format is made from the video as it is stored, not from another.
-    for index, metric in enumerate(logs.values()):
-        uses.setdefault(metric.pixfmt(plan), []).append(str(index))
-    uses = {pixfmt: names for pixfmt, names in uses.items() if names}
-    command = _Command()
+    """With a `limit` of frames it only times the metrics, and takes no samples for the checks."""
+    samplers = {} if limit else pixels.samplers(plan)
+    # Each format is made from the video as it is stored, not from another.
+    uses = {plan.pixfmt: list(samplers)} if samplers else {}
+    for log, metric in logs.items():
+        uses.setdefault(metric.pixfmt(plan), []).append(log.stem)
+    inputs, graph, outputs = [], [], []
     for number, (side, video) in enumerate(pairing.sides(pair).items()):
-        command.inputs += decoding.input_args(video, side, plan, work, threads)
-        command.graph.append(decoding.pad(number, plan.stream(side)) + _split(f"{side}_{pixfmt}" for pixfmt in uses))
+        inputs += decoding.input_args(video, side, plan, work, threads)
+        graph.append(decoding.pad(number, plan.stream(side)) + _split(f"{side}_{pixfmt}" for pixfmt in uses))
         for pixfmt, names in uses.items():
             convert = pairing.chain(side, plan.model_copy(update={"pixfmt": pixfmt}), pair.alignment, limit)
             pads = [f"{side}_{name}" for name in names]
             if pair.ref is None:  # libvmaf wants two inputs even for a feature that reads only one.
                 pads += [f"ref_{name}" for name in names if name not in samplers]
-            command.graph.append(f"[{side}_{pixfmt}]{convert},{_split(pads)}")
+            graph.append(f"[{side}_{pixfmt}]{convert},{_split(pads)}")
         for name, sampler in samplers.items():
-            command.graph.append(f"[{side}_{name}]{sampler}[{side}_{name}_out]")
-            command.output(f"[{side}_{name}_out]", "-threads", "1", "-f", "rawvideo", f"{side}.{name}")
+            graph.append(f"[{side}_{name}]{sampler}[{side}_{name}_out]")
+            outputs += _output(f"[{side}_{name}_out]", f"-threads 1 -f rawvideo {side}.{name}")
     # Logs have plain names in the working folder: a path inside a filter graph cannot be quoted safely.
-    for index, (log, metric) in enumerate(logs.items()):
-        pads, graph = [f"[dis_{index}]", f"[ref_{index}]"], command.graph
+    decoders: list[str] = []
+    later_graphs, ends = [], []
+    for log, metric in logs.items():
+        pads, end = [f"[dis_{log.stem}]", f"[ref_{log.stem}]"], f"[{log.stem}_out]"
+        if metric.misreads_padding(plan):  # A loopback decoder of raw video gives frames with none after each row.
+            for index, pad in enumerate(pads):
+                pads[index] = f"[dec:{decoders.count('-dec')}]"
+                decoders += ["-dec", f"{outputs.count('-map')}:0"]
+                outputs += _output(pad, "-c:v rawvideo -f null -")
+        filters = metric.graph(pads[0], pads[1], log.name, threads, plan, work) + end
         if metric.misreads_padding(plan):
-            pads, graph = [command.unpadded(pad) for pad in pads], command.later_graph
-        graph.append(metric.graph(pads[0], pads[1], log.name, threads, plan, work) + f"[out_{index}]")
-    args = command.words([f"[out_{index}]" for index in range(len(logs))])
+            later_graphs += ["-filter_complex", filters]
+        else:
+            graph.append(filters)
+        ends += _output(end, "-f null -")
+    args = [*inputs, "-filter_complex", ";".join(graph), *outputs, *decoders, *later_graphs, *ends]
     return decoding.run(args, pairing.sides(pair), plan, pair.alignment, work, threads=threads, timeout_s=timeout_s)
 
 
@@ -132,16 +110,16 @@ def measure(
         )
     logs = {metric: work / f"metric{index}.log" for index, metric in enumerate(dict.fromkeys(metrics))}
     filters = {log: metric.score_only() if scores_only else metric for metric, log in logs.items()}
-    ran = _decode(pair, plan, filters, work, sample=True, threads=threads, timeout_s=timeout_s)
+    ran = _decode(pair, plan, filters, work, threads, timeout_s)
 
     # The metrics' own logs cannot show a difference in length, so each side is counted apart.
-    counts = [pixels.frames_sampled(work, side) for side in videos]
-    frames = pairing.paired_frames(counts[0], counts[-1], plan, pair.alignment)
+    of_dis, of_ref = (pixels.frames_sampled(work, side) for side in ("dis", "ref" if pair.ref else "dis"))
+    frames = pairing.paired_frames(of_dis, of_ref, plan, pair.alignment)
     conversions = [*plan.conversions]
-    if counts[0] != counts[-1]:
+    if of_dis != of_ref:
         conversions.append(
-            f"trimmed to the shorter clip: {frames} frames, of {counts[0]} in the distorted clip "
-            f"and {counts[-1]} in the reference"
+            f"trimmed to the shorter clip: {frames} frames, of {of_dis} in the distorted clip "
+            f"and {of_ref} in the reference"
         )
     if ran.cut_away:
         conversions.append("a video was cut between key frames: it is read from the first frame that can be decoded")
@@ -176,5 +154,4 @@ def checked(pair: Pair, cache: Cache, *, timeout_s: float | None = None) -> Chec
 
 def alone(pair: Pair, plan: Plan, metric: Metric, frames: int, work: Path, timeout_s: float | None) -> Usage:
     """What one metric costs on the first `frames` frames, with decoding and without the checks."""
-    logs = {work / "alone.log": metric}
-    return _decode(pair, plan, logs, work, sample=False, threads=1, timeout_s=timeout_s, limit=frames).usage
+    return _decode(pair, plan, {work / "alone.log": metric}, work, 1, timeout_s, frames).usage

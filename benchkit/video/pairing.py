@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from benchkit.errors import RefusedError
 from benchkit.schema import Alignment, Pair, Plan, Stream, Video
 from benchkit.video import colour
-from benchkit.video.colour import Side
+from benchkit.video.colour import ROLES, Side
 from benchkit.video.formats import Sampling, depth_of, is_grey, is_rgb
 from benchkit.video.probe import probe
 
-__all__ = ["Side"]
+__all__ = ["ROLES", "Side"]
 
 # Part of every cache key, so raising it reruns every job. For a change to one metric, raise `Metric.revision`.
 RECIPE_VERSION = 1
 # Of the checks. Raising it checks every pair again, and reruns the jobs of those that are then read otherwise.
 REVISION = 2
-
-ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 
 SAME_RATE = "Bring the reference to the distorted clip's rate first, in the way that the encoder did."
 
@@ -39,10 +37,10 @@ def _size(stream: Stream) -> str:
 def plan(pair: Pair) -> Plan:
     """Decide the conversions, or refuse the pair. Reads only the first frame of each video."""
     streams = {side: probe(video, ROLES[side]) for side, video in sides(pair).items()}
-    streams, warnings = _with_crops_settled(streams)
+    warnings = list(_settle_crop(streams))
     dis, ref, alignment = streams["dis"], streams.get("ref"), pair.alignment
     lead = ref or dis
-    common = colour.common_format({ROLES[side]: stream for side, stream in streams.items()})
+    sampling, colour_range, rgb_matrix = colour.common_format(streams)
     width, height = alignment.quality_width or lead.width, alignment.quality_height or lead.height
     if min(width, height) < _SMALLEST_SIDE:
         raise RefusedError(
@@ -51,7 +49,13 @@ def plan(pair: Pair) -> Plan:
         )
     if ref:
         warnings += [*_shape_warnings(dis, ref), *_tag_warnings(dis, ref)]
-    warnings += _hdr_warnings(dis, lead)
+    if hdr := HDR.get(lead.transfer or "") or HDR.get(dis.transfer or ""):
+        if dis.transfer and lead.transfer and dis.transfer != lead.transfer:
+            raise RefusedError(
+                f"HDR ({hdr}) against another transfer function: the distorted clip is {dis.transfer} and "
+                f"the reference {lead.transfer}. Their sample values cannot be compared."
+            )
+        warnings.append(f"The video is HDR ({hdr}). Its samples were scored as they are, by metrics made for SDR.")
     warnings += [
         f"The {ROLES[side]} has {stream.other_streams + 1} video streams. The default, of {_size(stream)}, was read."
         for side, stream in streams.items()
@@ -62,11 +66,11 @@ def plan(pair: Pair) -> Plan:
         ref=ref,
         width=width,
         height=height,
-        pixfmt=common.sampling.pixfmt,
+        pixfmt=sampling.pixfmt,
         fps=lead.fps or dis.fps or 24.0,
-        range=common.range,
+        range=colour_range,
         warnings=tuple(warnings),
-        rgb_matrix=common.rgb_matrix,
+        rgb_matrix=rgb_matrix,
         encoded_as=(
             alignment.enc_width or dis.width,
             alignment.enc_height or dis.height,
@@ -77,55 +81,51 @@ def plan(pair: Pair) -> Plan:
     conversions = [
         f"{ROLES[side]}: {step}"
         for side, video in sides(pair).items()
-        for step in (*_reading_steps(video, streams[side]), *_conversions(streams[side], planned, alignment))
+        for step in _steps(video, streams[side], planned, alignment.resampling_type)
     ]
-    return planned.model_copy(update={"conversions": (*conversions, *_alignment_steps(alignment))})
+    if offset := alignment.frame_offset:
+        role = ROLES["ref" if offset > 0 else "dis"]
+        conversions.append(f"{role}: first {abs(offset)} skipped (frame offset {offset})")
+    if alignment.frame_limit:
+        conversions.append(f"at most {alignment.frame_limit} frames scored (frame limit)")
+    return planned.model_copy(update={"conversions": tuple(conversions)})
 
 
-def _with_crops_settled(streams: dict[Side, Stream]) -> tuple[dict[Side, Stream], list[str]]:
-    """A container may crop its video, and encoders differ in whether they heed that. The other side shows which."""
-    cropped = [side for side, stream in streams.items() if stream.stored_size]
-    if len(streams) == 1 or not cropped:
-        return streams, []
-    if len(cropped) == 2:
-        dis, ref = streams["dis"], streams["ref"]
-        if (_size(dis), dis.stored_size) == (_size(ref), ref.stored_size):
-            return streams, []
-    side = cropped[0]
-    own, other = streams[side], streams["ref" if side == "dis" else "dis"]
-    if _size(own) == _size(other):
-        return streams, []
-    width, height = own.stored_size or (own.width, own.height)
-    stored = own.model_copy(update={"width": width, "height": height, "crop_ignored": True})
-    fact = f"The container of the {ROLES[side]} asks for a crop from {_size(stored)} to {_size(own)}"
-    if _size(stored) == _size(other):
-        warning = f"{fact}, but the other video has the uncropped size. The stored pixels were compared."
-        return streams | {side: stored}, [warning]
-    return streams, [f"{fact}, which was applied. If the other video shows the uncropped picture, the score is wrong."]
+def _settle_crop(streams: dict[Side, Stream]) -> Iterator[str]:
+    """A container may crop its video, and encoders differ in whether they heed that. The other side shows which.
 
-
-def _same_shape(dis: Stream, ref: Stream, *, displayed: bool) -> bool:
-    """Whether one is a scaled copy of the other, allowing for rounding to even sizes."""
-    is_evened = max(abs(dis.width - ref.width), abs(dis.height - ref.height)) <= 1  # One side up, and one down
-    if is_evened and (dis.sar == ref.sar or not displayed):
-        return True
-    dis_aspect, ref_aspect = (s.width / s.height * (s.sar if displayed else 1) for s in (dis, ref))
-    return abs(dis_aspect / ref_aspect - 1) < 2 / min(max(s.width, s.height) for s in (dis, ref))
+    Where the crop is to be ignored, this puts the uncropped stream into `streams`.
+    """
+    sizes = {_size(stream) for stream in streams.values()}
+    for side, stream in streams.items():
+        if stream.stored_size and len(sizes) > 1:
+            width, height = stream.stored_size
+            fact = f"The container of the {ROLES[side]} asks for a crop from {width}x{height} to {_size(stream)}"
+            if f"{width}x{height}" in sizes:
+                streams[side] = stream.model_copy(update={"width": width, "height": height, "crop_ignored": True})
+                yield f"{fact}, but the other video has the uncropped size. The stored pixels were compared."
+            else:
+                yield f"{fact}, which was applied. If the other video shows the uncropped picture, the score is wrong."
+            return
 
 
 def _shape_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
-    if not _same_shape(dis, ref, displayed=True):
-        shapes = [f"{_size(s)} (aspect {s.width / s.height * s.sar:.3f})" for s in (dis, ref)]
-        if not _same_shape(dis, ref, displayed=False):
+    """One must be a scaled copy of the other, allowing for rounding to even sizes, even one side up and one down."""
+    pixels_apart = max(abs(dis.width - ref.width), abs(dis.height - ref.height))
+    leeway = 2 / min(max(dis.width, dis.height), max(ref.width, ref.height))
+    aspect_ratios = dis.width / dis.height / (ref.width / ref.height)
+    is_stored_alike = pixels_apart <= 1 or abs(aspect_ratios - 1) < leeway
+    is_shown_alike = (pixels_apart <= 1 and dis.sar == ref.sar) or abs(aspect_ratios * dis.sar / ref.sar - 1) < leeway
+    if not is_shown_alike:
+        of_dis, of_ref = (f"{_size(side)} (aspect {side.width / side.height * side.sar:.3f})" for side in (dis, ref))
+        shapes = f"the distorted clip is {of_dis} and the reference {of_ref}"
+        if not is_stored_alike:
             raise RefusedError(
-                f"The aspect ratios differ: the distorted clip is {shapes[0]} and the reference "
-                f"{shapes[1]}. One was cropped, padded or rotated, and stretching it would be wrong."
+                f"The aspect ratios differ: {shapes}. "
+                "One was cropped, padded or rotated, and stretching it would be wrong."
             )
-        yield (
-            f"The pixel aspect tags differ: the distorted clip is {shapes[0]} and the reference "
-            f"{shapes[1]}. The stored pixels were compared."
-        )
-    elif 0 < max(abs(dis.width - ref.width), abs(dis.height - ref.height)) <= 2:
+        yield f"The pixel aspect tags differ: {shapes}. The stored pixels were compared."
+    elif 0 < pixels_apart <= 2:
         yield (
             f"The sizes nearly match ({_size(dis)} against the reference's {_size(ref)}). The distorted "
             "clip was scaled; if it was really cropped or padded, the score is too low."
@@ -168,18 +168,6 @@ def _tag_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
         )
 
 
-def _hdr_warnings(dis: Stream, ref: Stream) -> Iterator[str]:
-    hdr = HDR.get(ref.transfer or "") or HDR.get(dis.transfer or "")
-    if not hdr:
-        return
-    if dis.transfer and ref.transfer and dis.transfer != ref.transfer:
-        raise RefusedError(
-            f"HDR ({hdr}) against another transfer function: the distorted clip is {dis.transfer} and "
-            f"the reference {ref.transfer}. Their sample values cannot be compared."
-        )
-    yield f"The video is HDR ({hdr}). Its samples were scored as they are, by metrics made for SDR."
-
-
 def changed_midway(changes: list[tuple[str, str]]) -> dict[str, str]:
     """What changes, in words. A new size, as in adaptive streaming, is scaled rightly, and is not among them."""
     found = {}
@@ -197,7 +185,8 @@ def changed_midway(changes: list[tuple[str, str]]) -> dict[str, str]:
     }
 
 
-def _reading_steps(video: Video, stream: Stream) -> Iterator[str]:
+def _steps(video: Video, stream: Stream, plan: Plan, scaler: str) -> Iterator[str]:
+    """How one side is read and converted, in words."""
     if video.raw and video.raw.assumed:
         values = {"pixfmt": "8-bit yuv420p", "fps": "24 fps"}
         yield f"raw, assumed {' and '.join(values[field] for field in video.raw.assumed)} (not stated)"
@@ -209,10 +198,7 @@ def _reading_steps(video: Video, stream: Stream) -> Iterator[str]:
         yield f"its container's crop {'ignored' if stream.crop_ignored else 'applied'}"
     if stream.rotation:
         yield f"rotated by its flag of {stream.rotation} degrees"
-
-
-def _conversions(stream: Stream, plan: Plan, alignment: Alignment) -> Iterator[str]:
-    common, scaler = Sampling.of(plan.pixfmt), alignment.resampling_type
+    common = Sampling.of(plan.pixfmt)
     if (stream.width, stream.height) != (plan.width, plan.height):
         yield f"scaled from {_size(stream)} to {plan.width}x{plan.height} ({scaler})"
     if is_rgb(stream.pixfmt):
@@ -226,13 +212,6 @@ def _conversions(stream: Stream, plan: Plan, alignment: Alignment) -> Iterator[s
         yield "grey taken as luma, with neutral chroma"
     elif (chroma := Sampling.of(stream.pixfmt).chroma) != common.chroma:
         yield f"chroma upsampled from {':'.join(chroma)} to {':'.join(common.chroma)} ({scaler})"
-
-
-def _alignment_steps(alignment: Alignment) -> Iterator[str]:
-    if offset := alignment.frame_offset:
-        yield f"{ROLES['ref' if offset > 0 else 'dis']}: first {abs(offset)} skipped (frame offset {offset})"
-    if alignment.frame_limit:
-        yield f"at most {alignment.frame_limit} frames scored (frame limit)"
 
 
 def skipped(side: Side, alignment: Alignment) -> int:

@@ -9,15 +9,16 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
 from benchkit.errors import RefusedError
+from benchkit.system import privacy
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "TIFF", "PPM")
-_CODING_TAGS = {"PNG": re.compile(rb"\0\0\0\x04cICP(.)(.)", re.S), "AVIF": re.compile(rb"colrnclx\0(.)\0(.)", re.S)}
+# The H.273 primaries and transfer function, which Pillow does not read
+_CODING_TAGS = {"PNG": rb"\0\0\0\x04cICP(.)(.)", "AVIF": rb"colrnclx\0(.)\0(.)"}
 # H.273's transfer functions. The first are those that a display shows as it does sRGB, or that say nothing.
 _LIKE_SRGB = (0, 1, 2, 4, 6, 7, 11, 12, 13, 14, 15)
 _LINEAR = 8
@@ -35,7 +36,9 @@ def _opened(path: Path, role: str) -> Iterator[ImageFile.ImageFile]:
     except UnidentifiedImageError:
         raise RefusedError(f"The {role} {path.name} is not a picture that can be read.") from None
     except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
-        raise RefusedError(f"The {role} {path.name} is damaged, truncated or too large: {error}") from error
+        raise RefusedError(
+            f"The {role} {path.name} is damaged, truncated or too large: {privacy.quoted(error)}"
+        ) from error
 
 
 def is_animated(path: Path, role: str) -> bool:
@@ -44,43 +47,23 @@ def is_animated(path: Path, role: str) -> bool:
         return image.format in ("PNG", "WEBP", "AVIF") and getattr(image, "n_frames", 1) > 1
 
 
-def _coding_tags(path: Path, opened: Image.Image) -> tuple[int, int]:
-    """The H.273 primaries and transfer function of a PNG or AVIF picture, which Pillow does not read."""
+def _is_linear(path: Path, role: str, opened: Image.Image) -> bool:
+    """Whether its tags say linear light. Refuses a picture whose tags name colours that sRGB cannot stand for."""
     pattern = _CODING_TAGS.get(opened.format or "")
     with path.open("rb") as stream:
-        found = pattern and pattern.search(stream.read(1 << 16))
-    return (found[1][0], found[2][0]) if found else (2, 2)  # Unspecified
-
-
-def _refuse_other_colours(path: Path, role: str, primaries: int, transfer: int, profile: bytes | None) -> None:
+        found = pattern and re.search(pattern, stream.read(1 << 16), re.S)
+    if not found:
+        return False
+    primaries, transfer = map(ord, found.groups())
     if transfer in _HDR:
         what = f"HDR ({_HDR[transfer]})"
     elif transfer not in (*_LIKE_SRGB, _LINEAR):
         what = f"having the transfer function {transfer} of H.273"
-    elif primaries in _WIDE_GAMUTS and not profile:
+    elif primaries in _WIDE_GAMUTS and (transfer == _LINEAR or not opened.info.get("icc_profile")):
         what = f"{_WIDE_GAMUTS[primaries]}, with no colour profile"
     else:
-        return
+        return transfer == _LINEAR
     raise RefusedError(f"The {role} {path.name} is tagged as {what}. Pictures are scored in sRGB, so convert it first.")
-
-
-def _with_gamma(image: Image.Image, info: dict[Any, Any], steps: list[str]) -> Image.Image:
-    """A PNG's gamma counts only if it is far from a display's, as for linear light.
-
-    Some tools write one of 0.51 or 0.56 that others drop, which would set a picture apart from its own copy.
-    """
-    exponent = 1 / (2.2 * (info.get("gamma") or 1 / 2.2))
-    if abs(exponent - 1) < 0.25 or {"srgb", "icc_profile"} & info.keys():
-        return image
-    steps.append(f"converted to sRGB from its gamma of {info['gamma']:.3g}")
-    return image.point([round(255 * (level / 255) ** exponent) for level in range(256)] * 3)
-
-
-def _from_linear(image: Image.Image) -> Image.Image:
-    """By the curve of IEC 61966-2-1."""
-    light = np.arange(256) / 255
-    coded = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
-    return image.point([round(255 * level) for level in coded] * 3)
 
 
 def _converted(image: Image.Image, profile: ImageCms.ImageCmsProfile) -> Image.Image:
@@ -108,9 +91,8 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
     """The picture in 8-bit sRGB, and the steps that it took."""
     steps: list[str] = []
     with _opened(path, role) as opened:
-        primaries, transfer = _coding_tags(path, opened)
-        profile = None if transfer == _LINEAR else opened.info.get("icc_profile")  # The tag overrules it.
-        _refuse_other_colours(path, role, primaries, transfer, profile)
+        is_linear, info = _is_linear(path, role, opened), opened.info
+        profile = None if is_linear else info.get("icc_profile")  # The tag overrules it.
         if re.search(r";16[BLN]", str(opened.tile)):  # Only the decoder's raw mode tells of 16-bit colour.
             steps.append("depth reduced from 16 to 8 bits")
         if opened.format == "TIFF" and (pages := getattr(opened, "n_frames", 1)) > 1:
@@ -132,11 +114,16 @@ def shown(path: Path, role: str = "picture") -> tuple[Image.Image, list[str]]:
             image = _in_srgb(image, profile, steps)
         except ImageCms.PyCMSError as error:
             raise RefusedError(f"The colour profile of the {role} {path.name} cannot be applied: {error}") from error
-        if transfer == _LINEAR:
-            image = _from_linear(image)
-            steps.append("converted to sRGB from linear light")
-        else:
-            image = _with_gamma(image, opened.info, steps)
+    levels, gamma = np.arange(256) / 255, info.get("gamma")
+    if is_linear:  # By the curve of IEC 61966-2-1
+        levels = np.where(levels <= 0.0031308, 12.92 * levels, 1.055 * levels ** (1 / 2.4) - 0.055)
+        steps.append("converted to sRGB from linear light")
+    # A PNG's gamma counts only if it is far from a display's. Some tools write one of 0.51 or 0.56 that others drop,
+    # which would set a picture apart from its own copy.
+    elif gamma and abs((exponent := 1 / (2.2 * gamma)) - 1) >= 0.25 and not {"srgb", "icc_profile"} & info.keys():
+        levels **= exponent
+        steps.append(f"converted to sRGB from its gamma of {gamma:.3g}")
+    image = image.point([round(255 * level) for level in levels] * 3)
     if alpha is not None and np.asarray(alpha).min() < 255:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
         steps.append("its transparent parts shown over white")

@@ -4,7 +4,6 @@ The checks read sparse luma samples that the scoring pass writes as it goes: a g
 and whole rows and columns from a few. Samples are picked, not averaged, so that they keep fine motion and noise.
 """
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,7 +24,6 @@ _CHUNK = 256
 _LOSSY = ("h264", "hevc", "vvc", "vp8", "vp9", "av1", "mpeg2video", "mpeg4")
 
 _AS_IS = "in_range=pc:out_range=pc"
-_PATCHES = (16, 9)
 
 
 def samplers(plan: Plan) -> dict[str, str]:
@@ -37,7 +35,7 @@ def samplers(plan: Plan) -> dict[str, str]:
         "columns": f"{_FEW},scale={_LINES}:ih:{pick}",
     }
     if plan.ref and pairing.matrices_differ(plan.dis, plan.ref):
-        found["colours"] = "{},scale={}:{}:flags=area:{},format=yuv444p".format(_FEW, *_PATCHES, _AS_IS)
+        found["colours"] = f"{_FEW},scale=16:9:flags=area:{_AS_IS},format=yuv444p"
     return found
 
 
@@ -45,9 +43,9 @@ def frames_sampled(work: Path, side: Side) -> int:
     return (work / f"{side}.grid").stat().st_size // GRID_BYTES
 
 
-def _grid(work: Path, side: Side, start: int, count: int) -> Floats:
-    data = np.fromfile(work / f"{side}.grid", np.uint8, count * GRID_BYTES, offset=start * GRID_BYTES)
-    return data.reshape(-1, GRID_BYTES).astype(np.float64)
+def _grids(work: Path, side: Side, frames: NDArray[np.intp]) -> Floats:
+    """An array of those frames by their samples."""
+    return np.array(np.memmap(work / f"{side}.grid", mode="r").reshape(-1, GRID_BYTES)[frames], float)
 
 
 def _both(work: Path, sampler: str, dtype: type) -> Floats:
@@ -56,18 +54,12 @@ def _both(work: Path, sampler: str, dtype: type) -> Floats:
     return np.array([dis[: len(ref)], ref[: len(dis)]], dtype)
 
 
-def _lines(work: Path, plan: Plan, which: str) -> Floats:
-    """The sampled rows or columns, as an array of sides by lines by pixels."""
-    both = _both(work, which, np.float32)
-    if which == "rows":
-        return both.reshape(2, -1, plan.width)
-    return both.reshape(2, -1, plan.height, _LINES).swapaxes(2, 3).reshape(2, -1, plan.height)
-
-
 def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[Finding]:
     if pair.ref is None or plan.ref is None:
         return
-    rows, columns = _lines(work, plan, "rows"), _lines(work, plan, "columns")
+    # Each is an array of sides by lines by pixels.
+    rows = _both(work, "rows", np.float32).reshape(2, -1, plan.width)
+    columns = _both(work, "columns", np.float32).reshape(2, -1, plan.height, _LINES).mT.reshape(2, -1, plan.height)
     # Another rate looks like a shift in time; and in a pan, a shift in time is one in space as well.
     in_time = _other_rate(plan.dis, plan.ref, work, frames)
     in_time = in_time or shifts.in_time(_errors_by_offset(work, frames), pair.alignment.frame_offset)
@@ -76,8 +68,9 @@ def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[Finding]:
         yield max(found, key=lambda finding: finding.is_fault)
     picks = _spread(frames)
     dis, ref = (_blocks(_grids(work, side, picks)) for side in pairing.sides(pair))
-    yield from _range(dis.mean(1), ref.mean(1), tags_differ=plan.dis.range != plan.ref.range)
-    yield from _transfer(dis.mean(1), ref.mean(1), plan.dis, plan.ref)
+    error = np.mean((dis - ref).mean(1) ** 2)
+    yield from _range(dis.mean(1), ref.mean(1), error, tags_differ=plan.dis.range != plan.ref.range)
+    yield from _transfer(error, plan.dis, plan.ref)
     yield from _resemblance(dis, ref, len(picks))
     if "colours" in samplers(plan):
         yield from _matrix(work, plan.dis, plan.ref)
@@ -86,10 +79,6 @@ def find(pair: Pair, plan: Plan, work: Path, frames: int) -> Iterator[Finding]:
 
 def _spread(frames: int) -> NDArray[np.intp]:
     return np.unique(np.linspace(0, frames - 1, 48).astype(int))
-
-
-def _grids(work: Path, side: Side, picks: NDArray[np.intp]) -> Floats:
-    return np.vstack([_grid(work, side, n, 1) for n in picks])
 
 
 def _misfits(dis: Floats, ref: Floats) -> Floats:
@@ -120,17 +109,14 @@ def _other_rate(dis: Stream, ref: Stream, work: Path, frames: int) -> Finding | 
 
 def _errors_by_offset(work: Path, frames: int) -> Floats:
     """Mean squared error of distorted frame n against reference frame n + k; frames by offsets."""
-    errors = np.full((frames, 2 * shifts.REACH + 1), np.nan)
+    chunks = []
     for start in range(0, frames, _CHUNK):
-        dis = _grid(work, "dis", start, min(_CHUNK, frames - start))
-        first = max(0, start - shifts.REACH)
-        ref = _grid(work, "ref", first, min(frames, start + _CHUNK + shifts.REACH) - first)
-        rows = np.arange(len(dis))[:, None]
-        columns = start - first + rows + np.arange(-shifts.REACH, shifts.REACH + 1)
-        inside = (columns >= 0) & (columns < len(ref))
-        near = _misfits(dis, ref)[rows, columns.clip(0, len(ref) - 1)]
-        errors[start : start + len(dis)] = np.where(inside, near, np.nan)
-    return errors
+        seen = np.arange(start, min(frames, start + _CHUNK))
+        near = np.arange(start - shifts.REACH, seen[-1] + 1 + shifts.REACH)
+        errors = _misfits(_grids(work, "dis", seen), _grids(work, "ref", near.clip(0, frames - 1)))
+        errors[:, (near < 0) | (near >= frames)] = np.nan
+        chunks.append(np.column_stack([errors.diagonal(offset) for offset in range(2 * shifts.REACH + 1)]))
+    return np.vstack(chunks)
 
 
 def _blocks(grids: Floats) -> Floats:
@@ -138,9 +124,8 @@ def _blocks(grids: Floats) -> Floats:
     return grids.reshape(-1, GRID_HEIGHT // 9, 9, GRID_WIDTH // 12, 12).swapaxes(2, 3).reshape(-1, 9 * 12)
 
 
-def _range(dis: Floats, ref: Floats, *, tags_differ: bool) -> Iterator[Finding]:
+def _range(dis: Floats, ref: Floats, error: float, *, tags_differ: bool) -> Iterator[Finding]:
     """Where the tags agree, the same change of contrast may be meant."""
-    error = np.mean((dis - ref) ** 2)
     # In a flat picture, a coarsely quantised brightness could pass for a range error.
     if error < (4 if ref.std() > 8 else 64):
         return
@@ -154,11 +139,11 @@ def _range(dis: Floats, ref: Floats, *, tags_differ: bool) -> Iterator[Finding]:
             yield Finding(text, is_fault=tags_differ)
 
 
-def _transfer(dis: Floats, ref: Floats, *streams: Stream) -> Iterator[Finding]:
+def _transfer(error: float, *streams: Stream) -> Iterator[Finding]:
     """Untagged video, such as a raw master, can be HDR too. It then has 10 bits or more, and the same levels."""
     tagged = [pairing.HDR[stream.transfer] for stream in streams if stream.transfer in pairing.HDR]
     depths = [depth_of(stream.pixfmt) for stream in streams if not stream.transfer]
-    if tagged and depths and (depths[0] < 10 or np.mean((dis - ref) ** 2) > 16):
+    if tagged and depths and (depths[0] < 10 or error > 16):
         text = f"One video is HDR ({tagged[0]}), and the other has no tag and looks like SDR. Convert one of them."
         yield Finding(text, is_fault=True)
 
@@ -182,7 +167,7 @@ def _resemblance(dis: Floats, ref: Floats, frames: int) -> Iterator[Finding]:
 def _matrix(work: Path, dis_stream: Stream, ref_stream: Stream) -> Iterator[Finding]:
     """Converting to another matrix adds multiples of Cb and Cr to the luma: 0.21 Cr from BT.601 to BT.709."""
     both = _both(work, "colours", float)
-    (luma, *_), (ref_luma, *ref_chroma) = both.reshape(2, -1, 3, math.prod(_PATCHES)).swapaxes(1, 2).reshape(2, 3, -1)
+    (luma, *_), (ref_luma, *ref_chroma) = both.reshape(2, -1, 3, 16 * 9).swapaxes(1, 2).reshape(2, 3, -1)
     change, chroma = luma - ref_luma, np.column_stack(ref_chroma) - 128
     explained = chroma @ np.linalg.lstsq(chroma, change)[0]
     if np.mean(explained**2) > max(0.25, 0.6 * np.mean(change**2)) and np.std(explained) > 0.03 * np.std(chroma):

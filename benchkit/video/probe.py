@@ -2,10 +2,11 @@
 
 import functools
 import re
+from fractions import Fraction
 
 from benchkit.errors import RefusedError
-from benchkit.schema import PICTURE_SUFFIXES, RawFormat, Stream, Video
-from benchkit.system import process
+from benchkit.schema import PICTURE_SUFFIXES, Stream, Video
+from benchkit.system import privacy, process
 from benchkit.video import ffmpeg
 from benchkit.video.formats import has_picture_suffix, is_grey, is_rgb, raw_frame_bytes
 
@@ -25,8 +26,17 @@ def check_file(video: Video, role: str) -> None:
 def probe(video: Video, role: str = "video") -> Stream:
     check_file(video, role)
     status = video.path.stat()
-    if video.raw:
-        return _raw(video, video.raw, status.st_size, role)
+    if raw := video.raw:
+        frame_bytes = raw_frame_bytes(raw, role)
+        frames, rest = divmod(status.st_size, frame_bytes)
+        if rest:
+            raise RefusedError(
+                f"The {role} {video.path.name} has {status.st_size} bytes, which is not a whole number of "
+                f"{raw.width}x{raw.height} {raw.pixfmt} frames ({frame_bytes} bytes each, so "
+                f"{status.st_size / frame_bytes:.2f} frames). The size or format is wrong, or the file is truncated."
+            )
+        fps = None if "fps" in raw.assumed else raw.fps
+        return Stream.model_validate(dict(raw, fps=fps, codec="rawvideo", claimed_frames=frames))
     return _probed(video, role, (status.st_size, status.st_ctime_ns, ffmpeg.executable()))
 
 
@@ -50,11 +60,17 @@ def _probed(video: Video, role: str, _version: object) -> Stream:
             )
     done = _first_frames(video, 0, 1)
     headers = _video_streams(done.stderr)
-    moving = _moving_streams(video, len(headers)) or [0]
-    index, *others = sorted(moving, key=lambda index: len(moving) > 1 and "(default)" not in headers[index])
+    # Of several streams, only those with a second frame count. An animated AVIF begins with a cover picture.
+    several = range(len(headers)) if len(headers) > 1 else ()
+    moving = [index for index in several if re.search(r"\] n: +1 ", _first_frames(video, index, 2).stderr)]
+    index = min(moving, key=lambda index: "(default)" not in headers[index], default=0)
     if index:
         done = _first_frames(video, index, 1)
-    return _described(done, index, f"The {role} {video.path.name}").model_copy(update={"other_streams": len(others)})
+    return _described(done, index, len(moving[1:]), f"The {role} {video.path.name}")
+
+
+def _look(*args: str) -> process.Finished:
+    return process.run([ffmpeg.executable(), "-nostdin", *args, *ffmpeg.DISCARD], env=ffmpeg.QUIET, timeout_s=300)
 
 
 def _refuse_damaged_jpeg(video: Video, role: str) -> None:
@@ -62,17 +78,15 @@ def _refuse_damaged_jpeg(video: Video, role: str) -> None:
     with video.path.open("rb") as stream:
         if stream.read(2) != b"\xff\xd8":
             return
-    reading = ["-f", "jpeg_pipe", "-i", f"file:{video.path}", "-frames:v", "1", "-f", "null", "-"]
-    done = process.run([ffmpeg.executable(), "-nostdin", "-v", "error", *reading], timeout_s=300)
+    done = _look("-v", "error", "-f", "jpeg_pipe", "-i", f"file:{video.path}", "-frames:v", "1")
     if found := re.search(r"error y=\d+ x=\d+|overread \d+", done.stderr):
         raise RefusedError(f"Decoder error in the {role} {video.path.name}: it is damaged. ffmpeg: {found[0]}")
 
 
 def _first_frames(video: Video, index: int, count: int) -> process.Finished:
     # `V` is video that is not cover art.
-    args = ["-map", f"0:V:{index}", "-frames:v", str(count), "-vf", "showinfo=checksum=0", "-f", "null", "-"]
-    command = [str(ffmpeg.executable()), "-nostdin", "-hide_banner", *ffmpeg.input_args(video), *args]
-    return process.run(command, env={"AV_LOG_FORCE_NOCOLOR": "1"}, timeout_s=300)
+    args = ["-map", f"0:V:{index}", "-frames:v", str(count), "-vf", "showinfo=checksum=0"]
+    return _look("-hide_banner", *ffmpeg.input_args(video), *args)
 
 
 def _video_streams(stderr: str) -> list[str]:
@@ -82,35 +96,9 @@ def _video_streams(stderr: str) -> list[str]:
     return [text for text in streams if re.match(r"\S+ Video: ", text) and "(attached pic)" not in text]
 
 
-def _moving_streams(video: Video, count: int) -> list[int]:
-    """Of several streams, those that have more than one frame. An animated AVIF begins with a cover picture."""
-    if count < 2:
-        return []
-    return [index for index in range(count) if re.search(r"\] n: +1 ", _first_frames(video, index, 2).stderr)]
-
-
-def _raw(video: Video, raw: RawFormat, size: int, role: str) -> Stream:
-    frame_bytes = raw_frame_bytes(raw, role)
-    if size % frame_bytes:
-        raise RefusedError(
-            f"The {role} {video.path.name} has {size} bytes, which is not a whole number of "
-            f"{raw.width}x{raw.height} {raw.pixfmt} frames ({frame_bytes} bytes each, so "
-            f"{size / frame_bytes:.2f} frames). The size or format is wrong, or the file is truncated."
-        )
-    fps = None if "fps" in raw.assumed else raw.fps
-    return Stream(
-        width=raw.width,
-        height=raw.height,
-        pixfmt=raw.pixfmt,
-        fps=fps,
-        codec="rawvideo",
-        claimed_frames=size // frame_bytes,
-    )
-
-
-def _described(done: process.Finished, index: int, name: str) -> Stream:
+def _described(done: process.Finished, index: int, other_streams: int, name: str) -> Stream:
     info = "\n".join(re.findall(r"^\[Parsed_showinfo_0 @ \w+\] (.*)$", done.stderr, re.M))
-    frame = re.search(r" fmt:(\w+) .*?sar:(\d+)/(\d+) s:(\d+)x(\d+) i:([PTB])", info)
+    frame = re.search(r" fmt:(\w+) .*?sar:(\d+/\d+) s:(\d+)x(\d+) i:([PTB])", info)
     if not frame:
         if "matches no streams" in done.stderr:
             raise RefusedError(f"{name} has no video stream (cover art does not count).")
@@ -119,53 +107,52 @@ def _described(done: process.Finished, index: int, name: str) -> Stream:
                 f"{name} is a playlist, a misnamed picture or another file that is not plain video. "
                 f"A picture's name must end in one of {' '.join(PICTURE_SUFFIXES)}."
             )
-        raise RefusedError(f"{name} cannot be decoded as video. ffmpeg: {done.last_words[-300:]}")
+        raise RefusedError(f"{name} cannot be decoded as video. ffmpeg: {privacy.quoted(done.last_words[-300:])}")
 
     def tag(label: str) -> str | None:
-        found = re.search(rf"{label}:(\S+)", info)
-        return found[1] if found and found[1] not in ("unknown", "reserved") else None
+        value = _group(rf"{label}:(\S+)", info)
+        return None if value in ("unknown", "reserved") else value
 
-    rate = re.search(r"config in .*frame_rate: ([1-9]\d*)/([1-9]\d*)", info)
-    fps = int(rate[1]) / int(rate[2]) if rate else None
-    if fps == 25 and re.search(r"^Input #0, (h264|hevc|vvc|obu|av1|m4v),", done.stderr, re.M):
+    rate = _group(r"config in .*frame_rate: ([1-9]\d*/[1-9]\d*)", info)
+    fps = float(Fraction(rate)) if rate else None
+    if fps == 25 and _group(r"^Input #0, (h264|hevc|vvc|obu|av1|m4v),", done.stderr):
         fps = None  # What ffmpeg says of a bare bitstream whenever it is unsure.
     clock = re.search(r"^  Duration: (\d+):(\d+):([\d.]+)", done.stderr, re.M)
-    seconds = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]) if clock else None
-    codec = re.search(r"^  Stream #0:\d+ -> #0:0 \((\w+)", done.stderr, re.M)
+    seconds = clock and int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3])
     header = _video_streams(done.stderr)[index]
-    turned = re.search(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", header, re.M)
-    rotation = round(float(turned[1])) % 360 if turned else 0
-    width, height, pixfmt = int(frame[4]), int(frame[5]), frame[1]
+    rotation = round(float(_group(r"^ +(?:Display Matrix|displaymatrix): rotation of (-?[\d.]+)", header) or 0)) % 360
+    pixfmt, sar, width, height, scan = frame.groups()
     color_range = tag("color_range")
     if is_grey(pixfmt):  # The filters take grey with no tag for full range, so only the header tells.
-        stated = re.search(r"\((tv|pc)\b", header.splitlines()[0])
-        color_range = stated[1] if stated else None
+        color_range = _group(r"\A.*?\((tv|pc)\b", header)
     return Stream(
-        width=width,
-        height=height,
+        width=int(width),
+        height=int(height),
         pixfmt=pixfmt,
         fps=fps,
-        codec=codec[1] if codec else "unknown",
-        sar=int(frame[2]) / int(frame[3]) if int(frame[2]) and int(frame[3]) else 1.0,
+        codec=_group(r"^  Stream #0:\d+ -> #0:0 \((\w+)", done.stderr) or "unknown",
+        sar=float(Fraction(sar)) if re.match(r"[1-9]\d*/[1-9]", sar) else 1.0,
         range="pc" if color_range == "pc" or pixfmt.startswith("yuvj") or is_rgb(pixfmt) else "tv",
         matrix=None if is_rgb(pixfmt) or is_grey(pixfmt) else tag("color_space"),
         transfer=tag("color_trc"),
-        scan=_SCANS[frame[6]],
+        scan=_SCANS[scan],
         rotation=rotation,
         claimed_frames=round(seconds * fps) if seconds and fps else None,
         index=index,
-        stored_size=_stored_size(header, (width, height), rotation),
-        untagged_range=is_grey(pixfmt) and color_range is None,
+        other_streams=other_streams,
+        stored_size=_stored_size(header, int(width), int(height), rotation),
+        untagged_range=is_grey(pixfmt) and not color_range,
     )
 
 
-def _stored_size(header: str, shown: tuple[int, int], rotation: int) -> tuple[int, int] | None:
+def _group(pattern: str, text: str) -> str | None:
+    return next(iter(re.findall(pattern, text, re.M)), None)
+
+
+def _stored_size(header: str, width: int, height: int, rotation: int) -> tuple[int, int] | None:
     """The size before the container's crop, which ffmpeg applies from version 7.1. None if there is no crop."""
-    crop = re.search(r"Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)", header, re.I)
-    if not crop:
-        return None
-    left, right, top, bottom = map(int, crop.groups())
+    left, right, top, bottom = map(int, (_group(r"(?i)Frame Cropping: ([\d/]+)", header) or "0/0/0/0").split("/"))
     across, down = left + right, top + bottom
     if rotation % 180:
         across, down = down, across
-    return (shown[0] + across, shown[1] + down) if across or down else None
+    return (width + across, height + down) if across or down else None

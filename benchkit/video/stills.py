@@ -9,8 +9,9 @@ from PIL import Image
 
 from benchkit.errors import ToolError
 from benchkit.schema import Pair
+from benchkit.system import swap
 from benchkit.system.cache import Cache, key_of
-from benchkit.video import colour, decoding, ffmpeg, measure, pairing
+from benchkit.video import colour, export, ffmpeg, measure, pairing
 from benchkit.video.formats import has_picture_suffix
 from benchkit.video.pairing import Side
 from benchkit.video.probe import probe
@@ -32,19 +33,17 @@ def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[P
         frame: cache.path("stills", key_of(key, side, frame, colour.RGB_RECIPE), ".png") for frame in sorted(frames)
     }
     if wanted := [frame for frame, path in paths.items() if not path.is_file()]:
-        plan = pairing.plan(pair)
-        select = "+".join(f"eq(n,{frame})" for frame in wanted)
-        convert = pairing.chain(side, plan, pair.alignment, wanted[-1] + 1, rgb="rgb24")
-        graph = f"{decoding.pad(0, plan.stream(side))}{convert},select='{select}'"
+        video, plan = pairing.sides(pair)[side], pairing.plan(pair)
+        select = "select='" + "+".join(f"eq(n,{frame})" for frame in wanted) + "'"
         with cache.scratch() as work:
-            inputs = decoding.input_args(pairing.sides(pair)[side], side, plan, work)
-            output = [*ffmpeg.EVERY_FRAME, "-compression_level", "3", "-start_number", "0", "%d.png"]
-            ffmpeg.run([*inputs, "-filter_complex", graph, *output], cwd=work, allow_cut=True)
-            for index, frame in enumerate(wanted):
-                if not (work / f"{index}.png").exists():
+            args = export.frame_args(
+                video, side, plan, pair.alignment, wanted[-1] + 1, work=work, rgb="rgb24", then=select
+            )
+            ffmpeg.run([*args, "-compression_level", "3", "%d.png"], cwd=work, allow_cut=True)
+            for number, frame in enumerate(wanted, 1):
+                if not (made := work / f"{number}.png").exists():
                     raise ToolError(f"The {pairing.ROLES[side]} has no frame {frame}.")
-                paths[frame].parent.mkdir(parents=True, exist_ok=True)
-                (work / f"{index}.png").replace(paths[frame])
+                swap.move(made, paths[frame])
     return [paths[frame] for frame in frames]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import shutil
 import threading
 import time
 from collections import deque
@@ -10,20 +11,27 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from dataclasses import dataclass, replace
 from typing import Any
 
-from benchkit.errors import BenchkitError
+from benchkit import wording
 from benchkit.options import Options
 from benchkit.system import machine, process
 from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
-from benchkit.workers import cluster, disk
+from benchkit.workers.cluster import Cluster, connected
 from benchkit.workers.context import Context, Failure, T, Task
 
 
-def _here(task: Task[T], context: Context) -> T | Failure:
-    try:
-        return task(context)
-    except (BenchkitError, OSError) as error:
-        return Failure.of(error, context)
+class _Room:
+    """The bytes of the disk budget that no task holds."""
+
+    def __init__(self, free: int) -> None:
+        self._free, self._lock = free, threading.Lock()
+
+    def take(self, count: int) -> bool:
+        """Whether there were as many. A negative count gives them back."""
+        with self._lock:
+            if fits := count <= self._free:
+                self._free -= count
+            return fits
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,8 @@ class Pool:
     context: Context
     local_slots: int
     _threads: Executor
-    _room: disk.Room
-    _cluster: cluster.Cluster | None = None
+    _room: _Room
+    _cluster: Cluster | None
     priority: int = 0
 
     @property
@@ -43,52 +51,73 @@ class Pool:
 
     @property
     def slots(self) -> int:
-        return (self._cluster.slots if self._cluster else 0) or self.local_slots
+        return (self._cluster and sum(self._cluster.workers.values())) or self.local_slots
 
-    def _submit(self, task: Task[T], *, local: bool) -> Future[T | Failure]:
-        if self._cluster and not local:
-            return self._cluster.submit(task, self.priority)
-        return self._threads.submit(contextvars.copy_context().run, _here, task, self.context)
+    def run(self, tasks: Sequence[Task[T]], *, disk_bytes: Sequence[int] = ()) -> Iterator[tuple[int, T | Failure]]:
+        """Start the tasks in order, each once there is room for its `disk_bytes`. Yields each one's index and value.
 
-    def run(
-        self, tasks: Sequence[Task[T]], *, local: bool = False, disk_bytes: Sequence[int] = ()
-    ) -> Iterator[tuple[int, T | Failure]]:
-        """Start the tasks in order, each once there is room for its `disk_bytes`. Yields each one's index and value."""
-        needs = disk_bytes or [0] * len(tasks)
-        waiting = deque(index for index, need in enumerate(needs) if need <= self._room.total)
+        Dask gives up all the tasks that shared their workers with a deadly one. So each of those is tried alone.
+        """
+        needs, suspects = disk_bytes or [0] * len(tasks), []
+        for index, value in self._together(tasks, needs):
+            if isinstance(value, Failure) and value.divisible and len(tasks) > 1:
+                suspects.append(index)
+            else:
+                yield index, value
+        for index in suspects:
+            for _, value in self._together([tasks[index]], [needs[index]]):
+                yield index, value
+
+    def _together(self, tasks: Sequence[Task[T]], needs: Sequence[int]) -> Iterator[tuple[int, T | Failure]]:
+        cluster, budget = self._cluster, self.context.disk_bytes
+        waiting = deque[int]()
         for index, need in enumerate(needs):
-            if need > self._room.total:
-                yield index, Failure(self._room.refusal(need))
-        running: dict[Future[T | Failure], int] = {}
+            if need <= budget:
+                waiting.append(index)
+                continue
+            message = (
+                f"Its decoded video needs {wording.size(need)} of disk, and the budget is {wording.size(budget)}. "
+                "Score fewer --frames, choose a --cache-dir on a larger disk, or raise --disk-budget. A wrapper "
+                "that reads its input once, in order, needs no room if its wrapper.toml says `stream = true`."
+            )
+            yield index, Failure(message)
+        running: dict[Future[Any], int] = {}
         try:
             while waiting or running:
                 process.raise_if_stopped()
-                while waiting and len(running) < 4 * self.slots and self._room.take(needs[waiting[0]]):
+                if cluster and (ended := cluster.why_ended()):
+                    yield from ((index, ended) for index in (*running.values(), *waiting))
+                    return
+                while waiting and len(running) < 2 * self.slots and self._room.take(needs[waiting[0]]):
                     index = waiting.popleft()
-                    running[self._submit(tasks[index], local=local)] = index
+                    running[self._submit(tasks[index])] = index
                 if not running:
                     time.sleep(0.05)  # Another caller's tasks hold the room.
                 for future in wait(running, 0.2, FIRST_COMPLETED).done:
                     index = running.pop(future)
-                    self._room.give_back(needs[index])
-                    yield index, future.result()
+                    self._room.take(-needs[index])
+                    yield index, cluster.answer(future) if cluster else future.result()
         finally:
             for future, index in running.items():
                 future.cancel()
-                self._room.give_back(needs[index])
+                self._room.take(-needs[index])
+
+    def _submit(self, task: Task[Any]) -> Future[Any]:
+        if self._cluster:
+            return self._cluster.submit(task, self.priority)
+        return self._threads.submit(contextvars.copy_context().run, self.context.attempt, task)
 
     def each(self, tasks: Sequence[Task[T]]) -> list[T | Failure]:
         """The values of quick tasks, in order. They run on this machine."""
-        values = dict(self.run(tasks, local=True))
+        values = dict(replace(self, _cluster=None).run(tasks))
         return [values[index] for index in range(len(tasks))]
 
     def spare_threads(self, sizes: Sequence[float]) -> list[int]:
         """Threads for tasks of these sizes, longest first: more only where cores would otherwise idle."""
         if self._cluster:
             return [1] * len(sizes)
-        cores, last_wave = min(self.slots, machine.cores()), len(sizes) % self.slots
-        shares = [max(1, int(cores * size / (sum(sizes) or 1))) for size in sizes[:cores]]
-        threads = shares + [1] * (len(sizes) - len(shares))
+        cores, total, last_wave = min(self.slots, machine.cores()), sum(sizes) or 1, len(sizes) % self.slots
+        threads = [max(1, int(cores * size / total)) for size in sizes]
         for index in range(len(sizes) - last_wave, len(sizes)):
             threads[index] = max(threads[index], cores // last_wave)
         return threads
@@ -99,20 +128,16 @@ def open_pool(options: Options, client: Any = None) -> Iterator[Pool]:
     """However the block ends, its tools are stopped and their temporary files removed."""
     cache = Cache.at(options.cache_dir)
     cache.check_writable()
-    room = disk.Room(disk.budget_bytes(options.disk_budget, cache.root))
+    free = shutil.disk_usage(cache.root).free
+    budget = int(min(free, options.disk_budget * 1e9) if options.disk_budget else 0.8 * free)
     slots, stop = options.jobs or machine.cores(), threading.Event()
-    with cache.in_use(), contextlib.ExitStack() as stack:
-        context = Context(cache, options.timeout, ffmpeg.build(cache).sha256, room.total, options.wrappers_dir)
+    with cache.in_use(), process.stop_on(stop), contextlib.ExitStack() as stack:
+        context = Context(cache, options.timeout, ffmpeg.build(cache).sha256, budget, options.wrappers_dir)
         stack.callback(cache.sweep)  # A run that was killed just before this one may have held its locks until now.
-        stack.enter_context(process.stop_on(stop))
         threads = ThreadPoolExecutor(slots)
         stack.callback(threads.shutdown, cancel_futures=True)
         stack.callback(stop.set)
-        if client is None and options.scheduler:
-            client = stack.enter_context(cluster.connected(options.scheduler))
-        remote = None
-        if client is not None:
-            folder = stack.enter_context(cache.scratch())
-            remote = cluster.Cluster(client, replace(context, client_folder=folder), folder)
-            stack.callback(remote.close)
-        yield Pool(context, slots, threads, room, remote)
+        if not client and options.scheduler:
+            client = stack.enter_context(connected(options.scheduler))
+        cluster = client and Cluster(client, replace(context, on_worker=True), stack.enter_context(cache.scratch()))
+        yield Pool(context, slots, threads, _Room(budget), cluster)

@@ -24,7 +24,7 @@ def fail(code, message):
 
 
 try:
-    flags = dict(getopt.gnu_getopt(sys.argv[1:], "r:d:o:q", KNOWN)[0])
+    flags = dict(getopt.gnu_getopt(sys.argv[1:], "r:d:o:qw:h:p:b:", KNOWN)[0])
 except getopt.GetoptError as error:
     backends = " --backend $name: auto|cpu|cuda|sycl|vulkan|hip|metal\n --no_cuda" if FORK else ""
     fail(1, f"vmaf: unrecognized option '--{error.opt}'\nUsage: vmaf [options]\n --gpumask: $bitmask\n{backends}")
@@ -39,7 +39,9 @@ if feature and not (on_gpu and feature == "vif_cuda"):
 if on_gpu and "v1" in flags.get("--model", ""):
     fail(255, "problem loading feature extractors from model")
 
-count = min(Path(flags["-d"]).read_bytes().count(b"FRAME\n"), int(flags.get("--frame_cnt", 10**9)))
+samples = int(flags["-w"]) * int(flags["-h"]) * {"420": 1.5, "422": 2, "444": 3}[flags["-p"]]
+frame_bytes = int(samples) * (1 if flags["-b"] == "8" else 2)
+count = min(Path(flags["-d"]).stat().st_size // frame_bytes, int(flags.get("--frame_cnt", 10**9)))
 metrics = {"vmaf": 88.235957} if on_gpu else {"integer_aim": 0.016169, "vmaf": 88.235964}
 pooled = {name: dict.fromkeys(("min", "max", "mean", "harmonic_mean"), value) for name, value in metrics.items()}
 frames = [{"frameNum": n, "metrics": metrics} for n in range(count)]

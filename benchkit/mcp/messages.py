@@ -3,21 +3,39 @@
 import base64
 import io
 from pathlib import Path
+from typing import Any
 
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 from PIL import Image
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, create_model
 
+from benchkit.schema import BACKENDS, optional
+from benchkit.scoring.models import Resolution
 from benchkit.scoring.pair import Frame, PairScore
 from benchkit.scoring.worst import WorstFrames
 
 _INLINE_SIDE = 1568  # Larger pictures are scaled down for the message; the PNG on disk stays whole.
 _MOST_BYTES = 9_000_000  # Of a result. The TypeScript SDK drops the connection above 10,485,760.
-_LOSSY = " The picture in this message was made a JPEG to fit, so judge artefacts by the PNG file."
+
+_booleans: dict[str, Any] = dict.fromkeys(BACKENDS[1:], bool)
+Backends = create_model("Backends", **_booleans)
+
+
+class ListedModel(BaseModel):
+    name: str
+    resolution: Resolution | None
+    # The fork's server lists files. These models are built into libvmaf, and have none.
+    path: None = None
+    format: str = "built-in"
+    size_bytes: None = None
+
+
+class Models(BaseModel):
+    models: list[ListedModel]
 
 
 class Score(PairScore):
-    frames: list[Frame] = Field(default=[], exclude_if=lambda frames: not frames)
+    frames: list[Frame] = optional([])
     n_frames: int
 
 
@@ -27,14 +45,15 @@ def of(result: BaseModel, *more: ContentBlock, failed: bool = False) -> CallTool
 
 
 def of_score(scored: PairScore, *, summary: bool) -> CallToolResult:
-    brief = Score.model_validate(dict(scored) | {"frames": [], "n_frames": len(scored.frames)})
-    if summary:
-        return of(brief)
-    whole = of(brief.model_copy(update={"frames": scored.frames}))
-    if len(whole.model_dump_json()) <= _MOST_BYTES:
-        return whole
-    why = "The frames are left out, being too many for one message. `benchkit score --json` prints them all."
-    return of(brief.model_copy(update={"warnings": [*brief.warnings, why]}))
+    answer = Score(**dict(scored), n_frames=len(scored.frames))
+    if not summary:
+        if len((whole := of(answer)).model_dump_json()) <= _MOST_BYTES:
+            return whole
+        answer.warnings.append(
+            "The frames are left out, being too many for one message. `benchkit score --json` prints them all."
+        )
+    answer.frames.clear()
+    return of(answer)
 
 
 def _inline(png: Path, most_bytes: int) -> ImageContent:
@@ -55,8 +74,7 @@ def _inline(png: Path, most_bytes: int) -> ImageContent:
 
 def of_worst_frames(found: WorstFrames) -> CallToolResult:
     room = (_MOST_BYTES - 500_000) // len(found.frames)  # The rest is for the text.
-    pictures, frames = [_inline(frame.png, room) for frame in found.frames], []
-    for frame, picture in zip(found.frames, pictures, strict=True):
-        caveat = "" if picture.mime_type == "image/png" else _LOSSY
-        frames.append(frame.model_copy(update={"description": frame.description + caveat}))
-    return of(found.model_copy(update={"frames": frames}), *pictures)
+    pictures = [_inline(frame.png, room) for frame in found.frames]
+    if any(picture.mime_type != "image/png" for picture in pictures):
+        found.warnings.append("Pictures in this message were made JPEGs to fit, so judge artefacts by the PNG files.")
+    return of(found, *pictures)
