@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 import signal
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -15,8 +16,9 @@ from mcp import Client, StdioServerParameters
 from PIL import Image
 
 import benchkit
-from benchkit.reporting import messages
+from benchkit.mcp import messages
 from benchkit.schema import BACKENDS
+from benchkit.system import machine
 from tests import support
 from tests.support import BENCHKIT, leftovers, pattern
 
@@ -75,16 +77,15 @@ async def test_schemas_lists_and_a_silent_fallback(manifest, monkeypatch):
 async def test_scores_and_worst_frames(manifest):
     still = str(pattern("still.yuv", "1280x64", frames=2, source="smptebars", pixfmt="yuv422p10le"))
     async with server() as client:
-        same = await good(
-            client, "vmaf_score", ref=still, dis=still, width=1280, height=64, pixfmt="422", bitdepth=10, precision="17"
-        )
+        geometry = {"width": 1280, "height": 64, "pixfmt": "422", "bitdepth": 10}
+        same = await good(client, "vmaf_score", ref=still, dis=still, **geometry, precision="17", summary=False)
         assert [frame["metrics"]["vmaf"] for frame in same["frames"]] == pytest.approx([97.43] * 2, abs=0.03)
         assert "mismatched_model_warning" not in same
         clash = await bad(client, "vmaf_score", ref=still, dis=still, pixfmt="yuv422p10le", bitdepth=8)
         assert "is 10-bit, but bitdepth is 8" in clash
 
         model = {"model": "version=vmaf_4k_v0.6.1"}
-        scored = await good(client, "vmaf_score", **PAIR, **model)
+        scored = await good(client, "vmaf_score", **PAIR, **model, summary=False)
         assert "vmaf_4k_v0.6.1" in scored["mismatched_model_warning"]
         result = await client.call_tool("describe_worst_frames", {**PAIR, **model, "n": 2})
     worst = result.structured_content
@@ -173,7 +174,7 @@ async def test_a_benchmark_reports_progress_rows_and_failures(manifest):
         arguments = {"corpus": str(manifest), "competitors": ["psnr"], "limit": 3}
         result = (await client.call_tool("run_benchmark", arguments, progress_callback=progress)).structured_content
         assert (result["exit_code"], result["rows"][0]["n_clips"], "error" in result) == (0, 3, False)
-        assert result["stdout"].startswith("competitor")
+        assert (result["stdout"].startswith("competitor"), "\r" in result["stderr"]) == (True, False)
         assert (steps == sorted(set(steps)), int(steps[-1])) == (True, 6)
         failed = (await client.call_tool("run_benchmark", {"corpus": "absent.csv"})).structured_content
         assert (failed["exit_code"], "No corpus" in failed["error"]) == (4, True)
@@ -207,7 +208,7 @@ async def test_a_silent_benchmark_failure_and_a_cancelled_call(manifest, monkeyp
         await until(lambda: not support.alive(tool) and not leftovers())
 
 
-async def test_a_summary_with_progress_and_the_forks_benchmark_arguments(manifest, monkeypatch):
+async def test_the_default_summary_with_progress_and_the_forks_benchmark_arguments(manifest, monkeypatch):
     support.logged_ffmpeg(monkeypatch, 'case "$*" in *bars44*libvmaf*) sleep 2.5;; esac')
     for name, options in (("ref.yuv", []), ("dis.yuv", ["-vf", "gblur"])):
         pattern(name, "128x72", *options, frames=2)
@@ -217,9 +218,7 @@ async def test_a_summary_with_progress_and_the_forks_benchmark_arguments(manifes
         steps.append(done)
 
     async with server() as client:
-        brief = (
-            await client.call_tool("vmaf_score", PAIR | {"summary": True}, progress_callback=progress)
-        ).structured_content
+        brief = (await client.call_tool("vmaf_score", PAIR, progress_callback=progress)).structured_content
         scored, benchmark = (
             await good(client, "vmaf_score", **raw),
             await good(client, "run_benchmark", **raw, competitors=["psnr"]),
@@ -229,15 +228,31 @@ async def test_a_summary_with_progress_and_the_forks_benchmark_arguments(manifes
     assert ("frames" in brief, brief["n_frames"], brief["model_id"]) == (False, 8, "vmaf_v0.6.1")
     assert brief["pooled_metrics"]["vmaf"]["mean"] == pytest.approx(brief["vmaf"], abs=1e-5)
     assert {"fps", "aggregate_metrics"} < brief.keys()
+    assert len(str(brief)) < 10_000
     assert len(steps) > 2
     assert steps == sorted(set(steps))
     assert {row["competitor"]: row["score"] for row in benchmark["scores"]}["vmaf"] == pytest.approx(scored["vmaf"])
 
 
+async def test_calls_at_once_run_no_more_ffmpegs_than_there_are_cores(manifest, monkeypatch):
+    busy = Path("busy").absolute()
+    busy.mkdir()
+    count = f"touch {busy}/$$; sleep 0.1; ls {busy} | wc -l >> {busy}.txt; rm {busy}/$$"
+    support.logged_ffmpeg(monkeypatch, count)
+    async with server() as client, anyio.create_task_group() as group:
+        for _ in range(machine.cores() + 3):
+            group.start_soon(partial(good, client, "vmaf_score", **PAIR))
+        group.start_soon(partial(good, client, "run_benchmark", corpus=str(manifest), competitors=["psnr"], limit=2))
+    assert 1 <= max(map(int, Path("busy.txt").read_text().split())) <= machine.cores()
+
+
 def test_results_fit_in_a_message_that_clients_accept(manifest):
     Image.fromarray(np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8)).save("noise.png")
-    picture = messages._inline(Path("noise.png"), 260_000)
-    assert (picture.mime_type, len(picture.data) <= 260_000) == ("image/jpeg", True)
+    worst = benchkit.describe_worst_frames(**PAIR, n=3)
+    noisy = [frame.model_copy(update={"png": Path("noise.png")}) for frame in worst.frames]
+    answer = messages.of_worst_frames(worst.model_copy(update={"frames": noisy}))
+    assert (answer.content[1].mime_type, len(answer.model_dump_json()) < 9_000_000) == ("image/jpeg", True)
+    assert "made JPEGs" in answer.structured_content["warnings"][-1]
 
     scored = benchkit.score(**PAIR)
     answer = messages.of_score(scored.model_copy(update={"frames": scored.frames * 2000}), summary=False)

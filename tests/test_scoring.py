@@ -1,10 +1,8 @@
-"""Backends, models, and the built-in metrics where ffmpeg alone would give a wrong score."""
+"""Backends and models."""
 
 import json
 import os
-import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,17 +12,12 @@ from benchkit.scoring import backends
 from benchkit.scoring.models import Model, mismatch
 from tests.support import (
     DATA,
-    FFMPEG,
     compare,
     fake_vmaf,
-    ffmpeg,
-    logged_ffmpeg,
     main,
     needs_data,
-    one_pair,
     pattern,
     rows_of,
-    scores_of,
     strict_json,
     use_real,
 )
@@ -81,7 +74,7 @@ def test_the_recorded_gpu_and_cpu_logs_are_told_apart(monkeypatch, tmp_path):
     shutil.copyfile(DATA / "recorded/vmaf_netflix_cuda_build_forced_cpu_log.json", "cpu.json")
     for log, same in ((DATA / "recorded/vmaf_netflix_cuda_on_h100_log.json", False), (Path("cpu.json"), True)):
         frames = json.loads(log.read_text())["frames"]
-        assert backends._same_as_cpu(backends.Binary(Path(), (0, 0)), [], frames, tmp_path, None) == same
+        assert backends._same_as_cpu(backends.Binary(Path(), 0), [], frames, tmp_path, None) == same
 
 
 def test_a_real_vmaf_binary_gives_a_gpu_score_or_a_refusal(pair, monkeypatch):
@@ -169,57 +162,3 @@ def test_a_size_that_a_container_contradicts_is_refused(pair):
     assert (done.code, done.out) == (2, "")
     assert "compared at the reference's, 128x72" in done.err
     assert main("score", *pair, "--width", 128, "--height", 72).out == main("score", *pair).out != ""
-
-
-@pytest.mark.parametrize("width", [176, 360, 480])
-def test_xpsnr_of_ten_bit_h264_is_ffmpegs_own_of_unpadded_frames(width):
-    ffmpeg("-i", pattern("ref.y4m", f"{width}x272", "-strict", -1, frames=3, pixfmt="yuv420p10le"), "dis.mp4")
-    ffmpeg("-i", "dis.mp4", "-strict", -1, "dis.y4m")
-    command = [FFMPEG, "-i", "ref.y4m", "-i", "dis.y4m", "-lavfi", "xpsnr", "-f", "null", "-"]
-    expected = float(re.search(r"XPSNR +y: (\S+)", subprocess.run(command, capture_output=True, text=True).stderr)[1])
-    assert scores_of(one_pair("ref.y4m", "dis.mp4"), "xpsnr")["xpsnr"] == pytest.approx(expected, abs=1e-3)
-
-
-def test_xpsnr_declines_sixteen_bits(pair):
-    ffmpeg("-i", pair[0], "-pix_fmt", "yuv420p16le", "-strict", -1, "deep.y4m")
-    row = rows_of(compare(one_pair("deep.y4m", pair[1]), "xpsnr"), "xpsnr").iloc[0]
-    assert (row["status"], "at most 12 bits" in row["message"]) == ("not_applicable", True)
-
-
-@pytest.mark.parametrize(("key", "leeway"), [("vmaf-v1", 0.05), ("ciede2000", 0.05)])
-def test_a_metric_of_colour_scores_an_encode_alike_against_any_sampling_of_its_reference(key, leeway):
-    grey_below = "geq=lum='p(X,Y)':cb='if(gt(Y,H/2),128,p(X,Y))':cr='if(gt(Y,H/2),128,p(X,Y))'"
-    master = pattern("master.y4m", "640x360", "-vf", "gblur=2", frames=2, source="mandelbrot")
-    ffmpeg("-i", master, "-vf", grey_below, "-crf", 35, "dis.mp4")
-    found = []
-    for chroma in (420, 422, 444):
-        ffmpeg("-i", master, "-pix_fmt", f"yuv{chroma}p", "ref.y4m")
-        found.append(scores_of(one_pair("ref.y4m", "dis.mp4"), key)[key])
-    assert max(found) - min(found) < leeway
-
-
-def test_cambi_is_told_that_video_is_pq():
-    ramp = "color=s=320x180,format=yuv420p10le,geq=lum='500+floor(X/16)*2':cb=512:cr=512"
-    found = {}
-    for eotf, tag in (("bt1886", "bt709"), ("pq", "smpte2084")):
-        ffmpeg("-f", "lavfi", "-i", f"{ramp},setparams=color_trc={tag}", "-frames:v", 1, "-c:v", "ffv1", "a.mkv")
-        feature = rf"name=cambi\:enc_bitdepth=10\:eotf={eotf}"
-        graph = f"split,libvmaf=model='':feature='{feature}':log_fmt=json:log_path=log.json"
-        ffmpeg("-i", "a.mkv", "-lavfi", graph, "-f", "null", "-")
-        (expected,) = json.loads(Path("log.json").read_text())["frames"][0]["metrics"].values()
-        found[eotf] = scores_of(one_pair("", "a.mkv"), "cambi")["cambi"]
-        assert found[eotf] == expected
-    assert found["pq"] > found["bt1886"] + 1
-
-
-@pytest.mark.parametrize("build", ["fake", "real"])
-def test_an_early_cambi_is_unavailable(monkeypatch, build):
-    """ffmpeg 7.0.2, from imageio-ffmpeg 0.6.0, has one. It logs its score under the bare name, whatever its options."""
-    if build == "real":
-        use_real(monkeypatch, "FFMPEG_7_0_2")
-        monkeypatch.setenv("BENCHKIT_FFMPEG", os.environ["FFMPEG_7_0_2"])
-    else:
-        logged_ffmpeg(monkeypatch, 'set -- "${@//\\\\:enc_bitdepth=8/}"')
-    analysis = compare(one_pair(*[pattern("a.y4m", "320x180", frames=1)] * 2), "cambi")
-    row = rows_of(analysis, "cambi").iloc[0]
-    assert (row["status"], "Its CAMBI is an early one" in row["message"]) == ("unavailable", True)

@@ -1,21 +1,43 @@
-"""A picture's colours are what its profile or its tags make of its samples."""
+"""Pictures are scored as a viewer shows them."""
 
 import struct
+from pathlib import Path
 
 import pytest
-from PIL import Image, ImageCms, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import benchkit
 from benchkit.schema import Pair, Video
 from benchkit.system.cache import Cache
 from benchkit.video import pictures, stills
-from tests.support import compare, ffmpeg, one_pair, scores_of
+from tests.support import (
+    compare,
+    ffmpeg,
+    one_pair,
+    pattern,
+    scores_of,
+)
+from tests.videos import by_ffmpeg
+
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
 # Its one parametric curve, which the three channels share, becomes a gamma of 1. Its name still says sRGB.
 _CURVE = SRGB.index(b"para") + 8
+
+
 LINEAR = SRGB[:_CURVE] + struct.pack(">HHI", 0, 0, 1 << 16) + SRGB[_CURVE + 8 :]
+
+
 LIGHT, CODED = (64, 13, 200), (137, 64, 229)  # One colour in linear light, and in sRGB
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain")
+    ref, dis = pattern(folder / "ref.y4m", frames=24), pattern(folder / "dis.mp4", "128x72", "-crf", 36, frames=24)
+    return ref, dis, by_ffmpeg(ref, dis)
 
 
 def save(name, colour, transfer=None, primaries=1, mode="RGB", **more):
@@ -24,6 +46,51 @@ def save(name, colour, transfer=None, primaries=1, mode="RGB", **more):
         tags.add(b"cICP", bytes([primaries, transfer, 0, 1]))
     Image.new(mode, (64, 64), colour).save(name, pnginfo=tags, **more)
     return name
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "avif"])
+def test_a_picture_has_the_pixels_that_a_viewer_shows(plain, suffix):
+    ffmpeg("-i", plain[0], "-frames:v", 1, "frame.png")
+    turn_back = Image.Exif()
+    turn_back[0x0112] = 6
+    Image.open("frame.png").rotate(90, expand=True).save(f"dis.{suffix}", exif=turn_back)
+    ImageOps.exif_transpose(Image.open(f"dis.{suffix}")).convert("RGB").save("shown.png")
+    error = benchkit.metric(lambda ref, dis: abs(ref - dis).max(), name="error", planes="rgb")
+    assert scores_of(one_pair("shown.png", f"dis.{suffix}"), "psnr", error) == {"psnr": 60, "error": 0}
+    assert len(benchkit.score("frame.png", f"dis.{suffix}").frames) == 1
+
+
+def test_a_truncated_picture_is_refused(plain):
+    ffmpeg("-i", plain[0], "-frames:v", 1, "whole.jpg")
+    Path("half.jpg").write_bytes(Path("whole.jpg").read_bytes()[:1500])
+    with pytest.raises(benchkit.RefusedError, match=r"half\.jpg is damaged"):
+        benchkit.score("whole.jpg", "half.jpg")
+
+
+def test_a_jpeg_that_lost_bytes_midway_is_refused(plain):
+    ffmpeg("-i", plain[0], "-frames:v", 1, "frame.png")
+    Image.open("frame.png").save("whole.jpg", quality=95)
+    whole = Path("whole.jpg").read_bytes()
+    Path("holed.jpg").write_bytes(whole[:-1500] + whole[-300:])
+    with pytest.raises(benchkit.RefusedError, match=r"holed\.jpg: it is damaged"):
+        benchkit.score("whole.jpg", "holed.jpg")
+
+
+def test_a_pictures_gamma_is_obeyed_and_hdr_is_refused():
+    def save(name, level, *chunk):
+        tags = PngImagePlugin.PngInfo()
+        if chunk:
+            tags.add(*chunk)
+        Image.new("RGB", (64, 64), (level,) * 3).save(name, pnginfo=tags)
+
+    save("plain.png", 136)
+    save("linear.png", 64, b"gAMA", struct.pack(">I", 100_000))  # 255 * (64 / 255) ** (1 / 2.2) is 136.03.
+    save("video.png", 136, b"gAMA", struct.pack(">I", 50_994))  # As ffmpeg 4.4 writes a frame of BT.709 video
+    save("hdr.png", 136, b"cICP", bytes([9, 16, 0, 1]))
+    for name in ("linear.png", "video.png"):
+        assert scores_of(one_pair("plain.png", name), "psnr") == {"psnr": 60}
+    with pytest.raises(benchkit.RefusedError, match=r"hdr\.png is tagged as HDR \(PQ\)"):
+        benchkit.score("plain.png", "hdr.png")
 
 
 @pytest.mark.parametrize(

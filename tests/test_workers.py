@@ -1,4 +1,4 @@
-"""A real Dask scheduler and worker processes, on loopback."""
+"""The pool, mostly on a real Dask scheduler and worker processes, on loopback."""
 
 import contextlib
 import json
@@ -7,43 +7,39 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 from distributed import Client
 
 import benchkit
+from benchkit.options import Options
 from benchkit.reporting.summary import first_screen
-from benchkit.workers.pool import Pool
+from benchkit.workers.pool import open_pool
 from tests.support import BENCHKIT, compare, ffmpeg, leftovers, main, pattern, rows_of, wait_for, wrapper
 
 
 @contextlib.contextmanager
-def cluster(*environments):
-    """A worker for each environment. Yields the scheduler's address."""
+def cluster(*environments, threads=1, nanny=False, allowed_failures=3):
+    """A worker for each environment, which a `nanny` starts again when it dies. Yields the scheduler's address."""
     with contextlib.ExitStack() as stack:
 
-        def start(*words, env=None):
-            flags = [
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-                "--dashboard-address",
-                "127.0.0.1:0",
-                "--scheduler-file",
-                "s.json",
-            ]
-            child = subprocess.Popen(
-                [sys.executable, "-m", "dask", *words, *flags], env=os.environ | (env or {}), stderr=subprocess.DEVNULL
-            )
+        def start(words, env):
+            words += " --host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0 --scheduler-file s.json"
+            command = [sys.executable, "-m", "dask", *words.split()]
+            child = subprocess.Popen(command, env=os.environ | env, stderr=subprocess.DEVNULL, start_new_session=True)
             stack.callback(child.wait)
-            stack.callback(child.kill)
+            stack.callback(os.killpg, child.pid, signal.SIGKILL)
             return child.pid
 
-        Path("scheduler.pid").write_text(str(start("scheduler", "--port", "0")))
+        patience = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": str(allowed_failures)}
+        Path("scheduler.pid").write_text(str(start("scheduler --port 0", patience)))
         for env in environments:
-            start("worker", "--nthreads", "1", "--no-nanny", env=env)
+            start(f"worker --nthreads {threads} {'--nanny' if nanny else '--no-nanny'}", env)
         address = json.loads(wait_for(lambda: Path("s.json").exists() and Path("s.json").read_text()))["address"]
         with Client(address) as client:
             client.wait_for_workers(len(environments), timeout=90)
@@ -95,27 +91,63 @@ def test_a_worker_with_a_missing_or_different_tool_says_so_and_caches_nothing(ma
 )
 def test_spare_cores_go_to_the_last_and_the_longest_jobs(monkeypatch, sizes, threads):
     monkeypatch.setattr("benchkit.system.machine.cores", lambda: 4)
-    assert Pool(None, 4, None, None).spare_threads(sizes) == threads
+    with open_pool(Options.of()) as pool:
+        assert pool.spare_threads(sizes) == threads
 
 
 def test_a_job_that_kills_its_worker_fails_alone(manifest, caplog):
     wrapper("deadly", f'[ "$(checksum)" = "$(cat {Path.cwd()}/victim)" ] && kill -9 $PPID; answer $(checksum)')
     ffmpeg("-i", manifest.parent / "bars32.mp4", "-f", "rawvideo", "raw")
     Path("victim").write_bytes(subprocess.run(["cksum", "raw"], capture_output=True).stdout.split()[0])
-    with cluster({}, {}, {}) as address:
+    with cluster({}, threads=2, nanny=True, allowed_failures=0) as address:  # Its neighbour is given up with it.
         analysis = compare(manifest, "deadly", scheduler=address)
     (failed,) = analysis.scores.query("status != 'ok'").itertuples()
     assert (failed.clip, failed.competitor, "killed its Dask worker" in failed.message) == ("bars32", "deadly", True)
     assert "was lost" in caplog.text
 
 
+def test_the_jobs_of_a_worker_that_reaches_its_walltime_run_again_side_by_side():
+    here = Path.cwd()
+
+    def meet(number, context):
+        """On the doomed worker it waits to be killed. Elsewhere it waits until all four have come there."""
+        is_doomed = "DOOMED" in os.environ
+        (here / f"{'doomed' if is_doomed else 'safe'}{number}").write_text(str(os.getpid()))
+        deadline = time.monotonic() + 60
+        while (is_doomed or len(list(here.glob("safe?"))) < 4) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return len(list(here.glob("safe?")))
+
+    def end_the_doomed_worker():
+        first, _ = wait_for(lambda: len(found := list(here.glob("doomed?"))) == 2 and found)
+        os.kill(int(wait_for(first.read_text)), signal.SIGKILL)
+
+    with cluster({"DOOMED": "1"}, {}, threads=4) as address, ThreadPoolExecutor() as thread:
+        killing = thread.submit(end_the_doomed_worker)
+        with open_pool(Options.of(scheduler=address)) as pool:
+            values = dict(pool.run([partial(meet, number) for number in range(4)]))
+        killing.result()
+    assert values == dict.fromkeys(range(4), 4)
+
+
+def test_a_task_that_outlasts_the_timeout_is_no_stall_and_one_that_cannot_be_sent_fails_alone(monkeypatch):
+    monkeypatch.setattr("benchkit.workers.cluster.LEAST_PATIENCE_S", 1)
+    lock = threading.Lock()
+    with cluster({}) as address:
+        with open_pool(Options.of(scheduler=address)) as pool:  # The worker loads benchkit.
+            assert list(pool.run([lambda context: context.on_worker])) == [(0, True)]
+        with open_pool(Options.of(scheduler=address, timeout=3)) as pool:
+            values = dict(pool.run([lambda context: time.sleep(5), lambda context: lock.locked()]))
+    assert (values[0], "could not run it" in values[1].message) == (None, True)
+
+
 def test_a_run_whose_only_worker_dies_ends_and_keeps_what_was_finished(manifest, monkeypatch):
-    monkeypatch.setattr("benchkit.workers.cluster._LEAST_PATIENCE_S", 1)
+    monkeypatch.setattr("benchkit.workers.cluster.LEAST_PATIENCE_S", 1)
     wrapper("deadly", "kill -9 $PPID")
     with cluster({}) as address:
         # The worker loads benchkit first, which on a busy machine takes longer than the timeout.
         compare(manifest, "psnr", limit=1, scheduler=address, cache_dir="other")
-        analysis = compare(manifest, "deadly", limit=2, scheduler=address, timeout=6)
+        analysis = compare(manifest, "deadly", limit=2, scheduler=address, timeout=4)
     assert list(analysis.scores["status"]) == ["failed", "ok"] * 2
     assert rows_of(analysis, "deadly")["message"].str.contains("stalled.* 0 workers").all()
     assert "incomplete: 2 jobs failed. The commonest reason: The cluster has stalled" in first_screen(analysis).markup
