@@ -19,7 +19,6 @@ from tests.support import (
 )
 from tests.videos import by_ffmpeg
 
-
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 

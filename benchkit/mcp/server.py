@@ -58,33 +58,34 @@ class _StrictServer(MCPServer):
 app = _StrictServer("benchkit", version=__version__, log_level="WARNING")
 
 
-async def _in_turn(work: Callable[[], T], cores: int = 1) -> T:
-    """On a thread, once so many cores are free. Cancelling the call ends its tools."""
-    stop = threading.Event()
-    async with contextlib.AsyncExitStack() as stack:
-        async with _queue:
-            for _ in range(cores):
-                await stack.enter_async_context(_free_cores)
-        stack.callback(stop.set)
-        with process.stop_on(stop):
-            return await asyncio.to_thread(work)
-
-
-async def _reporting(
+async def _in_turn(
     ctx: Context, work: Callable[[], T], cores: int = 1, jobs: Callable[[], tuple[int, int | None]] = lambda: (0, None)
 ) -> T:
-    """A client may give up on a call that is silent for a minute, so it hears each second of the `jobs` so far."""
-    task = asyncio.create_task(_in_turn(work, cores))
+    """Do the work on a thread, once so many cores are free. Cancelling the call ends its tools.
+
+    A client may give up on a call that is silent for a minute, so it hears each second of the `jobs` so far.
+    """
+
+    async def when_free() -> T:
+        async with contextlib.AsyncExitStack() as stack:
+            async with _queue:
+                for _ in range(cores):
+                    await stack.enter_async_context(_free_cores)
+            return await asyncio.to_thread(work)
+
+    with process.stop_on(stop := threading.Event()):
+        task = asyncio.create_task(when_free())
     try:
-        for seconds in itertools.count():
+        for seconds in itertools.count(1):
+            await asyncio.wait([task], timeout=1)
             done, total = jobs()
             # MCP wants each report above the last, so it creeps toward the next whole job.
-            await ctx.report_progress(done + seconds / (seconds + 1), total, f"{seconds} s so far")
+            await ctx.report_progress(done + seconds / (seconds + 1), total)
             if task.done():
                 break
-            await asyncio.wait([task], timeout=1)
         return task.result()
     finally:
+        stop.set()
         task.cancel()
 
 
@@ -102,18 +103,12 @@ def _pair(ref: str, dis: str, pixfmt: str | int | None, bitdepth: int | None, **
     return {"ref": videos[0], "dis": videos[1], "pixfmt": whole, **rest}
 
 
-async def _score(function: Callable[..., T], ctx: Context, precision: object, **arguments: Any) -> T:
+async def _score(function: Callable[..., T], ctx: Context, **arguments: Any) -> T:
+    """Call a public function with a tool's arguments."""
     if file := models.Model.named(arguments["model"]).path:
         allowed.path(file)
-    return await _reporting(ctx, partial(function, **_pair(**arguments)))
-
-
-def _summarised(summary: bool, **arguments: Any) -> CallToolResult:
-    return messages.of_score(api.score(**arguments), summary=summary)
-
-
-def _illustrated(**arguments: Any) -> CallToolResult:
-    return messages.of_worst_frames(api.describe_worst_frames(**arguments))
+    wanted = {name: value for name, value in arguments.items() if name not in ("precision", "summary")}
+    return await _in_turn(ctx, partial(function, **_pair(**wanted)))
 
 
 @app.tool()
@@ -137,7 +132,7 @@ async def vmaf_score(
 
     Scores are never adjusted: under v0.6.1, identical clips get about 97.4 on still frames.
     """
-    return await _score(_summarised, **locals())
+    return messages.of_score(await _score(api.score, **locals()), summary=summary)
 
 
 @app.tool()
@@ -158,7 +153,8 @@ async def describe_worst_frames(
     n: Annotated[int, Field(ge=1, le=worst.MOST)] = 5,
 ) -> Annotated[CallToolResult, worst.WorstFrames]:
     """The n frames with the lowest VMAF, worst first: each with its score, picture, PNG file and measurements."""
-    return await _score(_illustrated, **locals())
+    found = await _score(api.describe_worst_frames, **locals())
+    return await asyncio.to_thread(messages.of_worst_frames, found)
 
 
 @app.tool()
@@ -168,9 +164,9 @@ def list_backends() -> messages.Backends:  # type: ignore[valid-type]
 
 
 @app.tool()
-async def list_models() -> messages.Models:
+async def list_models(ctx: Context) -> messages.Models:
     """The built-in VMAF models that load."""
-    return messages.Models.model_validate({"models": await _in_turn(api.list_models)})
+    return messages.Models.model_validate({"models": await _in_turn(ctx, api.list_models)})
 
 
 @app.tool()
@@ -194,7 +190,7 @@ async def run_benchmark(
         raise InputError("Give either a corpus, or both ref and dis. The geometry is for ref and dis.")
     with Cache.at().scratch() as work:
         run = partial(benchmark.run, corpus, pair, competitors or [], limit, work)
-        result = await _reporting(ctx, run, machine.cores(), partial(benchmark.jobs_in, work))
+        result = await _in_turn(ctx, run, machine.cores(), partial(benchmark.jobs_in, work))
     return messages.of(result, failed=bool(result.error))
 
 

@@ -56,10 +56,6 @@ class Model(Record):
     def metric(self) -> Metric:
         return Metric(filter="libvmaf", model=f"{'path' if self.path else 'version'}={self.label}")
 
-    def check_exists(self) -> None:
-        if self.path and not self.path.is_file():
-            raise InputError(f"The model file {self.path} does not exist.")
-
     @property
     def resolution(self) -> Resolution | None:
         if re.match(r"vmaf_(float_)?4k|vmaf_v1\.\S*_2160$", self.name):
@@ -89,17 +85,17 @@ def resolution_of(width: int, height: int) -> Resolution:
 
 def mismatch(models: Iterable[Model], sizes: Iterable[tuple[int, int]]) -> str | None:
     """One warning for all the models that were made for another class of frame size."""
-    frames = sorted(set(sizes))
-    clashes = [(m, s) for m in models for s in frames if m.resolution not in (None, resolution_of(*s))]
+    classes = {f"{width}x{height}": resolution_of(width, height) for width, height in sorted(sizes)}
+    clashes = [(model, size) for model in models for size in classes if model.resolution not in (None, classes[size])]
     if not clashes:
         return None
     named = dict.fromkeys(f"{model.name} is for {model.resolution}" for model, _ in clashes)
-    found = dict.fromkeys(f"{w}x{h} ({resolution_of(w, h)})" for _, (w, h) in clashes)
+    found = {f"{size} ({classes[size]})": classes[size] for _, size in clashes}
     warning = (
         f"The VMAF model does not match the frame size: {', '.join(named)}, but the frames are "
         f"{', '.join(found)}. The scores assume other viewing conditions; they are not adjusted."
     )
-    if any(resolution_of(*size) == "4k" for _, size in clashes):
+    if "4k" in found.values():
         warning += " For 4K there is the competitor vmaf-4k, or the model vmaf_4k_v0.6.1."
     return warning
 

@@ -99,7 +99,8 @@ def vmaf_log(
 
 def score_pair(pair: Pair, model: Model, backend: Backend, cache: Cache, *, accepts_faults: bool) -> PairScore:
     backends.choose(backend, model)
-    model.check_exists()
+    if model.path and not model.path.is_file():
+        raise InputError(f"The model file {model.path} does not exist.")
     cache.check_writable()
     models.need_libvmaf(cache)
     plan = pairing.plan(pair)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -63,7 +64,7 @@ class Sampling:
 
     def frame_bytes(self, width: int, height: int) -> int:
         across, down = _SUBSAMPLING[self.chroma]
-        samples = width * height + 2 * -(-width // across) * -(-height // down)
+        samples = width * height + 2 * ceil(width / across) * ceil(height / down)
         return samples * (2 if self.depth > 8 else 1)
 
 
@@ -81,16 +82,17 @@ def full_pixfmt(text: str) -> str:
     return text
 
 
-def _stated(name: str, pattern: str, what: str) -> str | None:
+def _stated(name: str, pattern: str, what: str) -> str:
+    """The word of the name that fits the pattern, or an empty string."""
     found = sorted(set(re.findall(rf"(?:^|[_.\- ]){pattern}(?=$|[_.\- ])", name.lower())))
     if len(found) > 1:
         raise RefusedError(f"The name {name!r} states more than one {what}: {' and '.join(found)}.")
-    return found[0] if found else None
+    return "".join(found)
 
 
 def size_in(name: str) -> tuple[int, int] | None:
-    size = _stated(name, r"(\d+x\d+)p?", "size")
-    return (int(size.split("x")[0]), int(size.split("x")[1])) if size else None
+    width, _, height = _stated(name, r"(\d+x\d+)p?", "size").partition("x")
+    return (int(width), int(height)) if width else None
 
 
 def pixfmt_in(name: str) -> str | None:

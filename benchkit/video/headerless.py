@@ -22,12 +22,11 @@ def faults(video: Video, side: Side) -> Iterator[str]:
         return
     depth, frame_bytes = depth_of(raw.pixfmt), raw_frame_bytes(raw, ROLES[side])
     name = f"The raw {ROLES[side]} may not be {raw.width}x{raw.height} {raw.pixfmt}"
-    middle = video.path.stat().st_size // frame_bytes // 2
-    dtype = "<u2" if depth > 8 else "u1"
-    count = raw.width * raw.height
+    samples = np.memmap(video.path, "<u2" if depth > 8 else "u1", "r")
+    per_frame = frame_bytes // samples.itemsize
     # The first frame is the only one whose luma starts in the right place under a wrong geometry.
-    for frame in sorted({0, middle}):
-        luma = np.fromfile(video.path, dtype, count, offset=frame * frame_bytes)
+    for frame in sorted({0, len(samples) // per_frame // 2}):
+        luma = samples[frame * per_frame :][: raw.width * raw.height]
         if luma.max() >= 2**depth:
             raise RefusedError(
                 f"The {ROLES[side]} {video.path.name} is not {depth}-bit: it holds the value "
@@ -36,8 +35,7 @@ def faults(video: Video, side: Side) -> Iterator[str]:
         if sign := _misread(luma / 2 ** (depth - 8), raw.width, depth):
             yield f"{name}: {sign}. {_REMEDY}"
             return
-    samples = np.memmap(video.path, dtype, "r")
-    if length := _other_frame_length(samples, frame_bytes // samples.itemsize, depth):
+    if length := _other_frame_length(samples, per_frame, depth):
         yield (
             f"{name}: its pictures repeat every {length * samples.itemsize} bytes, not every {frame_bytes}, "
             f"so the size or the chroma format looks wrong. {_REMEDY}"
@@ -51,7 +49,7 @@ def _misread(luma: Floats, width: int, depth: int) -> str | None:
     at = np.linspace(0, len(luma) - max(reach, width) - 1, 2000).astype(int)
 
     def difference(lag: int) -> float:
-        return float(np.abs(luma[at + lag] - luma[at]).mean())
+        return abs(luma[at + lag] - luma[at]).mean()
 
     stated = difference(width)
     if stated < 2.5 * difference(1) + 2:
@@ -77,7 +75,7 @@ def _other_frame_length(samples: NDArray[Any], stated: int, depth: int) -> int |
     here = samples[at].astype(float)
 
     def difference(lag: int) -> float:
-        return float(np.abs(samples[at + lag] - here).mean()) / 2 ** (depth - 8)
+        return abs(samples[at + lag] - here).mean() / 2 ** (depth - 8)
 
     own, unrelated = difference(stated), min(difference(int(share * stated)) for share in (0.37, 0.61))
     if unrelated < 4:

@@ -1,13 +1,13 @@
 """Running tasks as cores and disk allow: on threads of this machine, or on a Dask cluster."""
 
 import contextlib
-import contextvars
 import shutil
 import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,20 +58,20 @@ class Pool:
 
         Dask gives up all the tasks that shared their workers with a deadly one. So each of those is tried alone.
         """
-        needs, suspects = disk_bytes or [0] * len(tasks), []
+        needs, suspects = dict(enumerate(disk_bytes or [0] * len(tasks))), []
         for index, value in self._together(tasks, needs):
             if isinstance(value, Failure) and value.divisible and len(tasks) > 1:
                 suspects.append(index)
             else:
                 yield index, value
         for index in suspects:
-            for _, value in self._together([tasks[index]], [needs[index]]):
-                yield index, value
+            yield from self._together(tasks, {index: needs[index]})
 
-    def _together(self, tasks: Sequence[Task[T]], needs: Sequence[int]) -> Iterator[tuple[int, T | Failure]]:
+    def _together(self, tasks: Sequence[Task[T]], needs: dict[int, int]) -> Iterator[tuple[int, T | Failure]]:
+        """`needs` has the index of each task to run, and its bytes of disk."""
         cluster, budget = self._cluster, self.context.disk_bytes
         waiting = deque[int]()
-        for index, need in enumerate(needs):
+        for index, need in needs.items():
             if need <= budget:
                 waiting.append(index)
                 continue
@@ -90,7 +90,11 @@ class Pool:
                     return
                 while waiting and len(running) < 2 * self.slots and self._room.take(needs[waiting[0]]):
                     index = waiting.popleft()
-                    running[self._submit(tasks[index])] = index
+                    if cluster:
+                        future = cluster.submit(tasks[index], self.priority)
+                    else:
+                        future = self._threads.submit(copy_context().run, self.context.attempt, tasks[index])
+                    running[future] = index
                 if not running:
                     time.sleep(0.05)  # Another caller's tasks hold the room.
                 for future in wait(running, 0.2, FIRST_COMPLETED).done:
@@ -101,11 +105,6 @@ class Pool:
             for future, index in running.items():
                 future.cancel()
                 self._room.take(-needs[index])
-
-    def _submit(self, task: Task[Any]) -> Future[Any]:
-        if self._cluster:
-            return self._cluster.submit(task, self.priority)
-        return self._threads.submit(contextvars.copy_context().run, self.context.attempt, task)
 
     def each(self, tasks: Sequence[Task[T]]) -> list[T | Failure]:
         """The values of quick tasks, in order. They run on this machine."""
