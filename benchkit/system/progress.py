@@ -58,7 +58,17 @@ def bar(label: str, total: int, *, shown: bool = True) -> Iterator[Any]:
     _record("+" * total)
     if logs:
         say(f"{label}: {total} to do")
-    with tqdm(total=total, desc=label, unit="job", file=_stream(), miniters=1, smoothing=0, disable=not draws) as drawn:
+    drawn = tqdm(
+        total=total,
+        desc=label,
+        unit="job",
+        file=_stream(),
+        mininterval=0.5,
+        miniters=1,
+        smoothing=0,
+        disable=not draws,
+    )
+    with drawn:
         yield SimpleNamespace(update=update)
 
 
