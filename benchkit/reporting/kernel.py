@@ -18,7 +18,7 @@ from jupyter_core.utils import run_sync
 
 from benchkit import errors
 from benchkit.errors import BenchkitError, ToolError
-from benchkit.system import privacy
+from benchkit.system import privacy, progress
 from benchkit.wording import without_colours
 
 _START_TIMEOUT_S = 900  # On a busy machine or a network file system, loading the libraries can take minutes.
@@ -53,6 +53,7 @@ class Kernel:
         self._started = self._thread.submit(self._start, folder, environment)
 
     def _start(self, folder: Path, environment: dict[str, str]) -> None:
+        environment = environment | {progress.TO_TERMINAL: "1" if progress.is_watched() else ""}
         settings = {"cwd": str(folder), "env": os.environ | environment}
         # What the cells print comes by message. The rest, such as the traceback of an interrupted start, is noise.
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
