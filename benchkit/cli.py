@@ -10,7 +10,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+from typing import TYPE_CHECKING, Any, get_origin
 
 from benchkit import __version__, api
 from benchkit.data import folder as folders
@@ -26,21 +26,6 @@ if TYPE_CHECKING:
     from benchkit.data.run import Run
 
 Args = argparse.Namespace
-_METAVARS = {
-    "DIR": "bvi_dvc_root netflix_public_root wrappers_dir cache_dir out notebooks",
-    "FILE": "labels add_scores",
-    "TABLE": "scores",
-    "KEY": "competitors baseline rescore",
-    "NAME": "target study",
-    "CODEC": "anchor",
-    "TEXT": "title",
-    "GB": "disk_budget",
-    "X": "tolerance margin goals",
-    "COLUMN": "group by metrics lower_is_better same_scale clip_column",
-    "ROLE=HEADER": "columns",
-    "SECONDS": "timeout",
-    "ADDRESS": "scheduler",
-}
 
 
 def _say(*lines: object) -> None:
@@ -203,12 +188,6 @@ def _mcp(_args: Args) -> int:
     return 0
 
 
-def _choices(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
-
-
 def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
     """Flags for these fields of `Options`, which also checks their values."""
     for name in names:
@@ -216,11 +195,7 @@ def _add(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
         how: dict[str, Any] = {"help": field.description, "default": None}
         if field.annotation is bool:
             how["action"] = "store_true"
-        elif get_origin(field.annotation) is not dict and (choices := _choices(field.annotation)):
-            how |= {"choices": [*choices, ""], "metavar": "{" + ",".join(choices) + "}"}
-        else:
-            how["metavar"] = next((word for word, users in _METAVARS.items() if name in users.split()), "N")
-        if get_origin(field.annotation) in (tuple, dict) or name == "scores":
+        elif get_origin(field.annotation) in (tuple, dict) or name == "scores":
             how |= {"nargs": "+", "action": "extend"}
         parser.add_argument(flag(name), **how)
 
@@ -252,22 +227,22 @@ def parser() -> argparse.ArgumentParser:
         "several are data sets",
     )
     for sub in (compare, report):
-        sub.add_argument("corpus", nargs="?", metavar="CORPUS", help=Options.model_fields["corpus"].description)
+        sub.add_argument("corpus", nargs="?", help=Options.model_fields["corpus"].description)
     for sub in (compare, analyze):
-        sub.add_argument("--out-json", type=Path, metavar="FILE", help="write the table's rows, with intervals")
-        sub.add_argument("--out-verdict", type=Path, metavar="FILE", help="write the verdict and the checks as JSON")
-    compare.add_argument("--out-scores", type=Path, metavar="FILE", help="write a CSV row per clip and wrapper")
-    compare.add_argument("--out-jsonl", type=Path, metavar="FILE", help="write the scores as JSON Lines")
+        sub.add_argument("--out-json", type=Path, help="write the table's rows, with intervals")
+        sub.add_argument("--out-verdict", type=Path, help="write the verdict and the checks as JSON")
+    compare.add_argument("--out-scores", type=Path, help="write a CSV row per clip and wrapper")
+    compare.add_argument("--out-jsonl", type=Path, help="write the scores as JSON Lines")
 
     score = command("score", _score, "VMAF of one pair", "cache_dir", "trim", "accept")
-    score.add_argument("ref", metavar="REF")
-    score.add_argument("dis", metavar="DIS")
-    score.add_argument("--model", metavar="NAME", help="a built-in model or a file (default vmaf_v0.6.1)")
+    score.add_argument("ref")
+    score.add_argument("dis")
+    score.add_argument("--model", help="a built-in model or a file (default vmaf_v0.6.1)")
     score.add_argument("--backend", choices=BACKENDS, help="default auto")
     for name, kind in (("width", int), ("height", int), ("pixfmt", str), ("fps", float)):
         score.add_argument(flag(name), type=kind, help="of raw video")
     for name in ("frame_offset", "frames"):
-        score.add_argument(flag(name), type=int, metavar="N", help=Options.model_fields[name].description)
+        score.add_argument(flag(name), type=int, help=Options.model_fields[name].description)
     score.add_argument("--json", action="store_true", help="print the full result")
 
     wrappers = command("wrappers", _wrappers, "list the wrappers, or check one", "wrappers_dir", "cache_dir", "timeout")

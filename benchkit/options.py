@@ -82,7 +82,9 @@ class CorpusOptions(Record):
     frames: int | None = Field(None, gt=0, description="only the first N frames of each clip")
     frame_offset: int = Field(0, description="pair distorted frame n with reference frame n + N")
     trim: bool = Field(False, description="score pairs of unequal length up to the shorter one")
-    encoders: Annotated[tuple[Encoder, ...], Many, Once] = Field((), description="ladder encoders (default x264)")
+    encoders: Annotated[tuple[Encoder, ...], Many, Once] = Field(
+        (), description="x264 (the default), x265, svt-av1 or vp9"
+    )
     crfs: Annotated[tuple[Annotated[int, Field(ge=0, le=63)], ...], Many, Once] = Field(
         (), description="ladder CRFs (default 18 24 30 36 42)"
     )
@@ -108,7 +110,7 @@ class RunOptions(Resources):
 
     competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
     wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
-    backend: Backend = Field("cpu", description="backend for the vmaf wrapper (default cpu)")
+    backend: Backend = Field("cpu", description="for the vmaf wrapper, such as cuda (default cpu)")
     rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
     until_decided: bool = Field(False, description="score source by source, and stop once the verdict is settled")
 
@@ -118,8 +120,8 @@ class LabelOptions(Record):
 
     target: str | None = Field(None, description="wrapper key or label column (default mos, else vmaf)")
     labels: Place | None = Field(None, description="table of opinion scores or raw votes")
-    votes: VoteMethod = Field("mean", description="how raw votes become MOS (default mean)")
-    dmos: Direction | None = Field(None, description="which end of a dmos column is better")
+    votes: VoteMethod = Field("mean", description="how raw votes become MOS: mean (the default), bt500 or p910")
+    dmos: Direction | None = Field(None, description="whether a higher or a lower dmos is better")
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
     clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
     columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
@@ -132,13 +134,13 @@ class AnalysisOptions(LabelOptions):
 
     add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
     same_scale: Names = Field((), description="metrics on the target's own scale, for raw error and bias")
-    mapping: Mapping = Field("logistic4", description="fitted before PLCC and RMSE (default logistic4)")
+    mapping: Mapping = Field("logistic4", description="fitted for PLCC and RMSE: logistic4, cubic, linear or none")
     group: str | None = Field(None, description="correlate within each value of this column, then pool")
     min_group: int = Field(5, ge=2, description="leave out groups with fewer clips (default 5)")
     by: Names = Field((), description="condition columns to break the results down by")
     seed: int = Field(0, ge=0, description="for resampling (default 0)")
     rank_by: Statistic | None = Field(
-        None, description="default: rmse_raw if all are on the target's scale, else srocc"
+        None, description="srocc, plcc, rmse or rmse_raw (default: rmse_raw if all are stand-ins, else srocc)"
     )
     tolerance: float | None = Field(None, ge=0, description="check that each stand-in's raw RMSE is at most this")
     baseline: str | None = Field(None, description="check that no competitor is worse than this one")
@@ -250,7 +252,6 @@ def flag(name: str) -> str:
 
 CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
 LADDER_OPTIONS = ("encoders", "crfs", "heights")
-ALIGNMENT_OPTIONS = ("frames", "frame_offset", "trim")
 CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
 RUN_OPTIONS = tuple(RunOptions.model_fields)
 LABEL_OPTIONS = ("labels", "votes", "clip_column")

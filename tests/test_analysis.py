@@ -35,9 +35,10 @@ def one(frame, **options):
 def test_the_drawn_curve_is_the_fitted_one(falling):
     frame = table()
     frame[falling] = 6 - frame[falling]
-    comparison = one(frame, metrics=["good"], lower_is_better=falling)
-    curve = comparison.curves("good")[0].sort_index()
-    assert np.interp(frame["good"], curve.index, curve) == pytest.approx(comparison.mapped["good"], abs=1e-4)
+    analysis = analysed(frame, metrics=["good"], lower_is_better=falling)
+    curve = analysis.curves.sort_values("score")
+    on_curve = np.interp(frame["good"], curve["score"], curve["mapped"])
+    assert on_curve == pytest.approx(analysis.predictions["mapped"], abs=1e-4)
 
 
 def test_too_few_sources_give_no_interval():
@@ -57,7 +58,7 @@ def test_a_constant_and_a_wrong_direction_are_called_out():
     comparison = one(frame)
     assert comparison.table.loc["flat", ["plcc", "srocc", "krocc"]].isna().all()
     assert comparison.table.loc["good", "srocc"] < -0.9 < 0.9 < comparison.table.loc["good", "plcc"]
-    assert callouts(comparison) == ["flat is constant. That counts as a correlation of 0."]
+    assert callouts(comparison)[1:] == ["flat is constant. That counts as a correlation of 0."]
     assert "good runs against mos" in verdict(comparison).headline
     assert one(frame, lower_is_better=["GOOD"]).table.loc["good", "srocc"] == -comparison.table.loc["good", "srocc"]
 
@@ -96,11 +97,11 @@ def test_groups_are_pooled_by_size_weighted_fisher_z_and_keep_their_sign():
         z = [np.arctanh(correlate(part["poor"], part["mos"])[0]) for part in parts]
         assert comparison.table.loc["poor", name] == pytest.approx(np.tanh(np.average(z, weights=[50, 27])))
     assert set(comparison.table["n_clips"]) == {77}
-    assert "tiny" in comparison.sample.notes[0]
+    assert "3 of 80 clips had too small a group" in callouts(comparison)[0]
 
 
 def test_a_smallest_group_with_no_groups_is_said_to_be_idle():
-    assert one(table(), min_group=8).sample.notes == ["--min-group has no effect without --group."]
+    assert callouts(one(table(), min_group=8)) == ["--min-group has no effect without --group."]
     assert one(table(), min_group=5).sample.notes == []
 
 

@@ -143,11 +143,11 @@ def test_a_table_in_03_neither_replaces_a_run_nor_outlives_its_line(manifest):
         run_cells("03_analysis", out="r")
 
 
-def test_a_ladder_is_not_scored_against_a_reference_that_was_replaced(manifest):
+def test_a_ladder_is_encoded_again_from_a_reference_that_was_replaced(manifest):
     corpus = benchkit.build_corpus(manifest.parent / "refs", crfs=[30], **QUICK)
     support.pattern(manifest.parent / "refs/bars.y4m", "128x72", "-vf", "eq=brightness=0.03")
-    with pytest.raises(benchkit.InputError, match=r"bars\.y4m has changed since its ladder was encoded"):
-        benchkit.run(corpus)
+    again = benchkit.run(corpus).corpus.clips
+    assert list(again["dis"] == corpus.clips["dis"]) == [False, True]
 
 
 def test_labels_that_were_edited_after_a_run_keep_their_old_hash_and_are_pointed_out(manifest):

@@ -107,7 +107,7 @@ def test_options_given_with_a_built_corpus_are_obeyed_or_refused(manifest):
     scores = rows_of(analysis, "ssim")
     assert (list(scores["n_frames"]), list(scores["mos"])) == ([4] * 5, [5, 3, 1, 4, 2])
     assert set(analysis.scores["competitor"]) == {"ssim"}
-    with pytest.raises(benchkit.InputError, match="--crfs cannot be applied"):
+    with pytest.raises(benchkit.InputError, match="--crfs is for a folder of references"):
         benchkit.run(corpus, crfs=[20])
     with pytest.raises(benchkit.InputError, match="--frames cannot be applied"):
         benchkit.analyze(analysis.run, frames=2)

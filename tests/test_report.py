@@ -113,7 +113,7 @@ def test_the_reproduce_block_gives_the_same_summary_in_a_clean_shell(footage, mo
     script = re.findall(r"```sh\n(.*?)\n```", Path("r/summary.md").read_text(), re.S)[-1]
     assert script in page.text
     assert "Frames were limited, to the first 6" in page.text
-    environment = {"PATH": f"{sysconfig.get_path('scripts')}:/usr/bin:/bin", "HOME": str(Path.cwd())}
+    environment = {"PATH": f"{sysconfig.get_path('scripts')}:/usr/bin:/bin", "BENCHKIT_CACHE_DIR": "cache"}
     done = subprocess.run(["bash", "-c", script], env=environment, capture_output=True)
     assert (done.returncode, Path("r-reproduced/summary.json").read_text()) == (6, before)
 

@@ -77,6 +77,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     ----------
     corpus
         What `build_corpus` takes, or a `Corpus` that it gave, whose options then hold unless they are given anew.
+        It is built again if that changes its clips or labels.
     client
         A Dask client to send the jobs to.
 
@@ -94,13 +95,14 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
 
     built = corpus if isinstance(corpus, Corpus) else None
     given = checked_options(options if built else options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
-    checked = build.options_for(built, given) if built else given
+    checked = given.inheriting(built.info.options) if built else given
+    checked.functions.update((built.functions if built else {}) | given.functions)
     if checked.margin is not None and not checked.baseline:
         raise InputError("--margin goes with --baseline.")
     out = given.out
     with writing_to(out, checked), open_pool(checked, client) as pool:
         lineup = Lineup.of(checked, pool)
-        draft = build.reshaped(built, given, checked, lineup, pool) if built else build.draft(checked, lineup, pool)
+        draft = build.draft(checked, lineup, pool, built)
         runner = Runner(draft, checked, lineup)
         if out:
             folders.begin(out, {})
@@ -141,15 +143,15 @@ def _known_wrappers(wrappers_dir: Path | None) -> dict[str, Competitor]:
 
 
 @takes(*ANALYSIS_OPTIONS, "metrics", "competitors", "limit", "wrappers_dir", "cache_dir", "title", "out")
-def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis:
+def analyze(scores: Any, **options: Any) -> Analysis:
     """The statistics and the verdict of scores that exist. No video is read.
 
     A run's own options hold unless they are given anew; None sets one back to its default.
 
     Parameters
     ----------
-    scores, data
-        Two names for the input: a DataFrame or a table, wide or long; a `Run` or its folder; or a folder of libvmaf
+    scores
+        A DataFrame or a table, wide or long; a `Run` or its folder; or a folder of libvmaf
         logs. A list of these is several data sets, and a dict gives each its name.
 
     Examples
@@ -162,9 +164,6 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
     from benchkit.data import inputs
     from benchkit.data.run import Run
 
-    if scores is not None and data is not None:
-        raise InputError("`scores` and `data` are two names for the same input. Give one.")
-    scores = data if scores is None else scores
     names = [str(name) for name in scores] if isinstance(scores, dict) else []
     listed = list(scores.values()) if names else list(scores) if isinstance(scores, list | tuple) else [scores]
     sources = [inputs.checked(source.run if isinstance(source, Analysis) else source) for source in listed]
@@ -183,7 +182,7 @@ def analyze(scores: Any = None, *, data: Any = None, **options: Any) -> Analysis
             # A run that is analysed in place keeps its own options. One that is saved has taken these.
             asked = {name: value for name, value in given.given().items() if is_in_place and name != "out"}
             files.write_json(draft / folders.ANALYSIS_OPTIONS, asked)
-            summary.write(analysis, out, given.given())
+            summary.write(analysis, draft, given.given())
     return analysis
 
 

@@ -12,13 +12,11 @@ from benchkit.data import joining
 from benchkit.data.corpus import Corpus, CorpusInfo, tidy
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
-from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options, flag
+from benchkit.options import CORPUS_SOURCES, LADDER_OPTIONS, CorpusOptions, Options, flag
 from benchkit.predictors.lineup import Lineup
 from benchkit.system import files
 from benchkit.wording import original, printable
 from benchkit.workers.pool import Pool
-
-_IN_STEP = "--frame-offset is for ready-made pairs; a ladder that benchkit encodes is in step."
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def _find(options: Options, pool: Pool) -> Found:
     if not found.references and (unused := [n for n in LADDER_OPTIONS if getattr(options, n)]):
         raise InputError(f"{flag(unused[0])} is for a folder of references; this corpus has its own distorted clips.")
     if options.frame_offset and not found.rows:
-        raise InputError(_IN_STEP)
+        raise InputError("--frame-offset is for ready-made pairs; a ladder that benchkit encodes is in step.")
     return found
 
 
@@ -67,8 +65,10 @@ def _aligned(row: dict[str, object], options: Options) -> dict[str, object]:
     return row
 
 
-def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
-    """Find the clips, plan the ladder, and join the labels."""
+def draft(options: Options, lineup: Lineup, pool: Pool, built: Corpus | None = None) -> Draft:
+    """Find the clips, plan the ladder, and join the labels; unless a corpus that is `built` still serves."""
+    if built and _still_serves(built, options, pool):
+        return Draft(built)
     labels, joined = Labels.of(options), None
     found = _find(options, pool)
     if options.clip_column and not found.has_clip_column and not options.add_scores:
@@ -102,49 +102,15 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
     return Draft(Corpus(tidy(clips[:limit]), info, options.functions), planned)
 
 
-def options_for(corpus: Corpus, given: Options) -> Options:
-    """What holds for a run on a corpus that is already built."""
-    made = corpus.info.options
-    settled = [*CORPUS_SOURCES, *LADDER_OPTIONS]
-    for name in {"limit", *ALIGNMENT_OPTIONS, "labels"} & set(made):
-        now = getattr(given, name)
-        can_narrow = name in ("limit", "frames") and now and now <= (made[name] or now)
-        if not can_narrow and not (name == "labels" and now):
-            settled.append(name)
-    options = given.inheriting(made, settled=settled, by="this corpus")
-    options.functions.update(corpus.functions | given.functions)
-    return options
-
-
-def _refuse_changed_references(corpus: Corpus, pool: Pool) -> None:
-    """A ladder's encodes are of the reference as it was, and would score low against a new one."""
-    for name in sorted(corpus.info.digests.keys() & set(corpus.clips.get("ref", ()))):
-        path = Path(original(name))
-        if path.is_file() and pool.context.cache.digest(path) != corpus.info.digests[name]:
-            raise InputError(
-                f"The reference {name} has changed since its ladder was encoded. "
-                "Build the corpus again, with build_corpus or 01_corpus."
-            )
-
-
-def reshaped(corpus: Corpus, given: Options, options: Options, lineup: Lineup, pool: Pool) -> Draft:
-    """A built corpus, with the options that were given anew applied to it."""
-    if corpus.info.unencoded:
-        return draft(options, lineup, pool)
-    if "dis" not in corpus.clips:
+def _still_serves(corpus: Corpus, options: Options, pool: Pool) -> bool:
+    """Whether these options ask for the corpus as it was built."""
+    if corpus.is_imported:
         raise InputError("This corpus came from a table of scores, and has no videos to score.")
-    _refuse_changed_references(corpus, pool)
+    shaping = (*CorpusOptions.model_fields, "labels", "votes", "columns", "clip_column")
     made, chosen = corpus.info.options, options.chosen()
-    changed = {name for name in (*ALIGNMENT_OPTIONS, *LABEL_OPTIONS, "limit") if made.get(name) != chosen.get(name)}
-    if not changed and not given.labels:
-        return Draft(corpus)
-    if "frame_offset" in changed and "encoded_by" in corpus.clips:
-        raise InputError(_IN_STEP)
-    if labels := Labels.of(options) if given.labels or changed & set(LABEL_OPTIONS) else None:
-        corpus = corpus.labelled(labels)
-    elif "votes" in changed:
-        raise InputError("A corpus keeps opinion scores, not votes. Give --votes together with --labels FILE.")
-    clips = corpus.clips[: options.limit or None]
-    if changed & set(ALIGNMENT_OPTIONS):
-        clips = pd.DataFrame([_aligned(row, options) for row in clips.to_dict("records")])
-    return Draft(replace(corpus, clips=clips, info=corpus.info.model_copy(update={"options": chosen})))
+    if corpus.info.unencoded or any(made.get(name) != chosen.get(name) for name in shaping):
+        return False
+    # A ladder's encodes are of the reference as it was, and would score low against a new one.
+    read = corpus.info.digests | ({made["labels"]: corpus.info.labels.sha256} if corpus.info.labels else {})
+    paths = {Path(original(name)): sha256 for name, sha256 in read.items()}
+    return all(pool.context.cache.digest(path) == sha256 for path, sha256 in paths.items() if path.is_file())

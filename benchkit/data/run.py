@@ -16,7 +16,7 @@ from benchkit.data.folder import MANIFEST_FILES, RUN_FILES, SCORED_FILES
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
+from benchkit.schema import Direction, Kind, Record, Stored
 from benchkit.system import files, privacy
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import PAIR_COLUMNS, named_among
@@ -137,28 +137,13 @@ class Run(Brief):
         found = {manifest: about.digests.get(manifest or ""), labels: about.labels and about.labels.sha256}
         return {Path(original(name)): sha256 for name, sha256 in found.items() if name and sha256}
 
-    @property
-    def jobs(self) -> pd.DataFrame:
-        """A row for each competitor: how its jobs ended, what a clip cost it, and the first reason for a gap."""
-        scores, by = self.scores, self.scores["competitor"]
-        counts = (
-            pd.crosstab(by, scores["status"]).reindex(index=by.unique(), columns=STATUSES).dropna(axis=1, how="all")
-        )
-        costs = scores[["runtime_ms", "cpu_ms", "peak_mb"]].astype(float).groupby(by)
-        return counts.rename_axis(columns=None).assign(
-            ms_per_clip=costs["runtime_ms"].mean(),
-            cpu_ms_per_clip=costs["cpu_ms"].mean(),
-            peak_mb=costs["peak_mb"].max(),
-            reason=scores["message"].where(scores["status"] != "ok").groupby(by).first(),
-        )
-
     def _lines(self) -> list[str]:
         scored = self.scores[self.scores["status"] == "ok"]
         return [
             f"Run of {self.origin}.",
             f"{len(scored):,} of {counted(len(self.scores), 'job')} gave a score.",
             f"Scored by: {few(scored['competitor'].unique(), 12) or 'nobody'}.",
-            "The tables are .scores, .frames and .jobs.",
+            "The tables are .scores and .frames.",
         ]
 
     def with_options(self, options: dict[str, Any]) -> "Run":

@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+import textalloc
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -184,34 +185,11 @@ def legend(looks: dict[Any, dict[str, Any]], drawn: Drawn) -> None:
 
 
 def label_points(points: pd.DataFrame, ax: Axes) -> None:
-    """Name each (x, y) in the nearest place that nothing else has taken."""
+    """Name each (x, y) in a place that nothing else has taken."""
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
-    scale = ax.figure.dpi / 72
-    spots = ax.transData.transform(points.to_numpy(float)) / scale
-    taken = [(x - 4, x + 4, y - 4, y + 4) for x, y in spots]
-    left, bottom, right, top = np.array(ax.bbox.extents) / scale
-    for (name, point), (x, y) in zip(points.iterrows(), spots, strict=True):
-        lines = label(name, 32).split("\n")
-        width, half = 5.4 * max(map(len, lines)), 5.5 * len(lines)
-        places = [(dx, sign * dy) for dy in range(0, 140, 12) for sign in (-1, 1) for dx in (7, -7 - width)]
-        for dx, dy in places:
-            box = (x + dx, x + dx + width, y + dy - half, y + dy + half)
-            inside = left < box[0] and box[1] < right and bottom < box[2] and box[3] < top
-            if inside and not any(box[0] < b[1] and b[0] < box[1] and box[2] < b[3] and b[2] < box[3] for b in taken):
-                break
-        else:
-            dx, dy = places[0]
-        taken.append(box)
-        ax.annotate(
-            label(name, 32),
-            tuple(point),
-            (7 if dx > 0 else -7, dy),
-            textcoords="offset points",
-            ha="left" if dx > 0 else "right",
-            va="center",
-            size=9,
-            arrowprops={"arrowstyle": "-", "color": "#aaaaaa", "linewidth": 0.6} if abs(dy) > 12 else None,
-        )
+    x, y = points.to_numpy(float).T
+    names = [label(name, 32) for name in points.index]
+    textalloc.allocate(ax, x, y, names, x_scatter=x, y_scatter=y, textsize=9, linecolor="#aaaaaa", max_distance=0.4)
 
 
 def plain_log(axis: Axis, values: pd.Series) -> None:

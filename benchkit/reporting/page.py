@@ -126,8 +126,11 @@ def sections(cells: Sequence[Cell], folder: Path) -> list[Section]:
             parts = list(_outputs(cell, found[-1].heading, folder))
             has_content = bool(parts)
         else:
-            own = [paragraph for paragraph in _paragraphs(cell.source) if paragraph not in _shipped_paragraphs()]
-            prose = "\n\n".join(own) if "guide" in tags else cell.source
+            paragraphs = _paragraphs(cell.source)
+            own = [text for text in paragraphs if text not in _shipped_paragraphs()]
+            if "guide" in tags:  # Its heading stays only with prose of the user's.
+                paragraphs = [text for text in paragraphs if text in own or (own and text.startswith("#"))]
+            prose = "\n\n".join(paragraphs)
             if heading := re.search(r"^##? (.*)", prose, re.M):
                 found.append(Section(heading[1]))
             parts = [f'<div class="prose">{_embedded(_MARKDOWN(prose), cell, folder)}</div>'] if prose else []

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchkit import __version__
 from benchkit.analysis.analysis import Analysis
-from benchkit.options import CHECK_OPTIONS, CorpusOptions, Options, RunOptions, flag
+from benchkit.options import ANALYSIS_OPTIONS, CHECK_OPTIONS, CorpusOptions, Options, RunOptions, flag
 from benchkit.reporting.blocks import Block, Blocks
 from benchkit.system import privacy, shipped
 
@@ -40,8 +40,8 @@ def _options(analysis: Analysis, asked: Mapping[str, Any]) -> dict[str, Any]:
         options["competitors"] = options.pop("metrics")
     options["out"] = f"{Path(options['out']).absolute().name}-reproduced"
     # An empty value asks for the default in place of what a run folder hands on.
-    idle |= {name for name, value in options.items() if value is None and not options.get("scores")}
-    idle |= {name for name in CHECK_OPTIONS if options.get(name) is None}
+    resettable = set(ANALYSIS_OPTIONS) - set(CHECK_OPTIONS) if options.get("scores") else set()
+    idle |= {name for name, value in options.items() if value is None} - resettable
     return {name: options[name] for name in Options.model_fields if name in options and name not in idle}
 
 

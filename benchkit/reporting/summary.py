@@ -8,7 +8,6 @@ import pandas as pd
 
 from benchkit.analysis import checks
 from benchkit.analysis.analysis import Analysis
-from benchkit.data import folder as folders
 from benchkit.data.run import now
 from benchkit.reporting import reproduce, tables
 from benchkit.reporting.blocks import Block, Blocks
@@ -81,13 +80,11 @@ def first_screen(analysis: Analysis) -> Blocks:
 
 def write(analysis: Analysis, folder: Path, asked: Mapping[str, Any]) -> None:
     """summary.md, the JSON files and the main tables. `asked` are the options that were given, `out` among them."""
-    found = {"estimates": analysis.estimates, "differences": analysis.differences}
+    write_csv(analysis.estimates, folder / "estimates.csv")
+    write_csv(analysis.differences, folder / "differences.csv")
     if analysis.overall.is_overall:
-        found["leaderboard"] = pd.DataFrame(analysis.leaderboard).reset_index()
+        write_csv(analysis.leaderboard.reset_index(), folder / "leaderboard.csv")
+    files.write_json(folder / "summary.json", analysis.rows())
+    files.write_json(folder / "verdict.json", analysis.verdict_rows())
     page = Blocks([*first_screen(analysis), Block("heading", "Reproduce"), *reproduce.blocks(analysis, asked)])
-    with folders.replacing(folder, ()) as draft:
-        for name, frame in found.items():
-            write_csv(frame, draft / f"{name}.csv")
-        files.write_json(draft / "summary.json", analysis.rows())
-        files.write_json(draft / "verdict.json", analysis.verdict_rows())
-        files.write_text(draft / "summary.md", page.markdown())
+    files.write_text(folder / "summary.md", page.markdown())
