@@ -23,7 +23,7 @@ lint: $(VENV)/installed
 	shellcheck wrappers/*/run.sh .ci/run
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy benchkit
-	for adapter in wrappers/*/adapter.py; do $(BIN)/mypy "$$adapter" || exit; done
+	for adapter in wrappers/*/*.py; do $(BIN)/mypy "$$adapter" || exit; done
 
 pins: $(VENV)/installed
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -1,5 +1,8 @@
 """A metric that is a Python function, and what is known of it."""
 
+import contextlib
+import functools
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -11,15 +14,20 @@ from benchkit.schema import Direction
 
 Planes = Literal["luma", "rgb", "yuv"]
 Per = Literal["frame", "clip"]
+_SETTINGS = ("direction", "scale", "planes", "reference", "per", "description", "version")
 
 
 @dataclass(frozen=True)
 class FunctionMetric:
-    """What `metric` returns. Calling it calls the function."""
+    """What `metric` returns. Calling it calls the function.
+
+    `source` is taken at once, since the kernel or worker to which the function is sent may not have it.
+    """
 
     function: Callable[..., Any]
     name: str
     description: str
+    source: str
     direction: Direction = "higher"
     scale: str | None = None
     planes: Planes = "luma"
@@ -43,6 +51,16 @@ def _name_of(function: Callable[..., Any]) -> str:
     if not name:
         raise InputError(f'{function!r} has no name to be its key. Give one: benchkit.metric(f, name="mine").')
     return name
+
+
+def _source_of(function: Any) -> str:
+    """Of the function in a partial, and of the `__call__` of an object. It is empty where Python has none."""
+    if isinstance(function, functools.partial):
+        return _source_of(function.func)
+    for code in (function, type(function).__call__):
+        with contextlib.suppress(OSError, TypeError):
+            return inspect.getsource(code)
+    return ""
 
 
 def metric(
@@ -83,7 +101,7 @@ def metric(
     description
         For the report; by default the first line of its docstring.
     version
-        Vouches for objects whose content cannot be read, such as a loaded model. Change it when they change.
+        Shown in the report. When it changes, its clips are scored again.
     files
         Files or folders that it reads. When their content changes, its clips are scored again.
 
@@ -92,21 +110,14 @@ def metric(
     >>> mae = benchkit.metric(lambda ref, dis: abs(ref - dis).mean(), name="mae", direction="lower")
     >>> benchkit.compare(demo=True, competitors=["psnr", mae])
     """
-    for what, given, kind in (("direction", direction, Direction), ("planes", planes, Planes), ("per", per, Per)):
-        if given is not None and given not in get_args(kind):
-            raise unknown(what, str(given), get_args(kind))
-    paths = tuple(Path(file).expanduser().absolute() for file in ([files] if isinstance(files, str | Path) else files))
-    settings = {
-        "direction": direction,
-        "scale": scale,
-        "planes": planes,
-        "reference": reference,
-        "per": per,
-        "description": description,
-        "version": version,
-        "files": paths or None,
-    }
-    stated: dict[str, Any] = {setting: value for setting, value in settings.items() if value is not None}
+    given = locals()
+    stated = {setting: given[setting] for setting in _SETTINGS if given[setting] is not None}
+    for setting, kind in (("direction", Direction), ("planes", Planes), ("per", Per)):
+        if given[setting] not in (None, *get_args(kind)):
+            raise unknown(setting, str(given[setting]), get_args(kind))
+    if files:
+        listed = [files] if isinstance(files, str | Path) else files
+        stated["files"] = tuple(Path(file).expanduser().absolute() for file in listed)
 
     def describe(function: Callable[..., Any]) -> FunctionMetric:
         if not callable(function):
@@ -114,10 +125,10 @@ def metric(
         key = name or _name_of(function)
         if re.search(r"[\x00-\x1f]|^\s|\s$", key):
             raise InputError(f"The name {key!r} has control characters, or spaces at an end.")
-        if isinstance(function, FunctionMetric):
-            return replace(function, name=key, **stated)
-        docstring = (function.__doc__ or "") if hasattr(function, "__name__") else ""
-        about = docstring.strip().split("\n")[0] or "A Python function"
-        return replace(FunctionMetric(function, key, about), **stated)
+        if not isinstance(function, FunctionMetric):
+            docstring = (function.__doc__ or "") if hasattr(function, "__name__") else ""
+            about = docstring.strip().split("\n")[0] or "A Python function"
+            function = FunctionMetric(function, key, about, _source_of(function))
+        return replace(function, name=key, **stated)
 
     return describe if function is None else describe(function)

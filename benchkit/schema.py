@@ -214,7 +214,10 @@ class Usage(Record):
 
 
 class Scores(Record):
-    """What a predictor said about one clip. `frames_unscored` counts the frames that it said it cannot score."""
+    """What a predictor said about one clip. `frames_unscored` counts the frames that it said it cannot score.
+
+    `generation` and `began_at`, a Unix time, tell which cached scores a recheck vouches for.
+    """
 
     score: float
     frame_idx: list[int] = []
@@ -223,6 +226,8 @@ class Scores(Record):
     params: int | None = None
     gflops: float | None = None
     metadata: dict[str, Any] = {}
+    generation: str = ""
+    began_at: float = 0
 
 
 class Result(Scores):
@@ -239,11 +244,11 @@ class Result(Scores):
     backend_used: Backend | None = None
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: ValidationError, *, quote: bool = True) -> str:
     """`frames[3].frame_idx: Input should be a valid integer (got 'x')`, for the first bad field."""
     problem = error.errors()[0]
     # Where a field may have several types, pydantic puts the one that it tried into the path.
     path = [part for part in problem["loc"] if part not in ("float", "int", "str") and "[" not in str(part)]
     field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
-    got = "" if problem["type"] == "missing" else f" (got {repr(problem['input'])[:80]})"
+    got = "" if problem["type"] == "missing" or not quote else f" (got {repr(problem['input'])[:80]})"
     return f"{field or 'top level'}: {problem['msg'].removeprefix('Value error, ')}{got}"

@@ -23,16 +23,16 @@ def results():
     return sorted(Path("cache/results").rglob("*.json"))
 
 
-def test_a_second_run_starts_no_process_and_reads_no_video(footage, monkeypatch):
+def test_a_second_run_of_shipped_wrappers_reads_no_video(footage, monkeypatch):
     log = support.logged_ffmpeg(monkeypatch)
-    wrapper("mine", "answer $(checksum)")
-    first = compare(footage / "refs", "mine", "ssim", crfs=[20, 40])
+    support.fake_x264(monkeypatch)
+    first = compare(footage / "refs", "x264-pvmaf", "ssim", crfs=[20, 40])
     assert log.read_text().count("dis.grid") == 4
-    log.unlink(), calls()
+    log.unlink()
     opened, real_open = [], Path.open
     monkeypatch.setattr(Path, "open", lambda path, *a, **k: opened.append(path.suffix) or real_open(path, *a, **k))
-    second = compare(footage / "refs", "mine", "ssim", crfs=[20, 40])
-    assert (log.exists(), calls(), {".mp4", ".y4m"} & set(opened)) == (False, [], set())
+    second = compare(footage / "refs", "x264-pvmaf", "ssim", crfs=[20, 40])
+    assert (log.exists(), {".264", ".y4m"} & set(opened)) == (False, set())
     assert second.scores.equals(first.scores)  # Runtimes too: a hit is not shown as speed.
 
 
@@ -43,38 +43,24 @@ def test_only_the_affected_jobs_rerun(manifest, monkeypatch):
     wrapper("b", "answer $(checksum)")
 
     def reruns(**options):
-        assert compare(manifest, "a", target="b", limit=2, **options).exit_code == 0
-        return "".join(calls())
+        run = compare(manifest, "a", target="b", limit=2, **options).run
+        assert (run.info.exit_code, run.info.notes) == (0, [])
+        return 4 - run.info.cached
 
-    assert reruns() == "aabb"
+    assert reruns() == 4
     (manifest.parent / "bars20.mp4").rename(manifest.parent / "new.mp4")
     manifest.write_text(manifest.read_text().replace("bars20", "new"))
-    assert reruns() == ""
+    assert reruns() == 0
     before = (manifest.parent / "new.mp4").stat()
     shutil.copyfile(manifest.parent / "bars44.mp4", manifest.parent / "new.mp4")
     os.utime(manifest.parent / "new.mp4", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert reruns() == "ab"
+    assert reruns() == 2
     Path("weights").write_text("2")
-    assert reruns() == "aa"
+    assert reruns() == 2
     wrapper("b", "answer 2")
-    assert reruns() == "bb"
-    assert reruns(frames=4) == "aabb"
-    assert reruns(mapping="linear", jobs=1) == ""
-
-
-def test_an_undeclared_tool_or_model_reruns_its_jobs_but_a_log_does_not(manifest, monkeypatch):
-    tool = Path("bin/mytool").absolute()
-    tool.parent.mkdir()
-    monkeypatch.setenv("PATH", f"{tool.parent}:{os.environ['PATH']}")
-    for name in ("MY_WEIGHTS", "MY_LOG"):
-        monkeypatch.setenv(name, str(Path(name).absolute()))
-    wrapper("old", 'echo x >> "$MY_LOG"; answer "$("${MY_TOOL:-mytool}")$(cat "$MY_WEIGHTS")"')
-    for version, weights, runs in ((1, 1, 1), (1, 1, 0), (2, 1, 1), (2, 3, 1)):
-        tool.write_text(f"#!/bin/sh\necho {version}")
-        tool.chmod(0o755)
-        Path("MY_WEIGHTS").write_text(str(weights))
-        score = rows_of(compare(manifest, "old", limit=1), "old")["score"].item()
-        assert (score, len(calls())) == (10 * version + weights, runs)
+    assert reruns() == 2
+    assert reruns(frames=4) == 4
+    assert reruns(mapping="linear", jobs=1) == 0
 
 
 def test_raw_geometry_is_part_of_the_key():

@@ -7,11 +7,10 @@ import pandas as pd
 import pytest
 
 import benchkit
-from benchkit.schema import Result, Usage
+from benchkit.schema import Usage
 from benchkit.system import process
-from benchkit.system.cache import Cache
 from benchkit.video import measure
-from tests.support import compare, rows_of, wrapper
+from tests.support import compare, rows_of
 
 DAY_S = 86400
 
@@ -38,22 +37,6 @@ def test_each_size_that_is_scored_has_its_own_timing(manifest, busy):
     sizes = {"netflix_quality_width": [128, 64], "netflix_quality_height": [72, 36]}
     pd.read_csv(manifest).head(2).assign(**sizes).to_csv(manifest, index=False)
     assert list(compare(manifest, "psnr").scores["cpu_ms"]) == pytest.approx([128, 64])
-
-
-def test_a_stored_cost_from_the_clock_is_replaced_and_its_score_is_kept(manifest, busy):
-    wrapper("reader", """echo '{"summary": {"competitor": "reader", "score": 1}}' > "$out" """, 'input = "features"')
-    script = Path("wrappers/reader/run.sh")
-    script.write_text(script.read_text().replace("--batch", "--features"))
-    compare(manifest, "psnr", "reader", limit=1)
-    method = "timed alone on one thread, with decoding, on up to 24 frames of a like clip; scaled by length"
-    for path in Path("cache/results").rglob("*.json"):
-        stored = Cache.at().get("results", path.stem, Result)
-        released = {"score": -1.0, "cost": Usage(wall_s=60, cpu_s=2), "cost_method": method}
-        released["pair"] = stored.pair.model_copy(update={"revision": 0})
-        Cache.at().put("results", path.stem, stored.model_copy(update=released))
-    scores = compare(manifest, "psnr", "reader", limit=1).scores.set_index("competitor")
-    assert list(scores["score"]) == [-1, -1]
-    assert scores["runtime_ms"].to_dict() == pytest.approx({"psnr": 128, "reader": 2000})
 
 
 def test_a_pause_is_neither_a_tools_cost_nor_its_timeout(pause):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchkit.errors import ToolError
-from benchkit.predictors import protocol
+from benchkit.predictors import protocol, registry
 from tests import support
 from tests.support import BENCHKIT, alive, calls, compare, leftovers, main, rows_of, wait_for, wrapper
 
@@ -53,7 +53,7 @@ def test_a_fault_is_one_failed_row_and_is_tried_again(manifest, fault):
     assert re.search(f"^bad .*{message}", analysis.scores["message"][0], re.S)
     calls()
     compare(manifest, "bad", target="good", limit=1)
-    assert (calls(), leftovers()) == (["bad"], [])
+    assert (calls(), leftovers()) == (["bad", "good"], [])  # The good one is rechecked.
 
 
 def test_a_hang_ends_with_its_whole_process_group(manifest):
@@ -169,7 +169,7 @@ def test_any_payload_gives_a_finite_score_or_an_error_that_names_the_wrapper(
         )
     )
     try:
-        said = protocol.read_payload("k", path)
+        said = protocol.read_payload(path, registry.Wrapper(key="k", folders=[Path("k")], declared=[]))
     except ToolError as error:
         assert str(error).startswith("k wrote an invalid payload: ")
     else:

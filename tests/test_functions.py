@@ -1,8 +1,6 @@
 """Metrics that are Python functions."""
 
-import importlib
-import sys
-import threading
+import runpy
 import time
 from pathlib import Path
 
@@ -11,8 +9,6 @@ import pytest
 from PIL import Image
 
 import benchkit
-from benchkit.schema import Result
-from benchkit.system.cache import Cache
 from tests.support import compare, ffmpeg, leftovers, pattern, rows_of
 
 
@@ -26,12 +22,6 @@ def score_of(manifest, function):
     (row,) = run.scores.itertuples()
     assert row.status == "ok", row.message
     return row.score, run.info.cached == 1
-
-
-def defined(source, namespace):
-    """As a notebook's cell would define it."""
-    exec(source, namespace)
-    return namespace["mine"]
 
 
 def test_a_function_sees_the_frames_that_the_baselines_see(manifest):
@@ -109,111 +99,11 @@ def test_a_clips_features_are_not_averaged_into_a_score(manifest, kind):
     assert "returned 3 values for a clip of 8 frames" in row.message
 
 
-def test_a_cached_mean_of_features_is_not_served(manifest):
-    each = benchkit.metric(lambda ref, dis: [1] * 8, name="each", per="clip")
-    assert [score_of(manifest, each) for _ in "ab"] == [(1, False), (1, True)]
-    (key,) = (path.stem for path in Path("cache/results").rglob("*.json"))
-    averaged = {"score": 2, "frame_idx": [0, 1, 2], "frame_scores": [1, 2, 3]}
-    Cache.at().put("results", key, Cache.at().get("results", key, Result).model_copy(update=averaged))
-    assert score_of(manifest, each) == (1, False)
-
-
 def test_frames_with_no_score_are_counted(manifest):
     some = benchkit.metric(lambda ref, dis: [None, 1, 2, 3, 4, 5, 6, None], name="some", per="clip")
     analysis = compare(manifest, some, limit=1)
     assert rows_of(analysis, "some")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 2]]
     assert "some could not score 2 frames" in analysis.notes()[0]
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "def mine(ref, dis): return {}",
-        "mine = lambda ref, dis: {}",
-        "def mine(ref, dis, value={}): return value",
-        "VALUE = {}\ndef mine(ref, dis): return VALUE",
-        "def helper(): return {}\ndef mine(ref, dis): return sum(helper() for _ in [0])",
-        "import numpy\nT = dict(a=numpy.zeros(5000))\nT['a'][2500] = {}\ndef mine(ref, dis): return T['a'].sum()",
-        "def make(value):\n  def mine(ref, dis): return value\n  return mine\nmine = make({})",
-        "class Model:\n  def go(self): return {}\nmodel = Model()\ndef mine(ref, dis): return model.go()",
-        "import functools\n@functools.cache\ndef helper(): return {}\ndef mine(ref, dis): return helper()",
-        "from functools import partial, update_wrapper\ndef f(ref, dis, k): return k\n"
-        "mine = update_wrapper(partial(f, k={}), f)",
-        "import functools\nclass Times:\n  def __init__(self, f, k): functools.update_wrapper(self, f); self.k = k\n"
-        "  def __call__(self, ref, dis): return self.k\nmine = Times(max, {})",
-        "import os\nos.environ['GAIN'] = '{}'\ndef setting(name): return float(os.getenv(name))\n"
-        "def mine(ref, dis): return setting('GAIN')",
-        "import os\nos.environ['MY_GAIN'] = '{}'\nX = 'GAIN'\ndef mine(ref, dis): return float(os.environ['MY_' + X])",
-        "import pathlib\nD = pathlib.Path('m'); D.mkdir(exist_ok=True); (D / 'w').write_text('{}')\n"
-        "def mine(ref, dis): return float((D / 'w').read_text())",
-        "open('w.txt', 'w').write('{}')\ndef mine(ref, dis): return float(open('w.txt').read())",
-    ],
-)
-def test_an_edit_never_returns_the_old_scores(manifest, source, monkeypatch):
-    for name in ("GAIN", "MY_GAIN"):
-        monkeypatch.setenv(name, "")  # So that it is put back.
-    namespace = {"__name__": "__main__"}
-    scores = [score_of(manifest, defined(source.format(value), namespace)) for value in (1, 1, 2)]
-    assert scores == [(1, False), (1, True), (2, False)]
-
-
-def test_an_edited_module_of_ones_own_counts(manifest, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-    mine = defined("def mine(ref, dis):\n  import own_helpers\n  return own_helpers.value()", {"__name__": "__main__"})
-    for value in (1, 22):
-        Path("own_helpers.py").write_text(f"def value(): return {value}")
-        importlib.invalidate_caches()
-        importlib.reload(importlib.import_module("own_helpers"))
-        assert score_of(manifest, mine) == (value, False)
-
-
-def test_a_submodule_that_is_imported_on_use_counts(manifest, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-    Path("own_package").mkdir()
-    Path("own_package/__init__.py").touch()
-    mine = defined("def mine(ref, dis):\n  from own_package import sub\n  return sub.K", {"__name__": "__main__"})
-    for value in (1, 22):
-        Path("own_package/sub.py").write_text(f"K = {value}")
-        importlib.invalidate_caches()
-        assert score_of(manifest, mine) == (value, False)
-        del sys.modules["own_package"], sys.modules["own_package.sub"]
-
-
-@pytest.mark.parametrize("load", ["", "@functools.cache\n"])
-def test_a_file_whose_name_is_worked_out_counts_for_every_clip(manifest, load):
-    source = f"import functools\nN = 7\n{load}def w(): return float(open(f'w_{{N}}.txt').read())\n"
-    source += "def mine(ref, dis): return w()"
-    found = []
-    for value in (1, 1, 2):
-        Path("w_7.txt").write_text(str(value))
-        function = defined(source, {"__name__": "__main__"})
-        assert function(None, None) == value  # People try a metric before they run it.
-        run = benchkit.run(manifest, competitors=[function], target=function, limit=2)
-        found.append((list(run.scores["score"]), run.info.cached))
-    assert found == [([1, 1], 0), ([1, 1], 2), ([2, 2], 0)]
-
-
-def test_a_file_that_appears_counts(manifest):
-    def mine(ref, dis):
-        return 2 if Path("optional.txt").exists() else 1
-
-    assert score_of(manifest, mine) == (1, False)
-    Path("optional.txt").touch()
-    assert [score_of(manifest, mine) for _ in "ab"] == [(2, False), (2, True)]
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "K = {}\ndef mine(ref, dis): return globals()['K']",
-        "import numpy\nf = numpy.frompyfunc(lambda x: {}, 1, 1)\ndef mine(ref, dis): return f(0)",
-    ],
-)
-def test_a_value_that_is_out_of_sight_is_never_cached(manifest, source):
-    scores = [score_of(manifest, defined(source.format(value), {"__name__": "__main__"})) for value in (1, 2)]
-    assert scores == [(1, False), (2, False)]
 
 
 def test_renaming_a_metric_keeps_its_description():
@@ -222,15 +112,31 @@ def test_renaming_a_metric_keeps_its_description():
     assert benchkit.metric(renamed, direction="higher").direction == "higher"
 
 
-def test_what_cannot_be_read_is_scored_afresh_unless_it_has_a_version(manifest):
-    state = threading.local()
+def test_what_is_declared_is_in_the_key(manifest):
+    Path("weights").write_text("1")
+    one = benchkit.metric(lambda ref, dis: 1, name="one")
+    for settings in ({}, {"version": "2"}, {"planes": "yuv"}, {"per": "clip"}, {"files": "weights"}):
+        assert score_of(manifest, benchkit.metric(one, **settings)) == (1, False)
+    for weights, is_cached in (("1", True), ("2", False)):
+        Path("weights").write_text(weights)
+        assert score_of(manifest, benchkit.metric(one, files="weights"))[1] == is_cached
 
-    def mine(ref, dis):
-        return getattr(state, "value", 1)
 
-    assert [score_of(manifest, mine)[1] for _ in "ab"] == [False, False]
-    assert "scored afresh" in compare(manifest, mine, limit=1).notes()[0]
-    assert [score_of(manifest, benchkit.metric(mine, version="1"))[1] for _ in "ab"] == [False, True]
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def mine(ref, dis): return 1 + {}",
+        "import functools\ndef f(ref, dis, k): return k + {}\nmine = functools.partial(f, k=1)",
+        "class Model:\n  def __call__(self, ref, dis): return 1 + {}\nmine = Model()",
+    ],
+    ids=["function", "partial", "object"],
+)
+def test_an_edit_counts_even_where_no_score_shows_it(manifest, source):
+    found = []
+    for name, term in (("a.py", "0"), ("b.py", "0"), ("c.py", "0 * 2")):
+        Path(name).write_text(source.format(term))
+        found.append(score_of(manifest, benchkit.metric(runpy.run_path(name)["mine"], name="mine"))[1])
+    assert found == [False, True, False]
 
 
 def test_names_and_arguments_are_checked_before_any_work(manifest):

@@ -33,7 +33,7 @@ def stalled():
 def assert_only_the_rest_is_run(manifest):
     calls()
     assert compare(manifest, "stalls").exit_code == 0
-    assert (len(calls()), leftovers()) == (4, [])
+    assert (len(calls()), leftovers()) == (4 + 2, [])  # With the two that are rechecked
 
 
 @pytest.mark.parametrize(

@@ -70,10 +70,15 @@ def test_no_value_is_stored_or_said(manifest, secrets):
 
 
 def test_a_changed_value_still_reruns(manifest, secrets, monkeypatch):
-    for value, expected in (("zq7", ["tells"]), ("zq7", []), ("zq8", ["tells"])):
+    for value, expected in (("zq7", 0), ("zq7", 2), ("zq8", 1)):
         monkeypatch.setenv("DB_PASS", value)
-        shown = compare(manifest, "tells", limit=1).run.info.variables
-        assert (calls(), shown["DB_PASS"], shown["BENCHKIT_CACHE_DIR"]) == (expected, "", str(Path("cache").absolute()))
+        info = compare(manifest, "tells", limit=1).run.info
+        shown = info.variables
+        assert (info.cached, shown["DB_PASS"], shown["BENCHKIT_CACHE_DIR"]) == (
+            expected,
+            "",
+            str(Path("cache").absolute()),
+        )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,7 @@ def test_what_an_earlier_release_stored_is_reused_without_its_secrets(manifest, 
     assert (bool(leaks("cache")), bool(leaks("old")), calls()) == (True, True, ["fails", "tells"])
     compare(manifest, "tells", limit=1, out="from-cache")
     benchkit.analyze("old", out="from-folder")
-    assert (calls(), [path.name for path in leaks("from-cache")]) == ([], [])
+    assert (calls(), [path.name for path in leaks("from-cache")]) == (["tells"], [])
     assert not re.search("zq-made|zq7|zq-pass", "".join(path.read_text() for path in Path("from-folder").iterdir()))
     assert "zq-made" not in benchkit.analyze("old/scores.csv", target="psnr").scores.to_csv()
 

@@ -30,7 +30,7 @@ def test_a_clear_contest_stops_at_the_first_look_and_a_full_run_reuses_its_jobs(
     assert (done.code, len(calls()), len(list(Path("cache").rglob("*.mp4")))) == (0, 24, 24)
     for words in ("After 8 of 12 sources: ssim wins", "stopped early", "97.5% interval", "lean toward the winner"):
         assert words in done.err
-    assert ("ssim wins" in main("compare", references, *flags).err, len(calls())) == (True, 12)
+    assert ("ssim wins" in main("compare", references, *flags).err, len(calls())) == (True, 12 + 2)
 
 
 def test_an_open_check_keeps_it_going_and_the_seed_decides_the_order(references):

@@ -32,6 +32,10 @@ def run_sh(key, *flags):
     )
 
 
+def payload_of(key):
+    return protocol.read_payload(Path("out.json"), registry.find()[key])
+
+
 @pytest.fixture
 def raw_flags():
     pattern("ref_224x176.yuv", "224x176", frames=3)
@@ -57,7 +61,7 @@ def test_each_baselines_script_gives_its_key_and_the_shared_passs_score(raw_flag
     together = compare("m.csv", *BASELINES).scores.set_index("competitor")["score"]
     for key in BASELINES:
         assert run_sh(key, *raw_flags).returncode == 0
-        assert protocol.read_payload(key, Path("out.json")).score == together[key]
+        assert payload_of(key).score == together[key]
 
 
 @pytest.mark.parametrize(("key", "model"), [("vmaf", "vmaf_v0.6.1"), ("vmaf-neg", "vmaf_v0.6.1neg")])
@@ -108,7 +112,7 @@ def test_a_missing_tool_gives_exit_3_and_the_remedy(key, raw_flags):
 def test_the_ensembles_check_value(models, raw_flags):
     done = run_sh("fork-fr-regressor", *raw_flags, "--features", DATA / "recorded/ffmpeg_libvmaf_log.json")
     assert done.returncode == 0, done.stderr
-    said = protocol.read_payload("fork-fr-regressor", Path("out.json"))
+    said = payload_of("fork-fr-regressor")
     assert (said.score, said.params, said.gflops) == (pytest.approx(87.672, abs=0.001), 27845, pytest.approx(54.4e-6))
     assert "h264_nvenc" in " ".join(said.metadata["caveats"])
 
@@ -121,7 +125,7 @@ def test_the_fork_predictors_alone_and_in_a_run(models, raw_flags, monkeypatch):
     scores = analysis.scores.set_index("competitor")
     for key in FORK:
         assert run_sh(key, *raw_flags).returncode == 0
-        assert protocol.read_payload(key, Path("out.json")).score == pytest.approx(scores.loc[key, "score"])
+        assert payload_of(key).score == pytest.approx(scores.loc[key, "score"])
     assert scores.loc["fork-fr-regressor", "runtime_ms"] > scores.loc["vmaf", "runtime_ms"]
     assert 1 < scores.loc["fork-nr-metric", "score"] < 5
     assert (analysis.rows()[1]["params"], analysis.rows()[1]["gflops"]) == (18561, pytest.approx(0.0304, abs=1e-4))
@@ -217,7 +221,7 @@ def test_real_dover(monkeypatch, manifest):
 def test_dover_takes_raw_video_and_names_what_is_missing(monkeypatch, raw_flags):
     checkout = support.fake_dover(monkeypatch)
     assert run_sh("dover-mobile", *raw_flags).returncode == 0
-    assert 0 < protocol.read_payload("dover-mobile", Path("out.json")).score < 1
+    assert 0 < payload_of("dover-mobile").score < 1
     script = checkout / "evaluate_one_video.py"
     script.write_text("import decord\n" + script.read_text())
     assert "decord" in benchkit.list_wrappers()[0]["remedy"]

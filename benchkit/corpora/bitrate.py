@@ -55,11 +55,7 @@ def _kbps(row: dict[str, Any], context: Context) -> float | None:
     if pair.dis.path.suffix.lower() in _UNCODED or has_picture_suffix(pair.dis.path):
         return None
     key = key_of("kbps", measure.pair_key(pair, context.cache, context.ffmpeg_sha256))
-    known = context.cache.get("pairs", key, _Rate)
-    if known is None:
-        known = _Rate(kbps=_measured(pair, context))
-        context.cache.put("pairs", key, known)
-    return known.kbps
+    return context.cache.remembered("pairs", key, _Rate, lambda: _Rate(kbps=_measured(pair, context))).kbps
 
 
 def with_kbps(clips: pd.DataFrame, pool: Pool) -> pd.DataFrame:

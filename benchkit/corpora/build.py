@@ -14,6 +14,7 @@ from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import ALIGNMENT_OPTIONS, CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, Options, flag
 from benchkit.predictors.lineup import Lineup
+from benchkit.predictors.recheck import Rechecks
 from benchkit.system import files
 from benchkit.wording import original, printable
 from benchkit.workers.pool import Pool
@@ -27,6 +28,7 @@ class Draft:
 
     corpus: Corpus
     rungs: dict[int, ladder.Rung] = field(default_factory=dict)
+    rechecks: Rechecks = field(default_factory=Rechecks)
 
     def finished(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
         """These rows, by default all, with their encodes and bitrates."""
@@ -34,7 +36,7 @@ class Draft:
         wanted = {row: self.rungs[row] for row in clips.index if row in self.rungs}
         if wanted:
             clips = clips.astype({"dis": object})
-            for row, outcome in zip(wanted, ladder.encode(list(wanted.values()), pool), strict=True):
+            for row, outcome in zip(wanted, ladder.encode(list(wanted.values()), pool, self.rechecks), strict=True):
                 if isinstance(outcome, Path):
                     clips.loc[row, "dis"] = printable(outcome)
                 else:
@@ -100,7 +102,7 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
         unencoded=bool(planned),
         functions=list(options.functions),
     )
-    return Draft(Corpus(tidy(clips[:limit]), info, options.functions), planned)
+    return Draft(Corpus(tidy(clips[:limit]), info, options.functions), planned, lineup.rechecks)
 
 
 def options_for(corpus: Corpus, given: Options) -> Options:

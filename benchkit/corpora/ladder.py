@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,14 @@ from benchkit.errors import InputError, RefusedError
 from benchkit.options import Encoder as EncoderName
 from benchkit.options import Options
 from benchkit.predictors.encoder import Encoder
-from benchkit.schema import Alignment, Pair, Plan, Usage, Video
+from benchkit.predictors.recheck import Rechecks
+from benchkit.schema import Alignment, Pair, Plan, Scores, Usage, Video
 from benchkit.system import progress
 from benchkit.system.cache import key_of
 from benchkit.video import decoding, export, headerless, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
-from benchkit.workers.context import Context, Failure
+from benchkit.workers.context import Context, Failure, Task
 from benchkit.workers.pool import Pool
 
 CRFS = (18, 24, 30, 36, 42)
@@ -32,14 +34,15 @@ _ENCODERS: dict[EncoderName, tuple[int, str]] = {
     "vp9": (63, "-c:v libvpx-vp9 -b:v 0 -deadline good -cpu-used 2"),
 }
 _Y4M = ["-f", "yuv4mpegpipe", "ref.y4m"]
+_Name = tuple[int, int]  # Of an encode: its rung's number, and 0 or its rival's
 
 
 @dataclass(frozen=True)
 class Rung:
     """`plan` holds the size and format that the encoder is given.
 
-    `by` are the competitors that encode. The first makes the clip. Each other one's score counts if it makes the
-    very same bitstream, as a retrained copy does.
+    `maker` is the competitor that makes the clip, if ffmpeg does not. Each of its `rivals` encodes too, and its score
+    counts if it makes the very same bitstream, as a retrained copy does.
     """
 
     ref: Video
@@ -48,102 +51,78 @@ class Rung:
     encoder: EncoderName
     crf: int
     frames: int | None
-    by: tuple[Encoder, ...]
+    maker: Encoder | None = None
+    rivals: Sequence[Encoder] = ()
 
     @property
     def suffix(self) -> str:
-        return ".264" if self.by else ".mp4"
+        return ".264" if self.maker else ".mp4"
 
     @property
-    def y4m_bytes(self) -> int:
-        """An estimate, from the header."""
-        stream = self.plan.stream("ref")
-        frames = pairing.workload(stream, self.frames) / (stream.width * stream.height)
-        return int(frames * export.frame_bytes("y4m", self.plan))
-
-    def streams_to(self, maker: Encoder, context: Context) -> bool:
-        return maker.wrapper.stream and not context.is_small(self.y4m_bytes)
+    def pixels(self) -> float:
+        """Of all the reference's frames. It is an estimate, from the header."""
+        return pairing.workload(self.plan.dis, self.frames)
 
     def disk_bytes(self, context: Context) -> int:
-        return 0 if all(self.streams_to(maker, context) for maker in self.by) else self.y4m_bytes
+        """Of the y4m file that a competitor reads, unless it gets a pipe."""
+        frames = self.pixels / (self.plan.dis.width * self.plan.dis.height)
+        size = math.ceil(frames) * export.frame_bytes("y4m", self.plan)
+        return size if self.maker and (context.is_small(size) or not self.maker.wrapper.stream) else 0
 
-    def key(self, context: Context, maker: Encoder | None) -> str:
-        how = maker.identity if maker else _ENCODERS[self.encoder]
+    def key(self, context: Context) -> str:
+        how = self.maker.identity if self.maker else _ENCODERS[self.encoder]
         made_from = (self.ref_sha256, self.ref.raw, self.plan.width, self.plan.height, self.plan.pixfmt, self.frames)
-        # A reference whose first stream is a cover picture was once encoded from that.
-        stream = [self.plan.dis.index] if self.plan.dis.index else []
+        stream = [self.plan.dis.index] if self.plan.dis.index else []  # The usual one is left out, as keys must last.
         return key_of("rung", made_from, how, self.crf, context.ffmpeg_sha256, pairing.RECIPE_VERSION, *stream)
 
-    def made_by(self, maker: Encoder | None, context: Context) -> Path | None:
-        path = context.cache.find_media(self.key(context, maker), self.suffix)
-        if path and maker and (maker.rescore or not maker.said_of(self.ref, path, context.cache)):
-            return None
-        return path
+    def write(self, generation: str | None, draft: Path, context: Context) -> Scores | None:
+        """Encode it into `draft`. Returns what its maker said."""
+        work, alignment, said = draft.parent, Alignment(frame_limit=self.frames), None
+        args = export.frame_args(self.ref, "ref", self.plan, alignment, work=work)
 
-    def cached(self, context: Context) -> Path | None:
-        paths = [self.made_by(maker, context) for maker in self.by or (None,)]
-        return paths[0] if all(paths) else None
+        def run(*output: str) -> Usage:
+            sides: Any = {"ref": self.ref}
+            return decoding.run([*args, *output], sides, self.plan, alignment, work, timeout_s=context.timeout_s).usage
 
-    def arguments(self, output: list[str], work: Path) -> list[str]:
-        return [*export.frame_args(self.ref, "ref", self.plan, Alignment(frame_limit=self.frames), work=work), *output]
-
-    def write(self, output: list[str], work: Path, context: Context) -> Usage:
-        args, alignment = self.arguments(output, work), Alignment(frame_limit=self.frames)
-        return decoding.run(args, {"ref": self.ref}, self.plan, alignment, work, timeout_s=context.timeout_s).usage
-
-
-def _by_competitor(rung: Rung, maker: Encoder, draft: Path, context: Context) -> None:
-    work = draft.parent
-    with contextlib.ExitStack() as stack:
-        y4m: export.Exported | export.Pipe
-        if rung.streams_to(maker, context):
-            y4m = stack.enter_context(export.piping(rung.arguments(_Y4M, work), work, context.timeout_s))
+        if self.maker:
+            with contextlib.ExitStack() as stack:
+                y4m: export.Exported | export.Pipe
+                if self.maker.wrapper.stream and not self.disk_bytes(context):
+                    y4m = stack.enter_context(export.piping([*args, *_Y4M], work, context.timeout_s))
+                else:
+                    y4m = export.Exported(work / _Y4M[-1], run(*_Y4M))
+                said = self.maker.encode(self.ref, y4m, self.plan, self.crf, draft, generation, context)
         else:
-            y4m = export.Exported(work / _Y4M[-1], rung.write(_Y4M, work, context))
-        maker.encode(rung.ref, y4m, rung.plan, rung.crf, draft, context)
+            run(*f"{_ENCODERS[self.encoder][1]} -crf {self.crf} -map_metadata -1 -map_chapters -1".split(), draft.name)
+        if context.cache.digest(self.ref.path) != self.ref_sha256:
+            raise RefusedError(f"The reference {self.ref.path} changed during the run.")
+        return said
 
+    def make(self, generation: str, context: Context) -> Path:
+        write = partial(self.write, generation, context=context)
+        return context.cache.media(self.key(context), self.suffix, write, again=bool(self.maker))
 
-def _encode_by(rung: Rung, maker: Encoder | None, context: Context) -> Path:
-    cache, key = context.cache, rung.key(context, maker)
-    with cache.lock(key):
-        if path := rung.made_by(maker, context):
-            return path
-        with cache.scratch() as work:
-            draft = work / f"rung{rung.suffix}"
-            if maker:
-                _by_competitor(rung, maker, draft, context)
-            else:
-                settings = [*_ENCODERS[rung.encoder][1].split(), "-crf", str(rung.crf)]
-                rung.write([*settings, "-map_metadata", "-1", "-map_chapters", "-1", draft.name], work, context)
-            if cache.digest(rung.ref.path) != rung.ref_sha256:
-                raise RefusedError(f"The reference {rung.ref.path} changed during the run.")
-            return cache.keep_media(key, draft)
-
-
-def _encode(rung: Rung, context: Context) -> Path:
-    paths = [_encode_by(rung, maker, context) for maker in rung.by or (None,)]
-    return paths[0]
+    def recheck(self, context: Context) -> Scores | None:
+        with context.cache.scratch() as work:
+            return self.write(None, work / f"made{self.suffix}", context)
 
 
 def _opened(path: str, accepts_faults: bool, context: Context) -> tuple[Video, str, Plan]:
     ref, cache = locate(path), context.cache
     check_file(ref, "reference")
-    key = key_of("reference", cache.digest(ref.path), ref.raw, context.ffmpeg_sha256, pairing.RECIPE_VERSION)
-    plan = cache.get("pairs", key, Plan)
-    if plan is None or plan.revision != pairing.REVISION:
-        plan = pairing.plan(Pair(ref=ref, dis=ref))
-        cache.put("pairs", key, plan)
+    sha256 = cache.digest(ref.path)
+    key = key_of("reference", sha256, ref.raw, context.ffmpeg_sha256, pairing.RECIPE_VERSION, pairing.REVISION)
+    plan = cache.remembered("pairs", key, Plan, lambda: pairing.plan(Pair(ref=ref, dis=ref)))
     # Its encodes would be misread alike, so no check of a pair could tell.
     if not accepts_faults and (fault := next(headerless.faults(ref, "ref"), None)):
         raise RefusedError(f"{fault} To encode it as it is, give --accept pairs.")
-    return ref, cache.digest(ref.path), plan
+    return ref, sha256, plan
 
 
 def _format(plan: Plan, encoder: EncoderName, *, eight_bit: bool) -> str:
     own = Sampling.of(plan.pixfmt)
-    return (
-        "yuv420p" if eight_bit else Sampling("420" if encoder == "svt-av1" else own.chroma, min(own.depth, 10)).pixfmt
-    )
+    chroma = "420" if encoder == "svt-av1" else own.chroma
+    return "yuv420p" if eight_bit else Sampling(chroma, min(own.depth, 10)).pixfmt
 
 
 def _check_crfs(encoders: tuple[EncoderName, ...], crfs: tuple[int, ...]) -> None:
@@ -182,7 +161,7 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
             for encoder, height, crf in itertools.product(encoders, heights, crfs):
                 size = {"width": 2 * round(own.width * height / own.height / 2), "height": height + height % 2}
                 plan = own.model_copy(update=size | {"pixfmt": _format(own, encoder, eight_bit=bool(makers))})
-                by = tuple(maker for maker in makers if maker.wrapper.encoder == encoder)
+                by = [maker for maker in makers if maker.wrapper.encoder == encoder]
                 yield reference | {
                     "clip": f"{reference['clip']}_{encoder}{f'_{height}p' if options.heights else ''}_crf{crf}",
                     "frame_limit": options.frames,
@@ -191,21 +170,40 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
                     "height": plan.height,
                     "encoded_as": plan.pixfmt,
                     "encoded_by": by[0].key if by else "ffmpeg",
-                    "dis": Rung(ref, sha256, plan, encoder, crf, options.frames, by),
+                    "dis": Rung(ref, sha256, plan, encoder, crf, options.frames, by[0] if by else None, by[1:]),
                 }
 
 
-def encode(wanted: list[Rung], pool: Pool) -> list[Path | Failure]:
-    """Each rung's file, or the reason why it could not be made."""
-    cached = {index: rung.cached(pool.context) for index, rung in enumerate(wanted)}
-    made: dict[int, Path | Failure] = {index: path for index, path in cached.items() if path}
-    missing = [index for index in cached if index not in made]
-    missing.sort(key=lambda index: -pairing.workload(wanted[index].plan.dis, wanted[index].frames))
-    if missing:
-        tasks = [partial(_encode, wanted[index]) for index in missing]
-        disk_bytes = [wanted[index].disk_bytes(pool.context) for index in missing]
-        with progress.bar("encoding", len(missing), shown=not pool.is_cluster or pool.priority == 0) as bar:
-            for index, outcome in pool.run(tasks, disk_bytes=disk_bytes):
-                made[missing[index]] = outcome
+def encode(wanted: list[Rung], pool: Pool, rechecks: Rechecks) -> list[Path | Failure]:
+    """Each rung's file, or the reason why it, or a rival's, could not be made."""
+    context = pool.context
+    encodes = {
+        (number, position): replace(rung, maker=maker)
+        for number, rung in enumerate(wanted)
+        for position, maker in enumerate([rung.maker, *rung.rivals])
+    }
+
+    def run(names: list[_Name], task: Callable[[Rung], Task[Any]]) -> dict[_Name, Any]:
+        names = sorted(names, key=lambda name: -encodes[name].pixels)
+        todo, ended = [encodes[name] for name in names], {}
+        needs = [rung.disk_bytes(context) for rung in todo]
+        with progress.bar("encoding", len(names), shown=bool(names) and not (pool.is_cluster and pool.priority)) as bar:
+            for index, outcome in pool.run(list(map(task, todo)), disk_bytes=needs):
+                ended[names[index]] = outcome
                 bar.update()
-    return [made[index] for index in cached]
+        return ended
+
+    paths: dict[_Name, Any] = {
+        name: context.cache.find_media(rung.key(context), rung.suffix) for name, rung in encodes.items()
+    }
+    said = [
+        (name, rung.maker, encoded.scores)
+        for name, rung in encodes.items()
+        if (path := paths[name]) and rung.maker and not rung.maker.rescore
+        if (encoded := rung.maker.said_of(rung.ref, path, context.cache))
+    ]
+    holding = dict(rechecks.reusable(said, partial(run, task=lambda rung: rung.recheck)))
+    missing = [name for name, rung in encodes.items() if not paths[name] or (rung.maker and name not in holding)]
+    made = run(missing, lambda rung: partial(rung.make, rechecks.generation(rung.maker.key) if rung.maker else ""))
+    failures = {number: outcome for (number, _), outcome in made.items() if isinstance(outcome, Failure)}
+    return [failures.get(number) or made.get((number, 0), paths[number, 0]) for number in range(len(wanted))]

@@ -1,9 +1,9 @@
 """The one interface of every way to score, and a job: one predictor on one pair."""
 
-import logging
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from benchkit import __version__
@@ -12,13 +12,11 @@ from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Pair, Plan, Result, Scores, Status, Usage
 from benchkit.scoring.models import Model
 from benchkit.system import machine
-from benchkit.system.cache import key_of
-from benchkit.video import measure, pairing
+from benchkit.system.cache import Cache, key_of
+from benchkit.video import measure
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
 from benchkit.workers.context import Context
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,19 +36,18 @@ class Unscored:
 
 Outcome = Result | Unscored
 Outcomes = dict[str, Outcome]
-Item = tuple["Job", CheckedPair]
 
 
-def attempt(work: Callable[[], Outcome], context: Context) -> Outcome:
+def attempt(context: Context, work: Callable[..., Outcome], *arguments: object) -> Outcome:
     try:
-        return work()
+        return work(*arguments, context)
     except (BenchkitError, OSError) as error:
         return Unscored.by(error, context)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predictor:
-    """A competitor that is ready to run. `identity` holds all that could change its scores.
+    """A competitor that is ready to run. `identity` holds all that is declared to decide its scores.
 
     Each pair is first decoded once, to check it. A predictor with a `shared` metric is served by that pass, through
     `from_pass`. Any other is then given the checked pairs, through `score_all`.
@@ -59,39 +56,25 @@ class Predictor:
     key: str
     about: About
     identity: dict[str, str]
-    versions: dict[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    versions: dict[str, str]
+    former_identity: dict[str, str] | None = None  # The one that a release gave it, if that differs
+    notes: Sequence[str] = ()
+    is_users: bool = True  # It runs the user's code, so its cached scores are rechecked.
     rescore: bool = False
     min_side: int = 0
-    batch: int = 1  # The most clips that `score_all` gains from taking at once.
-
-    @property
-    def shared(self) -> Metric | None:
-        return None
-
-    @property
-    def reads_features(self) -> bool:
-        """Whether it needs more of the shared pass's log than the score."""
-        return False
-
-    @property
-    def metric(self) -> Metric | None:
-        """What ffmpeg or libvmaf computes for it, in the shared pass or elsewhere."""
-        return self.shared
+    batch: int = 1  # The most clips that `score_all` gains from taking at once
+    metric: Metric | None = None  # What ffmpeg or libvmaf computes for it
+    shared: Metric | None = None  # The same, if the shared pass computes it
+    reads_features: bool = False  # It needs more of that pass's log than the score.
+    backend: object = "cpu"  # The part of a job's key that says where it runs
 
     @property
     def model(self) -> Model | None:
         return Model.named(self.metric.model) if self.metric and self.metric.model else None
 
     @property
-    def backend(self) -> object:
-        """The part of a job's key that says where it runs."""
-        return "cpu"
-
-    @property
-    def may_be_stale(self) -> bool:
-        """Whether it may run tools or read files that its identity does not cover."""
-        return False
+    def reuses_results(self) -> bool:
+        return not self.rescore
 
     def why_not(self, pair: Pair, plan: Plan) -> str | None:
         """Why it does not apply to this pair, if it does not."""
@@ -104,96 +87,94 @@ class Predictor:
                 self.model.check_size(plan.width, plan.height)
         except RefusedError as error:
             return str(error)
-        return None
+        return self.metric.why_not(plan) if self.metric else None
 
-    def disk_bytes(self, job: "Job", checked: CheckedPair, context: Context) -> int:
+    def disk_bytes(self, job: "CheckedJob", context: Context) -> int:
         """How much decoded video the job writes."""
         return 0
 
-    def from_pass(self, job: "Job", measured: Measured, context: Context) -> Result:
+    def from_pass(self, job: "CheckedJob", measured: Measured, context: Context) -> Result:
         raise NotImplementedError
 
-    def score(self, job: "Job", checked: CheckedPair, context: Context) -> Outcome:
+    def score(self, job: "CheckedJob", context: Context) -> Outcome:
         raise NotImplementedError
 
-    def score_all(self, items: list[Item], context: Context) -> Outcomes:
-        # Another run that shares the cache may have got here first.
-        return {
-            job.key: job.cached(context) or attempt(partial(self.score, job, checked, context), context)
-            for job, checked in items
-        }
+    def score_all(self, jobs: "list[CheckedJob]", context: Context) -> Outcomes:
+        return {job.key: attempt(context, self.score, job) for job in jobs}
 
-    def is_unchanged(self, context: Context) -> bool:
-        """Whether it is still what it was when its identity was taken."""
-        return True
+    def is_unchanged(self, cache: Cache) -> bool:
+        """Whether its files are still what they were when its identity was taken."""
+        raise NotImplementedError
 
-    def accepts(self, stored: Result, context: Context) -> bool:
-        """Whether a result under its key still stands."""
-        return True
+    def on(self, context: Context) -> "Predictor":
+        """The client's predictor as this machine has it."""
+        return self
 
 
 @dataclass(frozen=True)
 class Job:
-    """`despite_faults` says that the pair is to be scored whatever its pixels show."""
+    """`despite_faults` says that the pair is to be scored whatever its pixels show.
+
+    Its result is stored as one of `generation`. A recheck has none, and is not stored.
+    """
 
     pair: Pair
     pair_key: str
     predictor: Predictor
     despite_faults: bool = False
+    generation: str | None = None
 
-    @cached_property
+    def key_under(self, identity: dict[str, str]) -> str:
+        return key_of("job", self.pair_key, self.predictor.key, identity, self.predictor.backend)
+
+    @property
     def key(self) -> str:
-        return key_of("job", self.pair_key, self.predictor.key, self.predictor.identity, self.predictor.backend)
-
-    def stored(self, context: Context) -> Result | None:
-        return None if self.predictor.rescore else context.cache.get("results", self.key, Result)
-
-    def cached(self, context: Context) -> Result | None:
-        stored = self.stored(context)
-        stands = stored and stored.pair.revision == pairing.REVISION and self.predictor.accepts(stored, context)
-        return stored if stands else None
-
-    def is_outdated(self, context: Context) -> bool:
-        stored = self.stored(context)
-        return stored is not None and stored.pair.revision != pairing.REVISION
-
-    def renew(self, checked: CheckedPair, context: Context) -> None:
-        """A score outlives a change to the checks, if the pair is still read in the same way."""
-        if (stored := self.stored(context)) and checked.reads_like(stored.pair):
-            pair = checked.model_copy(update={"conversions": stored.pair.conversions})
-            context.cache.put("results", self.key, stored.model_copy(update={"pair": pair}))
+        return self.key_under(self.predictor.identity)
 
     def check_unchanged(self, context: Context) -> None:
         if measure.pair_key(self.pair, context.cache, context.ffmpeg_sha256) != self.pair_key:
             raise RefusedError(f"{self.pair.dis.path.name} or its reference is not the file it was when the run began.")
 
+
+def pooled(frames: dict[int, Any], listed: int, score: float | None = None, **more: Any) -> Scores:
+    """From the frames that have a score, of those `listed`. The clip's score is by default their mean."""
+    if score is None:
+        score = math.fsum(value / len(frames) for value in frames.values())
+    order = sorted(frames)
+    values = [frames[index] for index in order]
+    return Scores(score=score, frame_idx=order, frame_scores=values, frames_unscored=listed - len(frames), **more)
+
+
+def stamped(scores: Scores, generation: str | None, usage: Usage) -> Scores:
+    """With the time at which its work began, which is when a tool loads its model."""
+    return scores.model_copy(update={"generation": generation or "", "began_at": time.time() - usage.wall_s})
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckedJob(Job):
+    checked: CheckedPair
+
     def keep(
         self,
         scores: Scores,
-        checked: CheckedPair,
-        context: Context,
         measured: Usage,
         cost_method: str,
-        *,
-        steps: list[str] | None = None,
+        context: Context,
+        steps: Iterable[str] = (),
         **more: Any,
     ) -> Result:
         """Store a result. `steps` are conversions made for this predictor alone. `more` has further fields."""
         self.check_unchanged(context)
-        predictor = self.predictor
         fields = {
-            "competitor": predictor.key,
-            "metadata": predictor.about.concealed(scores.metadata),
-            "pair": checked.model_copy(update={"conversions": (*checked.conversions, *(steps or ()))}),
+            "competitor": self.predictor.key,
+            "pair": self.checked.model_copy(update={"conversions": (*self.checked.conversions, *steps)}),
             "measured": measured,
             "cost": measured,
             "cost_method": cost_method,
             "machine": machine.this_machine(),
-            "versions": {"benchkit": __version__, **predictor.versions},
+            "versions": {"benchkit": __version__, **self.predictor.versions},
         }
-        result = Result.model_validate(dict(scores) | fields | more)
-        if predictor.is_unchanged(context):
+        result = Result.model_validate(dict(stamped(scores, self.generation, measured)) | fields | more)
+        if self.generation is not None and self.predictor.on(context).is_unchanged(context.cache):
             context.cache.put("results", self.key, result)
-        else:
-            log.warning("The files of %s changed during the run, so this result is not cached.", predictor.key)
         return result

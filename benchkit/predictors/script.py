@@ -6,25 +6,23 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 from benchkit.errors import BenchkitError, ToolError
 from benchkit.predictors import costs, protocol
-from benchkit.predictors.base import Item, Job, Outcome, Outcomes, Unscored, attempt
+from benchkit.predictors.base import CheckedJob, Outcome, Outcomes, attempt
 from benchkit.predictors.wrapped import Wrapped
-from benchkit.schema import CheckedPair, Plan, Result, Scores, Usage
+from benchkit.schema import Result, Scores, Usage
 from benchkit.system import files, process
 from benchkit.video import colour, export, pairing
 from benchkit.video.export import Exported, Packing, Pipe
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import VMAF
-from benchkit.video.pairing import Side
 from benchkit.workers.context import Context
 
 _ALONE = "the wrapper's whole call, with start-up and decoding"
 _IN_BATCH = "its turn in a batch, with decoding; the first clip of each batch also bears loading the model"
-_PIPEABLE = ("raw", "y4m", "rgb")
 # It runs bash with a wrapper's [env], whose values must not be written into the cache.
 _WITH_ENV = (
     "import os, pathlib, sys; from benchkit.predictors.registry import load; "
@@ -32,179 +30,133 @@ _WITH_ENV = (
 )
 
 
-@dataclass(frozen=True)
-class Call:
-    """One clip as a wrapper is given it, in the folder `work`."""
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """One clip as a wrapper is given it."""
 
-    job: Job
-    checked: CheckedPair
-    work: Path
+    job: CheckedJob
     flags: protocol.Flags
     videos: Sequence[Exported | Pipe] = ()
     steps: Sequence[str] = ()
 
-    @property
-    def out(self) -> Path:
-        return self.work / "out.json"
-
-    def keep(self, scores: Scores, usage: Usage, method: str, context: Context) -> Result:
-        decoding = [video.finish() for video in self.videos]
-        usage = reduce(Usage.then, decoding, usage)
-        return self.job.keep(self.within(scores), self.checked, context, usage, method, steps=list(self.steps))
-
-    def within(self, scores: Scores) -> Scores:
+    def keep(self, scores: Scores, usage: Usage, method: str, context: Context, **more: Any) -> Result:
+        for video in self.videos:
+            usage = usage.then(video.finish())
         # Counting from 1 is tolerated. Anything further means that the video was misread.
-        if scores.frame_idx and scores.frame_idx[-1] > self.checked.frames:
+        last, frames = max(scores.frame_idx, default=0), self.job.checked.frames
+        if last > frames:
             raise ToolError(
-                f"{self.job.predictor.key} wrote an invalid payload: frames[].frame_idx reaches "
-                f"{scores.frame_idx[-1]}, but the clip has {self.checked.frames} frames. "
-                f"Did it read the video as other than {self.flags['pixfmt']}?"
+                f"{self.job.predictor.key} wrote an invalid payload: frames[].frame_idx reaches {last}, but the clip "
+                f"has {frames} frames. Did it read the video as other than {self.flags['pixfmt']}?"
             )
-        return scores
+        return self.job.keep(scores, usage, method, context, self.steps, **more)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Script(Wrapped):
-    @property
-    def reads_features(self) -> bool:
-        return self.wrapper.input == "features"
+    def _delivery(self, job: CheckedJob, context: Context) -> tuple[list[pairing.Side], Packing, int | None]:
+        """Which videos it is given, in what form, and the bytes that their files take: None for pipes."""
+        wrapper, checked = self.wrapper, job.checked
+        sides: list[pairing.Side] = ["dis"] if self.about.kind == "no-reference" else ["dis", "ref"]
+        packing: Any = "raw" if wrapper.untagged_as_yuv and colour.is_plain_untagged(checked) else wrapper.input
+        written = sum(not export.fits_in_place(job.pair, checked, side, packing) for side in sides)
+        size = written * checked.frames * export.frame_bytes(packing, checked)
+        streams = wrapper.stream and packing in ("raw", "y4m", "rgb") and not context.is_small(size)
+        return sides, packing, None if streams else size
 
-    def _packing(self, checked: CheckedPair) -> Packing:
-        if self.wrapper.input == "features" or (self.wrapper.untagged_as_yuv and colour.is_plain_untagged(checked)):
-            return "raw"
-        return self.wrapper.input
+    def disk_bytes(self, job: CheckedJob, context: Context) -> int:
+        return self._delivery(job, context)[2] or 0
 
-    @property
-    def _sides(self) -> list[Side]:
-        return ["dis"] if self.about.kind == "no-reference" else ["dis", "ref"]
-
-    def environment(self, context: Context, work: Path, plan: Plan | None = None) -> dict[str, str]:
-        return protocol.environment(context.cache, work, plan) | self.here(context).wrapper.env
-
-    def command(self, flags: protocol.Flags, context: Context) -> list[str]:
-        return protocol.command(self.here(context).wrapper.script, flags)
-
-    def _file_bytes(self, job: Job, checked: CheckedPair) -> int:
-        packing = self._packing(checked)
-        written = [side for side in self._sides if not export.fits_in_place(job.pair, checked, side, packing)]
-        return len(written) * checked.frames * export.frame_bytes(packing, checked)
-
-    def _streams(self, job: Job, checked: CheckedPair, context: Context) -> bool:
-        can = self.wrapper.stream and self._packing(checked) in _PIPEABLE
-        return can and not context.is_small(self._file_bytes(job, checked))
-
-    def disk_bytes(self, job: Job, checked: CheckedPair, context: Context) -> int:
-        return 0 if self._streams(job, checked, context) else self._file_bytes(job, checked)
-
-    def _hand_over(
-        self, job: Job, checked: CheckedPair, work: Path, stack: contextlib.ExitStack, context: Context
-    ) -> Call:
-        videos: dict[Side, Exported | Pipe] = {}
-        packing = self._packing(checked)
-        for side in self._sides:
+    def _hand_over(self, job: CheckedJob, work: Path, stack: contextlib.ExitStack, context: Context) -> _Call:
+        """In the folder `work`. Pipes last as long as `stack`."""
+        checked = job.checked
+        sides, packing, size = self._delivery(job, context)
+        videos: list[Exported | Pipe] = []
+        for side in sides:
             how = (job.pair, checked, side, packing, work, context.timeout_s)
-            if self._streams(job, checked, context):
-                videos[side] = stack.enter_context(export.piped(*how))
-            else:
-                videos[side] = export.aligned(*how)
-        rgb, steps = export.rgb_format(packing, checked), []
-        if rgb:
-            depth = 8 if rgb == "rgb24" else 16
-            steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in videos]
+            videos.append(stack.enter_context(export.piped(*how)) if size is None else export.aligned(*how))
+        ref = videos[1].path if "ref" in sides else None
+        flags, steps = protocol.flags(checked, videos[0].path, ref, work / "out.json"), []
+        if rgb := export.rgb_format(packing, checked):
+            flags["pixfmt"], depth = rgb, 8 if rgb == "rgb24" else 16
+            steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in sides]
         elif packing != self.wrapper.input:
             steps = ["given as YUV for the tool to convert to RGB in its own way, since it has no colour matrix tag"]
-        ref = videos["ref"].path if "ref" in videos else None
-        flags = protocol.flags(checked, dis=videos["dis"].path, ref=ref, out=work / "out.json", pixfmt=rgb)
-        return Call(job, checked, work, flags, list(videos.values()), steps)
+        return _Call(job, flags, videos, steps)
 
-    def _run(self, call: Call, context: Context) -> tuple[Scores, Usage]:
-        words = self.command(call.flags, context)
-        done = process.run(words, env=self.environment(context, call.work, call.checked), timeout_s=context.timeout_s)
+    def _run(self, call: _Call, context: Context) -> tuple[Scores, Usage]:
+        wrapper, out = self.on(context).wrapper, call.flags["out"]
+        words = protocol.command(wrapper, call.flags)
+        ours = protocol.environment(context.cache, out.parent, call.job.checked)
+        done = process.run(words, env=ours | wrapper.env, timeout_s=context.timeout_s)
         hint = ""
-        if call.videos and not done.last_words and (done.returncode or not call.out.exists()):
-            script = shlex.quote(str(_replay_script(call, words, self.wrapper.folder, context)))
-            hint = f"`bash {script}` decodes the clip again and runs the command that follows. "
-        return protocol.answer(self.wrapper, words, done, call.out, hint=hint), done.usage
+        if call.videos and not done.last_words and (done.returncode or not out.exists()):
+            # The command names temporary videos, so a script makes them again before it runs the command.
+            steps = [
+                ("mkdir", "-p", str(out.parent)),
+                ("pushd", str(out.parent)),
+                *(video.command for video in call.videos),
+                ("popd",),
+                ("export", *map("=".join, ours.items())),
+                (sys.executable, "-P", "-c", _WITH_ENV, str(wrapper.folder), "-x", *words[1:]),
+            ]
+            script = context.cache.path("reruns", call.job.key, ".sh")
+            files.write_text(script, "\n".join(["set -e", *map(shlex.join, steps), ""]))
+            hint = f"`bash {shlex.quote(str(script))}` decodes the clip again and runs the command that follows. "
+        return protocol.answer(wrapper, words, done, out, hint), done.usage
 
-    def from_pass(self, job: Job, measured: Measured, context: Context) -> Result:
+    def from_pass(self, job: CheckedJob, measured: Measured, context: Context) -> Result:
         """For a wrapper that reads libvmaf's log in place of video."""
-        checked, ref = measured.pair, job.pair.ref.path if job.pair.ref else None
+        pair = job.pair
         with context.cache.scratch() as work:
-            flags = protocol.flags(checked, dis=job.pair.dis.path, ref=ref, out=work / "out.json")
-            call = Call(job, checked, work, {**flags, "features": measured.logs[VMAF]})
+            flags = protocol.flags(job.checked, pair.dis.path, pair.ref.path if pair.ref else None, work / "out.json")
+            call = _Call(job, flags | {"features": measured.logs[VMAF]})
             scores, usage = self._run(call, context)
-        cost = costs.alone(job.pair, checked, VMAF, context).then(usage)
-        method = f"the wrapper's whole call, plus the libvmaf pass ({costs.METHOD})"
-        return job.keep(call.within(scores), checked, context, measured.usage.then(usage), method, cost=cost)
+        cost = costs.alone(pair, job.checked, VMAF, context).then(usage)
+        return call.keep(scores, measured.usage.then(usage), costs.WITH_WRAPPER, context, cost=cost)
 
-    def score(self, job: Job, checked: CheckedPair, context: Context) -> Outcome:
+    def score(self, job: CheckedJob, context: Context) -> Outcome:
         with context.cache.scratch() as work, contextlib.ExitStack() as stack:
-            call = self._hand_over(job, checked, work, stack, context)
+            call = self._hand_over(job, work, stack, context)
             return call.keep(*self._run(call, context), _ALONE, context)
 
-    def score_all(self, items: list[Item], context: Context) -> Outcomes:
+    def score_all(self, jobs: list[CheckedJob], context: Context) -> Outcomes:
         """Whatever a batch leaves undone is run alone, so a bad clip fails only itself."""
-        fresh = [(job, checked) for job, checked in items if not job.cached(context)]
-        outcomes = self._batch(fresh, context) if len(fresh) > 1 else {}
-        return outcomes | super().score_all([item for item in items if item[0].key not in outcomes], context)
+        outcomes = self._batch(jobs, context) if len(jobs) > 1 else {}
+        return outcomes | super().score_all([job for job in jobs if job.key not in outcomes], context)
 
-    def _batch(self, items: list[Item], context: Context) -> Outcomes:
-        batch = _Batch(self, context)
+    def _batch(self, jobs: list[CheckedJob], context: Context) -> Outcomes:
+        wrapper, before = self.on(context).wrapper, Usage(wall_s=0)
+        waiting: list[_Call] = []
+        outcomes: Outcomes = {}
+
+        def harvest(meter: Callable[[], Usage]) -> bool:
+            """Store each clip as soon as its payload appears. Those that appear together share the time."""
+            nonlocal before
+            written = {}
+            for call in waiting:
+                with contextlib.suppress(ToolError):  # It may be half written.
+                    written[call] = protocol.read_payload(call.flags["out"], wrapper)
+            if written:
+                now, count = meter(), len(written)
+                cpu_s = max(0, (now.cpu_s or 0) - (before.cpu_s or 0))
+                turn = Usage(wall_s=(now.wall_s - before.wall_s) / count, cpu_s=cpu_s / count, peak_mb=now.peak_mb)
+                before = now
+                for call, scores in written.items():
+                    waiting.remove(call)
+                    outcomes[call.job.key] = attempt(context, call.keep, scores, turn, _IN_BATCH)
+            return bool(written)
+
         with context.cache.scratch() as work, contextlib.ExitStack() as stack:
-            for index, (job, checked) in enumerate(items):
+            for index, job in enumerate(jobs):
                 own = work / str(index)
                 own.mkdir()
-                try:
-                    batch.waiting.append(self._hand_over(job, checked, own, stack, context))
-                except BenchkitError as error:
-                    batch.outcomes[job.key] = Unscored.by(error, context)
-            listed = [{**call.flags, **protocol.colour(call.checked)} for call in batch.waiting]
-            (work / "batch.json").write_text(json.dumps(listed, default=str))
-            words = self.command({"batch": work / "batch.json"}, context)
-            environment = self.environment(context, work)
-            done = process.run(words, env=environment, timeout_s=context.timeout_s, on_tick=batch.harvest)
+                with contextlib.suppress(BenchkitError):
+                    waiting.append(self._hand_over(job, own, stack, context))
+            listed = work / "batch.json"
+            listed.write_text(json.dumps([c.flags | protocol.colour(c.job.checked) for c in waiting], default=str))
+            words = protocol.command(wrapper, {"batch": listed})
+            environment = protocol.environment(context.cache, work) | wrapper.env
+            done = process.run(words, env=environment, timeout_s=context.timeout_s, on_tick=harvest)
             if not done.timed_out:  # What was written during the killing may rest on part of a clip.
-                batch.harvest(lambda: done.usage)
-        return batch.outcomes
-
-
-class _Batch:
-    """Stores each clip of a running batch as soon as its payload appears."""
-
-    def __init__(self, script: Script, context: Context) -> None:
-        self.script, self.context = script, context
-        self.waiting: list[Call] = []
-        self.outcomes: Outcomes = {}
-        self._so_far = Usage(wall_s=0, cpu_s=0)
-
-    def harvest(self, meter: Callable[[], Usage]) -> bool:
-        written = []
-        for call in self.waiting:
-            # It may be half written. If it stays bad, the clip is run alone for its message.
-            with contextlib.suppress(ToolError):
-                written.append((call, protocol.read_payload(self.script.key, call.out, self.script.wrapper)))
-        if not written:
-            return False
-        now, before = meter(), self._so_far
-        self._so_far = now
-        cpu_s = max(0.0, (now.cpu_s or 0) - (before.cpu_s or 0))
-        turn = Usage(
-            wall_s=(now.wall_s - before.wall_s) / len(written), cpu_s=cpu_s / len(written), peak_mb=now.peak_mb
-        )
-        for call, scores in written:
-            self.waiting.remove(call)
-            keep = partial(call.keep, scores, turn, _IN_BATCH, self.context)
-            self.outcomes[call.job.key] = attempt(keep, self.context)
-        return True
-
-
-def _replay_script(call: Call, words: list[str], folder: Path, context: Context) -> Path:
-    """The command of a failed call names temporary videos. This script makes them again and runs it."""
-    decoding = [video.command for video in call.videos if video.command]
-    steps = [("mkdir", "-p", str(call.work)), ("pushd", str(call.work)), *decoding, ("popd",)]
-    ours = protocol.environment(context.cache, call.work, call.checked)
-    steps.append(("export", *(f"{name}={value}" for name, value in ours.items())))
-    steps.append((sys.executable, "-P", "-c", _WITH_ENV, str(folder), "-x", *words[1:]))
-    path = context.cache.path("reruns", call.job.key, ".sh")
-    files.write_text(path, "\n".join(["set -e", *map(shlex.join, steps), ""]))
-    return path
+                harvest(lambda: done.usage)
+        return outcomes

@@ -1,25 +1,26 @@
 """What all the predictors that come from a wrapper's folder have in common."""
 
+import contextlib
+import difflib
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from benchkit.errors import ToolError, UnavailableError
-from benchkit.predictors import identity, registry
+from benchkit.predictors import format1, identity, registry
 from benchkit.predictors.base import Predictor
-from benchkit.predictors.identity import Probed
 from benchkit.predictors.registry import Wrapper
 from benchkit.scoring import models
 from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
-from benchkit.video.metrics import Metric
+from benchkit.video.metrics import VMAF
 from benchkit.workers.context import Context
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wrapped(Predictor):
     wrapper: Wrapper
-    probed: Probed
+    probed: identity.Probed
 
     @classmethod
     def prepare(cls, wrapper: Wrapper, cache: Cache) -> Self:
@@ -29,58 +30,59 @@ class Wrapped(Predictor):
                 what = f" to {wrapper.needs[name]}" if isinstance(wrapper.needs, dict) else ""
                 raise UnavailableError(f"Set {name}{what}.")
         probed = identity.probe(wrapper, cache)
-        found = identity.of(wrapper, probed, cache)
-        if wrapper.shared and (reason := models.why_not_running(wrapper.shared, cache)):
+        found, former = identity.of(wrapper, probed, cache), {}
+        with contextlib.suppress(OSError):
+            former = identity.contents(format1.undeclared_variables(wrapper), cache, folders=probed.files is None)
+        reads_features = wrapper.input == "features"
+        metric = wrapper.baseline or (VMAF if reads_features else None)
+        if metric and (reason := models.why_not_running(metric, cache)):
             raise UnavailableError(reason)
         # A wrapper for a library of metrics learns these from the library.
         learnt = probed.model_dump(include={"kind", "direction"} - wrapper.declared, exclude_none=True)
         versions = {"wrapper": wrapper.version or found["wrapper"][:12], "ffmpeg": ffmpeg.build(cache).version}
-        versions |= {"revision": found["revision"]} if "revision" in found else {}
-        notes = [
-            f"{wrapper.key}: benchkit cannot tell what {name} names in run.sh, so a change to it goes unnoticed. "
-            f"Name that file under [env] in wrapper.toml, or give --rescore {wrapper.key} after a change."
-            for name in identity.unresolved(wrapper)
-        ]
-        notes += [
-            f"{wrapper.key} sets {name}, which its scripts do not mention. If that should be {meant}, it has no effect."
-            for name, meant in identity.misspelt(wrapper).items()
-        ]
+        if "revision" in found:
+            versions["revision"] = found["revision"]
         return cls(
             key=wrapper.key,
             about=wrapper.model_copy(update=learnt),
             identity=found,
+            former_identity=former | found if former.keys() - found.keys() else None,
             versions=versions | wrapper.concealed(probed.versions),
-            notes=tuple(notes),
+            notes=_misspellings(wrapper),
+            is_users=not wrapper.is_shipped,
             min_side=wrapper.min_side,
             batch=wrapper.batch,
+            metric=metric,
+            shared=metric,
+            reads_features=reads_features,
             wrapper=wrapper,
             probed=probed,
         )
 
-    @functools.cached_property
-    def shared(self) -> Metric | None:
-        return self.wrapper.shared
-
-    @property
-    def may_be_stale(self) -> bool:
-        return not identity.is_declared(self.wrapper)
-
-    def here(self, context: Context) -> Self:
-        """The client's wrapper as this machine has it. It must be the same, since the key is the client's."""
+    def on(self, context: Context) -> "Wrapped":
+        """A worker's own must be the same as the client's, since the key is the client's."""
         if not context.on_worker:
             return self
         mine = _on_worker(self.key, context)
-        if differing := [name for name, value in mine.identity.items() if self.identity.get(name) != value]:
+        if differing := sorted(dict(mine.identity.items() ^ self.identity.items())):
             raise ToolError(f"Its {self.key} differs from the client's in: {', '.join(differing)}.")
-        return replace(self, wrapper=mine.wrapper, probed=mine.probed)
+        return mine
 
-    def is_unchanged(self, context: Context) -> bool:
-        here = self.here(context)
+    def is_unchanged(self, cache: Cache) -> bool:
         try:
-            now = identity.of(here.wrapper, here.probed, context.cache)
+            return identity.of(self.wrapper, self.probed, cache) == self.identity
         except UnavailableError:
             return False
-        return now | {identity.INFERRED: ""} == self.identity | {identity.INFERRED: ""}
+
+
+def _misspellings(wrapper: Wrapper) -> list[str]:
+    """A variant whose variable is misspelt would score just as its parent does."""
+    declared = {*wrapper.needs, *wrapper.reads}
+    return [
+        f"{wrapper.key} sets {name}, which is not in `needs` or `reads`. If that should be {meant}, it has no effect."
+        for name in sorted(wrapper.env.keys() - declared)
+        for meant in difflib.get_close_matches(name, declared - wrapper.env.keys(), 1, 0.9)
+    ]
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,7 +1,7 @@
 """Gathering outcomes into the tables of a run."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchkit.data.corpus import keys
 from benchkit.data.run import SCORE_COLUMNS, Competitor
-from benchkit.predictors.base import Outcome, Unscored
+from benchkit.predictors.base import Outcome, Predictor, Unscored
 from benchkit.predictors.registry import About
 from benchkit.schema import Result
 from benchkit.wording import counted, printable
@@ -17,70 +17,81 @@ from benchkit.wording import counted, printable
 Cell = tuple[int, str]  # A clip's row, and a competitor's key
 
 
-@dataclass
 class Reported:
     """What a competitor's results say of the competitor itself."""
 
-    caveats: dict[str, None] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-    params: list[int] = field(default_factory=list)
-    gflops: list[float] = field(default_factory=list)
-    sizes: set[tuple[int, int]] = field(default_factory=set)
-    rates: set[float] = field(default_factory=set)
-    partial: str | None = None
+    def __init__(self) -> None:
+        self.caveats: dict[str, None] = {}
+        self.versions: dict[str, str] = {}
+        self.params: list[int] = []
+        self.gflops: list[float] = []
+        self.partial = ""
+        self.is_scaled = False
 
     def add(self, result: Result) -> None:
-        caveats, pair = result.metadata.get("caveats", []), result.pair
+        said, pair = result.metadata, result.pair
+        caveats = said.get("caveats", [])
         self.caveats |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
-        self.versions |= result.versions
-        self.versions |= {name: str(result.metadata[name]) for name in ("model", "version") if name in result.metadata}
+        self.versions |= result.versions | {name: str(said[name]) for name in ("model", "version") if name in said}
         self.params += filter(None, [result.params])
         self.gflops += filter(None, [result.gflops])
-        self.sizes.add((pair.width, pair.height))
-        self.rates.add(pair.fps)
+        self.is_scaled |= (pair.dis.width, pair.dis.height) != (pair.width, pair.height)
         # A predictor of motion may well skip the first frame.
         if 0 < (count := len(result.frame_idx) + result.frames_unscored) < pair.frames - 1:
-            self.partial = f"gave scores for only some of the frames, such as {count} of {pair.frames}."
+            self.partial = f"{count} of {pair.frames}"
+
+    def notes(self, predictor: Predictor) -> Iterator[str]:
+        key = predictor.key
+        if self.partial:
+            yield f"{key} gave scores for only some of the frames, such as {self.partial}."
+        if self.is_scaled and predictor.about.kind == "in-encoder":
+            yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
 
 
-@dataclass
 class Collector:
     """Keeps only what the tables need of each outcome, so that memory stays low on large runs."""
 
-    competitors: list[str]
-    accepts_faults: bool
-    cells: dict[Cell, dict[str, Any]] = field(default_factory=dict)
-    traces: dict[Cell, tuple[Any, Any]] = field(default_factory=dict)
-    reported: dict[str, Reported] = field(default_factory=lambda: defaultdict(Reported))
-    cached: set[Cell] = field(default_factory=set)
+    def __init__(self, competitors: list[str], *, accepts_faults: bool) -> None:
+        self.competitors, self.accepts_faults = competitors, accepts_faults
+        self.rungs: set[int] = set()
+        self.cells: dict[Cell, dict[str, Any]] = {}
+        self.traces: dict[Cell, tuple[Any, Any]] = {}
+        self.reported: dict[str, Reported] = defaultdict(Reported)
+        self.sizes: set[tuple[int, int]] = set()
+        self.rates: set[float] = set()
 
-    def add(self, cell: Cell, outcome: Outcome, *, is_rung: bool = False) -> None:
-        """A rung of our own ladder is in step with its reference, whatever its pixels suggest."""
-        if isinstance(outcome, Result) and outcome.pair.faults and not (is_rung or self.accepts_faults):
+    def accepts(self, row: int) -> bool:
+        """Whether the row is scored whatever its pixels show."""
+        return self.accepts_faults or row in self.rungs
+
+    def add(self, cells: list[Cell], outcome: Outcome) -> None:
+        for cell in cells:
+            self.cells[cell] = self._row(cell, outcome)
+
+    def _row(self, cell: Cell, outcome: Outcome) -> dict[str, Any]:
+        row, key = cell
+        if isinstance(outcome, Result) and outcome.pair.faults and not self.accepts(row):
             outcome = Unscored("failed", outcome.pair.refusal, refused=True)
         if isinstance(outcome, Unscored):
             check = "refused" if outcome.refused else None
-            self.cells[cell] = {"status": outcome.status, "message": printable(outcome.message), "pair_check": check}
-            return
-        cost, machine, pair = outcome.cost, outcome.machine, outcome.pair
-        self.cells[cell] = {
-            "score": outcome.score,
+            return {"status": outcome.status, "message": printable(outcome.message), "pair_check": check}
+        cost, machine, pair, is_rung = outcome.cost, outcome.machine, outcome.pair, row in self.rungs
+        self.traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
+        self.reported[key].add(outcome)
+        self.sizes.add((pair.width, pair.height))
+        self.rates.add(pair.fps)
+        return outcome.model_dump(include={"score", "backend_requested", "backend_used", "cost_method"}) | {
             "status": "ok",
             "message": " ".join(pair.warnings if is_rung else pair.findings) or None,
             "pair_check": "accepted" if pair.faults and not is_rung else None,
             "runtime_ms": 1000 * cost.wall_s,
-            "cpu_ms": None if cost.cpu_s is None else 1000 * cost.cpu_s,
+            "cpu_ms": cost.cpu_s and 1000 * cost.cpu_s,
             "peak_mb": cost.peak_mb,
-            "backend_requested": outcome.backend_requested,
-            "backend_used": outcome.backend_used,
             "machine": f"{machine.cpu}, {machine.system} ({machine.host})",
-            "cost_method": outcome.cost_method,
             "n_frames": pair.frames,
             "conversions": "; ".join(pair.conversions) or None,
             "n_frames_unscored": outcome.frames_unscored,
         }
-        self.traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
-        self.reported[cell[1]].add(outcome)
 
     def _order(self, clips: pd.DataFrame) -> list[Cell]:
         return [(row, key) for row in clips.index for key in self.competitors]
@@ -119,12 +130,8 @@ class Collector:
         return found.model_copy(update={"caveats": (*about.caveats, *found.caveats)})
 
 
-def frames_left_out(scores: pd.DataFrame) -> list[str]:
+def frames_left_out(scores: pd.DataFrame) -> Iterator[str]:
     """A note for each competitor that said it could not score some frames."""
-    notes = []
-    for key, own in scores[scores["n_frames_unscored"] > 0].groupby("competitor", sort=False):
-        frames = counted(int(own["n_frames_unscored"].sum()), "frame")
-        notes.append(
-            f"{key} could not score {frames}, in {counted(len(own), 'clip')}. Those scores pool the other frames."
-        )
-    return notes
+    for key, counts in scores.query("n_frames_unscored > 0").groupby("competitor", sort=False)["n_frames_unscored"]:
+        frames, clips = counted(int(counts.sum()), "frame"), counted(len(counts), "clip")
+        yield f"{key} could not score {frames}, in {clips}. Those scores pool the other frames."

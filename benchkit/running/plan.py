@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +18,8 @@ from benchkit.data.corpus import pair_of
 from benchkit.data.run import Run, RunInfo, Stopping, now
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
 from benchkit.options import Options
-from benchkit.predictors.base import Job, Predictor, Unscored
+from benchkit.predictors import format1
+from benchkit.predictors.base import Job, Outcome, Predictor, Unscored
 from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
 from benchkit.running.collect import Cell, Collector
@@ -60,6 +62,10 @@ def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
         need_names("baseline", filter(None, [options.baseline]), lineup.known)
 
 
+def _videos(clips: pd.DataFrame) -> list[str]:
+    return list(clips.reindex(columns=["dis", "ref"]).stack().dropna().unique())
+
+
 def _digest(path: str, context: Context) -> str:
     return context.cache.digest(Path(original(path)).absolute())
 
@@ -79,7 +85,7 @@ class Runner:
         self.draft, self.options, self.lineup = draft, options, lineup
         self.target = _scored_target(draft.corpus.clips, options, lineup)
         _check_names(draft.corpus.clips, options, lineup)
-        self.predictors = lineup.prepared(dict.fromkeys(filter(None, [*lineup.ranked, self.target])))
+        self.predictors = lineup.prepared(filter(None, [*lineup.ranked, self.target]))
         if options.backend not in ("cpu", "auto") and DEFAULT_TARGET not in self.predictors:
             raise InputError(f"--backend applies to the {DEFAULT_TARGET} wrapper, which takes no part in this run.")
         for key, predictor in self.predictors.items():
@@ -89,82 +95,73 @@ class Runner:
                 log.warning("%s is not available, so the run goes on without it. %s", key, predictor.message)
         self.collector = Collector(list(self.predictors), accepts_faults="pairs" in options.accept)
         self.digests: dict[str, str] = {}
+        self.cached: list[Cell] = []
 
-    def _jobs(self, row: dict[str, object], context: Context, *, is_rung: bool) -> dict[str, Job | Unscored]:
-        try:
-            pair = pair_of(row)
-            pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
-        except (BenchkitError, OSError) as error:
-            refused = Unscored("failed", explain(error), refused=True)
-            return {key: p if isinstance(p, Unscored) else refused for key, p in self.predictors.items()}
-        despite_faults = is_rung or self.collector.accepts_faults
-        return {
-            key: p if isinstance(p, Unscored) else Job(pair, pair_key, p, despite_faults)
-            for key, p in self.predictors.items()
-        }
+    def _jobs(self, clips: pd.DataFrame, context: Context) -> Iterator[tuple[Cell, Job | Unscored]]:
+        for number, row in clips.to_dict("index").items():
+            # A rung of our own ladder is in step with its reference, whatever its pixels suggest.
+            if pd.notna(row.get("encoded_by")):
+                self.collector.rungs.add(number)
+            refused = None
+            try:
+                pair = pair_of(row)
+                pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
+            except (BenchkitError, OSError) as error:
+                refused = Unscored("failed", explain(error), refused=True)
+            for key, predictor in self.predictors.items():
+                if isinstance(predictor, Unscored):
+                    yield (number, key), predictor
+                else:
+                    yield (number, key), refused or Job(pair, pair_key, predictor, self.collector.accepts(number))
 
     def score(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
         """Encode and score these rows, by default all. Returns them, with their encodes."""
-        clips, context, collector = self.draft.finished(pool, rows), pool.context, self.collector
-        videos = list(clips.reindex(columns=["dis", "ref"]).stack().dropna().unique())
+        clips, collector, rechecks = self.draft.finished(pool, rows), self.collector, self.lineup.rechecks
         # Hashing is spread over the cores here. Its errors recur below, where they belong to a row.
+        videos = _videos(clips)
         digests = zip(videos, pool.each([partial(_digest, video) for video in videos]), strict=True)
         self.digests |= {video: digest for video, digest in digests if isinstance(digest, str)}
-        rungs = set(clips["encoded_by"].dropna().index) if "encoded_by" in clips else set()
-        jobs = {
-            (number, key): job
-            for number, row in clips.to_dict("index").items()
-            for key, job in self._jobs(row, context, is_rung=number in rungs).items()
-        }
+        jobs: dict[str, Job] = {}
+        cells = defaultdict(list)  # Rows with the same content share a job.
+        for cell, job in self._jobs(clips, pool.context):
+            if isinstance(job, Unscored):
+                collector.add([cell], job)
+            else:
+                jobs.setdefault(job.key, job)
+                cells[job.key].append(cell)
 
-        def take_known(wanted: Mapping[Cell, Job | Unscored]) -> dict[Cell, Job]:
-            """Returns the rest."""
-            rest = {}
-            for cell, job in wanted.items():
-                if isinstance(job, Unscored):
-                    collector.add(cell, job)
-                elif stored := job.cached(context):
-                    collector.add(cell, stored, is_rung=cell[0] in rungs)
-                    collector.cached.add(cell)
-                else:
-                    rest[cell] = job
-            return rest
+        def recheck(keys: list[str]) -> dict[str, Outcome]:
+            return dict(schedule.run([replace(jobs[key], despite_faults=True) for key in keys], pool, "rechecking"))
 
-        missing = take_known(jobs)
-        if outdated := [job for job in missing.values() if job.is_outdated(context)]:
-            schedule.check_again(outdated, pool)
-            missing = take_known(missing)
-        cells = defaultdict(list)
-        for cell, job in missing.items():
-            cells[job.key].append(cell)
-        for job, outcome in schedule.run([missing[alike[0]] for alike in cells.values()], pool):
-            for cell in cells[job.key]:
-                collector.add(cell, outcome, is_rung=cell[0] in rungs)
+        stored = format1.results([job for job in jobs.values() if job.predictor.reuses_results], pool)
+        for key, result in rechecks.reusable(((job.key, job.predictor, each) for job, each in stored), recheck):
+            collector.add(cells[key], result)
+            self.cached += cells.pop(key)
+        missing = [replace(jobs[key], generation=rechecks.generation(jobs[key].predictor.key)) for key in cells]
+        for key, outcome in schedule.run(missing, pool, "scoring"):
+            collector.add(cells[key], outcome)
         return clips
 
     def _notes(self, scores: pd.DataFrame) -> Iterator[str | None]:
         ready = [predictor for predictor in self.predictors.values() if isinstance(predictor, Predictor)]
-        reported = [self.collector.reported[predictor.key] for predictor in ready]
-        used = [
-            predictor.model for predictor, said in zip(ready, reported, strict=True) if predictor.model and said.sizes
-        ]
-        yield models.mismatch(used, set().union(*(said.sizes for said in reported)))
-        yield models.rate_mismatch(used, set().union(*(said.rates for said in reported)))
-        yield from (f"{p.key} {said.partial}" for p, said in zip(ready, reported, strict=True) if said.partial)
+        reported = self.collector.reported
+        used = [predictor.model for predictor in ready if predictor.model and reported[predictor.key].versions]
+        yield models.mismatch(used, self.collector.sizes)
+        yield models.rate_mismatch(used, self.collector.rates)
         yield from collect.frames_left_out(scores)
-        reused = {key for _, key in set(self.collector.cached)}
         for predictor in ready:
+            yield from reported[predictor.key].notes(predictor)
             yield from predictor.notes
-            if predictor.may_be_stale and predictor.key in reused:
+            yield self.lineup.rechecks.notes.get(predictor.key)
+            if not predictor.is_unchanged(self.lineup.pool.context.cache):
                 yield (
-                    f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not declare all the "
-                    f"tools and weights that it may use. If one has changed, give --rescore {predictor.key}."
+                    f"The files of {predictor.key} changed during the run, so its scores may be those of two models. "
+                    "Those made after the change were not cached."
                 )
 
     def _variables(self) -> dict[str, str]:
         wrappers = [self.lineup.wrappers[key] for key in self.predictors if key in self.lineup.wrappers]
         read = {name for wrapper in wrappers for name in (*wrapper.needs, *wrapper.reads)}
-        read |= {name for p in self.predictors.values() if isinstance(p, Predictor) for name in p.identity}
         names = sorted(name for name in os.environ if name in read or _DECIDING.fullmatch(name))
         return privacy.shown({name: printable(anchored(os.environ[name])) for name in names if os.environ[name]})
 
@@ -175,7 +172,6 @@ class Runner:
         on_backend = (scores["competitor"] == DEFAULT_TARGET) & scores["backend_used"].notna()
         if on_backend.any():
             scores.loc[on_backend, "backend_requested"] = self.options.backend
-        videos = set(clips.reindex(columns=["dis", "ref"]).stack().dropna())
         info = RunInfo(
             benchkit=__version__,
             options=self.options.chosen(),
@@ -186,10 +182,10 @@ class Runner:
                 for key in self.predictors
             },
             notes=list(filter(None, self._notes(scores))),
-            cached=sum(row in clips.index for row, _ in set(collector.cached)),
+            cached=sum(row in clips.index for row, _ in self.cached),
             exit_code=_exit_code(scores, {*lineup.named, self.target}),
             scored_at=now(),
-            digests={video: digest for video, digest in dict(self.digests).items() if video in videos},
+            digests={video: self.digests[video] for video in _videos(clips) if video in self.digests},
             variables=self._variables(),
             stopping=stopping,
         )

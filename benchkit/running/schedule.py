@@ -1,138 +1,103 @@
-"""Running the jobs that the cache lacks, longest first, over a pool."""
+"""Running jobs over a pool, longest first."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any
 
-from benchkit.predictors import costs
-from benchkit.predictors.base import Item, Job, Outcome, Unscored
+from benchkit.predictors.base import CheckedJob, Job, Outcome, Unscored
 from benchkit.running import shared_pass
 from benchkit.schema import Pair
 from benchkit.system import progress
-from benchkit.video import measure, pairing
+from benchkit.video import pairing
 from benchkit.video.probe import probe
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
 _BATCH_BYTES = 3 * 10**9  # The most decoded video that one batch may have on disk.
 
+Groups = list[list[Any]]  # Of jobs. Each group is one task.
+Answers = Iterator[tuple[int, Any]]  # A group's index, with a failure or with an answer for each job's key
+
 
 def _size(pair: Pair, _context: Context) -> float:
-    stream = probe(pair.ref, "reference") if pair.ref else probe(pair.dis, "distorted clip")
-    return pairing.workload(stream, pair.alignment.frame_limit)
+    return pairing.workload(probe(pair.ref or pair.dis), pair.alignment.frame_limit)
 
 
-def _sizes(pairs: list[Pair], pool: Pool) -> list[float]:
-    """Clips of one reference are equally long, so one of them is probed."""
+def _passes(groups: Groups, pool: Pool) -> Answers:
+    """Each group holds one pair's jobs. Clips of one reference are equally long, so one of them is probed."""
+    pairs = [group[0].pair for group in groups]
     leads = [(pair.ref or pair.dis, pair.alignment.frame_limit) for pair in pairs]
     samples = dict(zip(leads, pairs, strict=True))
     found = pool.each([partial(_size, pair) for pair in samples.values()])
-    sizes = {lead: 0.0 if isinstance(size, Failure) else size for lead, size in zip(samples, found, strict=True)}
-    return [sizes[lead] for lead in leads]
+    known = {lead: size for lead, size in zip(samples, found, strict=True) if not isinstance(size, Failure)}
+    sizes = [known.get(lead, 0) for lead in leads]
+    order = sorted(range(len(groups)), key=lambda index: -sizes[index])
+    threads = pool.spare_threads(sorted(sizes, reverse=True))
+    for turn, answer in pool.run([partial(shared_pass.run, groups[i], n) for i, n in zip(order, threads, strict=True)]):
+        yield order[turn], answer
 
 
-def _pixels(items: list[Item]) -> int:
-    return sum(checked.width * checked.height * checked.frames for _, checked in items)
+def _pixels(job: CheckedJob) -> int:
+    return job.checked.width * job.checked.height * job.checked.frames
 
 
-def _disk_bytes(items: list[Item], context: Context) -> int:
-    return sum(job.predictor.disk_bytes(job, checked, context) for job, checked in items)
+def _disk_bytes(jobs: list[CheckedJob], pool: Pool) -> int:
+    return sum(job.predictor.disk_bytes(job, pool.context) for job in jobs)
 
 
-def _batches(items: list[Item], pool: Pool) -> Iterator[list[Item]]:
+def _batches(jobs: list[CheckedJob], pool: Pool) -> Iterator[list[CheckedJob]]:
     """One predictor's jobs in batches of even size, few enough to load its model rarely and still fill the pool."""
-    count = math.ceil(len(items) / items[0][0].predictor.batch)
-    count = min(len(items), pool.slots * math.ceil(count / pool.slots))
+    waves = math.ceil(len(jobs) / jobs[0].predictor.batch / pool.slots)
+    count = min(len(jobs), waves * pool.slots)
     most_bytes = min(_BATCH_BYTES, pool.context.disk_bytes / pool.slots)
-    items = sorted(items, key=lambda item: -_pixels([item]))
+    jobs.sort(key=_pixels, reverse=True)
     for start in range(count):
-        batch: list[Item] = []
-        for item in items[start::count]:
-            if batch and _disk_bytes([*batch, item], pool.context) > most_bytes:
+        batch: list[CheckedJob] = []
+        for job in jobs[start::count]:
+            if batch and _disk_bytes([*batch, job], pool) > most_bytes:
                 yield batch
                 batch = []
-            batch.append(item)
+            batch.append(job)
         yield batch
 
 
-def _after(failure: Failure, job: Job, context: Context) -> Outcome:
-    """A task that failed may have stored some of its results first."""
-    return job.cached(context) or Unscored("failed", failure.message, failure.refused)
+def _calls(batches: Groups, pool: Pool) -> Answers:
+    tasks = [partial(batch[0].predictor.score_all, batch) for batch in batches]
+    return pool.run(tasks, disk_bytes=[_disk_bytes(batch, pool) for batch in batches])
 
 
-def _passes(groups: list[list[Job]], later: dict[str, list[Item]], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
-    """Each group holds one pair's jobs. Those that the shared pass does not serve are put in `later`."""
-    sized = sorted(zip(_sizes([group[0].pair for group in groups], pool), groups, strict=True), key=lambda s: -s[0])
-    threads = pool.spare_threads([size for size, _ in sized])
-    groups = [group for _, group in sized]
-    apart = []
-    for index, answer in pool.run([partial(shared_pass.run, *each) for each in zip(groups, threads, strict=True)]):
-        for job in groups[index]:
-            if not isinstance(answer, Failure):
-                outcomes, checked = answer
-                if job.key in outcomes:
-                    yield job, outcomes[job.key]
-                elif checked and checked.faults and not job.despite_faults:
-                    yield job, Unscored("failed", checked.refusal, refused=True)
-                elif checked:
-                    later[job.predictor.key].append((job, checked))
-            elif answer.divisible and len(groups[index]) > 1:
-                apart.append([job])
-            else:
-                yield job, _after(answer, job, pool.context)
-    if apart:
-        yield from _passes(apart, later, pool)
+def _ended(start: Callable[[Groups, Pool], Answers], groups: Groups, pool: Pool) -> Iterator[tuple[Job, Any]]:
+    """Each job with its answer. The jobs of a task that one of them may have killed are run again apart."""
+    while groups:
+        apart = []
+        for index, answer in start(groups, pool):
+            for job in groups[index]:
+                if not isinstance(answer, Failure):
+                    yield job, answer[job.key]
+                elif answer.divisible and len(groups[index]) > 1:
+                    apart.append([job])
+                else:
+                    yield job, Unscored("failed", answer.message, answer.refused)
+        groups = apart
 
 
-def _calls(batches: list[list[Item]], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
-    batches = sorted(batches, key=lambda batch: (-len(batch), -_pixels(batch)))
-    tasks = [partial(batch[0][0].predictor.score_all, batch) for batch in batches]
-    apart = []
-    for index, answer in pool.run(tasks, disk_bytes=[_disk_bytes(batch, pool.context) for batch in batches]):
-        for job, checked in batches[index]:
-            if not isinstance(answer, Failure):
-                yield job, answer[job.key]
-            elif answer.divisible and len(batches[index]) > 1:
-                apart.append([(job, checked)])
-            else:
-                yield job, _after(answer, job, pool.context)
-    if apart:
-        yield from _calls(apart, pool)
-
-
-def _by_pair(jobs: list[Job]) -> list[list[Job]]:
-    by_pair = defaultdict(list)
+def run(jobs: Iterable[Job], pool: Pool, label: str) -> Iterator[tuple[str, Outcome]]:
+    """Yields each job's key and outcome as it ends."""
+    by_pair, later = defaultdict(list), defaultdict(list)
     for job in jobs:
         by_pair[job.pair_key].append(job)
-    return list(by_pair.values())
-
-
-def _all(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
-    later: dict[str, list[Item]] = defaultdict(list)
-    yield from _passes(_by_pair(jobs), later, pool)
-    yield from _calls([batch for items in later.values() for batch in _batches(items, pool)], pool)
-
-
-def _renew(jobs: list[Job], context: Context) -> None:
-    checked = measure.checked(jobs[0].pair, context.cache, timeout_s=context.timeout_s)
-    for job in jobs:
-        costs.renew(job, checked, context)
-        job.renew(checked, context)
-
-
-def check_again(jobs: list[Job], pool: Pool) -> None:
-    """Put the pairs of results from before today's checks through them. A refusal recurs when the job is run."""
-    groups = _by_pair(jobs)
-    with progress.bar("checking", len(groups)) as bar:
-        for _ in pool.run([partial(_renew, group) for group in groups]):
-            bar.update()
-
-
-def run(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
-    """Yields each job and its outcome as it ends."""
-    if jobs:
-        with progress.bar("scoring", len(jobs), shown=not pool.is_cluster or pool.priority == 0) as bar:
-            for ended in _all(jobs, pool):
+    total = sum(map(len, by_pair.values()))
+    with progress.bar(label, total, shown=total > 0 and not (pool.is_cluster and pool.priority)) as bar:
+        for job, answer in _ended(_passes, list(by_pair.values()), pool):
+            if isinstance(answer, CheckedJob):
+                later[job.predictor.key].append(answer)
+            else:
                 bar.update()
-                yield ended
+                yield job.key, answer
+        batches = [batch for own in later.values() for batch in _batches(own, pool)]
+        batches.sort(key=lambda batch: (len(batch), sum(map(_pixels, batch))), reverse=True)
+        for job, answer in _ended(_calls, batches, pool):
+            bar.update()
+            yield job.key, answer

@@ -1,74 +1,60 @@
 """The first task for each pair: one decode that checks it and serves every job that can share it."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from functools import partial
 
 from benchkit.errors import BenchkitError, ToolError
 from benchkit.predictors import costs
-from benchkit.predictors.base import Job, Outcomes, Unscored, attempt
-from benchkit.schema import CheckedPair
+from benchkit.predictors.base import CheckedJob, Job, Outcome, Outcomes, Unscored, attempt
+from benchkit.schema import Plan
 from benchkit.video import measure, pairing
-from benchkit.video.measure import Measured
-from benchkit.video.metrics import Metric
 from benchkit.workers.context import Context
 
 
-def _passes(
-    metrics: list[Metric], decode: Callable[[list[Metric]], Measured]
-) -> Iterator[tuple[list[Metric], Measured | ToolError]]:
+def _serve(jobs: list[Job], plan: Plan, threads: int, context: Context) -> Outcomes:
     """One pass for all the metrics; if that fails, one each, so that a crash takes only its own."""
-    try:
-        yield metrics, decode(metrics)
-    except ToolError as error:
-        if len(metrics) < 2:
-            yield metrics, error
-            return
-        for metric in metrics:
-            yield from _passes([metric], decode)
-
-
-def _serve(jobs: list[Job], measured: Measured, context: Context) -> Outcomes:
     first = jobs[0]
-    first.check_unchanged(context)
-    context.cache.put("pairs", measure.check_key(first.pair_key), measured.pair)
-    with contextlib.suppress(BenchkitError):  # It recurs below, where it fails only its own job.
-        costs.share_out(first.pair, measured.pair, measured.logs, context)
-    # Baselines first: they are stored at once, whatever a wrapper then does.
-    in_order = sorted(jobs, key=lambda job: job.predictor.reads_features)
-    return {job.key: attempt(partial(job.predictor.from_pass, job, measured, context), context) for job in in_order}
+    metrics = list(dict.fromkeys(job.predictor.shared for job in jobs if job.predictor.shared))
+    scores_only = not any(job.predictor.reads_features for job in jobs)
+    outcomes: Outcomes = {}
+    with context.cache.scratch() as work:
+        try:
+            measured = measure.measure(
+                first.pair, plan, metrics, work, threads=threads, timeout_s=context.timeout_s, scores_only=scores_only
+            )
+        except ToolError as error:
+            if len(metrics) == 1:
+                return {job.key: Unscored.by(error, context) for job in jobs}
+            for metric in metrics:
+                outcomes |= _serve([job for job in jobs if job.predictor.shared == metric], plan, threads, context)
+            return outcomes
+        first.check_unchanged(context)
+        context.cache.put("pairs", measure.check_key(first.pair_key), measured.pair)
+        # Tasks split the timings among them instead of queueing. The slow ones go first, so that they end together.
+        for metric in sorted(metrics, key=lambda metric: metric.filter != "libvmaf"):
+            with contextlib.suppress(BenchkitError):  # It recurs below, where it fails only its own job.
+                costs.timing(first.pair, measured.pair, metric, context, wait=False)
+        # Baselines first: they are stored at once, whatever a wrapper then does.
+        for job in sorted(jobs, key=lambda job: job.predictor.reads_features):
+            ready = CheckedJob(**vars(job), checked=measured.pair)
+            outcomes[job.key] = attempt(context, job.predictor.from_pass, ready, measured)
+    return outcomes
 
 
-def run(jobs: list[Job], threads: int, context: Context) -> tuple[Outcomes, CheckedPair | None]:
-    """The outcomes of one pair's jobs that end here, and the checked pair for those that do not."""
-    pair, cache = jobs[0].pair, context.cache
+def run(jobs: list[Job], threads: int, context: Context) -> dict[str, Outcome | CheckedJob]:
+    """For each of one pair's jobs, its outcome if it ends here, or else the job with its pair checked."""
+    pair = jobs[0].pair
     jobs[0].check_unchanged(context)
     plan = pairing.plan(pair)
-    outcomes: Outcomes = {}
+    answers: dict[str, Outcome | CheckedJob] = {
+        job.key: Unscored("not_applicable", reason) for job in jobs if (reason := job.predictor.why_not(pair, plan))
+    }
+    if served := [job for job in jobs if job.predictor.shared and job.key not in answers]:
+        answers |= _serve(served, plan, threads, context)
     for job in jobs:
-        if reason := job.predictor.why_not(pair, plan):
-            outcomes[job.key] = Unscored("not_applicable", reason)
-        elif stored := job.cached(context):  # Another run that shares the cache got here first.
-            outcomes[job.key] = stored
-    served = [job for job in jobs if job.predictor.shared and job.key not in outcomes]
-    if wanted := list(dict.fromkeys(filter(None, (job.predictor.shared for job in served)))):
-        scores_only = not any(job.predictor.reads_features for job in served)
-        with cache.scratch() as work:
-            decode = partial(
-                measure.measure,
-                pair,
-                plan,
-                work=work,
-                threads=threads,
-                timeout_s=context.timeout_s,
-                scores_only=scores_only,
-            )
-            for metrics, measured in _passes(wanted, decode):
-                these = [job for job in served if job.predictor.shared in metrics]
-                if isinstance(measured, ToolError):
-                    outcomes |= {job.key: Unscored.by(measured, context) for job in these}
-                else:
-                    outcomes |= _serve(these, measured, context)
-    if len(outcomes) == len(jobs):
-        return outcomes, None
-    return outcomes, measure.checked(pair, cache, timeout_s=context.timeout_s)
+        if job.key not in answers:
+            checked = measure.checked(pair, context.cache, timeout_s=context.timeout_s)
+            if checked.faults and not job.despite_faults:
+                answers[job.key] = Unscored("failed", checked.refusal, refused=True)
+            else:
+                answers[job.key] = CheckedJob(**vars(job), checked=checked)
+    return answers

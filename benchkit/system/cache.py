@@ -46,11 +46,23 @@ class _Digest(Record):
     sha256: str
 
 
+def _read_digest(path: Path, status: os.stat_result) -> _Digest:
+    # A write within the same tick of the file system's clock would leave its status unchanged.
+    tick_s = 0.02 if status.st_ctime_ns % 10**9 else 2
+    time.sleep(min(tick_s, max(0, status.st_ctime + tick_s - time.time())))
+    sha256 = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            process.raise_if_stopped()
+            sha256.update(block)
+    return _Digest(sha256=sha256.hexdigest())
+
+
 @dataclass(frozen=True)
 class Cache:
     root: Path
-    _warned: set[Path] = field(default_factory=set, compare=False, repr=False)
-    _digests: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    _warned: set[Path] = field(default_factory=set, compare=False)
+    _digests: dict[str, str] = field(default_factory=dict, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cache, (self.root,)  # Each task on a cluster would otherwise carry all that is remembered.
@@ -104,21 +116,17 @@ class Cache:
         path = self.path(shelf, key)
         try:
             entry = json.loads(path.read_bytes())
-            if _is_newer(entry):
-                self._warn(
-                    path,
-                    f"is in a newer format ({entry['format_version']}; this benchkit reads {FORMAT_VERSION}). "
-                    "It is left intact and its job is run again. Upgrade benchkit to use it.",
-                )
+            if entry["format_version"] > FORMAT_VERSION:
+                self._warn(path, "is in a newer format. It is left intact and its job is run again. Upgrade benchkit.")
                 return None
-            if entry["checksum"] != key_of(key, entry["value"]):
-                raise ValueError("checksum")
-            return kind.model_validate(entry["value"])
+            if entry["checksum"] == key_of(key, entry["value"]):
+                return kind.model_validate(entry["value"])
         except FileNotFoundError:
             return None
         except (OSError, ValueError, KeyError, TypeError):
-            self._warn(path, "is damaged and will be recomputed.")
-            return None
+            pass
+        self._warn(path, "is damaged and will be recomputed.")
+        return None
 
     def put(self, shelf: Shelf, key: str, record: BaseModel) -> None:
         path = self.path(shelf, key)
@@ -129,6 +137,14 @@ class Cache:
         with self.scratch() as work, files.replacing(path, via=work) as stream:
             stream.write(json.dumps(entry, allow_nan=False))
 
+    def remembered(self, shelf: Shelf, key: str, kind: type[R], make: Callable[[], R]) -> R:
+        """The entry, which is made and stored if need be."""
+        record = self.get(shelf, key, kind)
+        if record is None:
+            record = make()
+            self.put(shelf, key, record)
+        return record
+
     def digest(self, path: Path) -> str:
         """SHA-256 of a file's content. The file is read only when it has changed since last time."""
         status = path.stat()
@@ -137,33 +153,15 @@ class Cache:
         # ctime, unlike mtime, cannot be set back by a copy that preserves dates.
         key = key_of(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if key not in self._digests:
-            self._digests[key] = self._digest(path, key, status)
+            self._digests[key] = self.remembered("digests", key, _Digest, lambda: _read_digest(path, status)).sha256
         return self._digests[key]
-
-    def _digest(self, path: Path, key: str, status: os.stat_result) -> str:
-        if known := self.get("digests", key, _Digest):
-            return known.sha256
-        with self.lock(key):
-            if known := self.get("digests", key, _Digest):
-                return known.sha256
-            # A write within the same tick of the file system's clock would leave the key unchanged.
-            tick_s = 0.02 if status.st_ctime_ns % 10**9 else 2.0
-            time.sleep(min(tick_s, max(0.0, status.st_ctime + tick_s - time.time())))
-            sha256 = hashlib.sha256()
-            with path.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    process.raise_if_stopped()
-                    sha256.update(block)
-            self.put("digests", key, _Digest(sha256=sha256.hexdigest()))
-        return sha256.hexdigest()
 
     def contents(self, paths: Iterable[Path]) -> str:
         """One hash of several files' names and content."""
 
         def digest(path: Path) -> str:
-            if path.stat().st_size < 1 << 16:
-                return hashlib.sha256(path.read_bytes()).hexdigest()
-            return self.digest(path.absolute())
+            is_small = path.is_file() and path.stat().st_size < 1 << 16
+            return files.sha256(path) if is_small else self.digest(path.absolute())
 
         return key_of([(path.name, digest(path)) for path in paths])
 
@@ -173,21 +171,18 @@ class Cache:
         made = self.get("media", key, _Digest)
         return path if made and path.is_file() and self.digest(path) == made.sha256 else None
 
-    def keep_media(self, key: str, draft: Path) -> Path:
-        path = self.path("media", key, draft.suffix)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(path)
-        self.put("media", key, _Digest(sha256=self.digest(path)))
-        return path
-
-    def media(self, key: str, suffix: str, make: Callable[[Path], object]) -> Path:
-        """The video for `key`; `make` writes it to the path it is given if need be."""
+    def media(self, key: str, suffix: str, make: Callable[[Path], object], *, again: bool = False) -> Path:
+        """The video for `key`. If there is none, or `again` is set, `make` writes it to the path that it is given."""
+        path = self.path("media", key, suffix)
         with self.lock(key):
-            if path := self.find_media(key, suffix):
-                return path
-            with self.scratch() as work:
-                make(work / f"made{suffix}")
-                return self.keep_media(key, work / f"made{suffix}")
+            if again or not self.find_media(key, suffix):
+                with self.scratch() as work:
+                    draft = work / f"made{suffix}"
+                    make(draft)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    draft.replace(path)
+                self.put("media", key, _Digest(sha256=self.digest(path)))
+        return path
 
     def _files(self, shelf: str) -> Iterator[tuple[Path, os.stat_result]]:
         # Only names of our own making, so that pruning a wrong --cache-dir harms nothing.
@@ -220,12 +215,8 @@ class Cache:
         return len(removed), sum(removed)
 
 
-def _is_newer(entry: Any) -> bool:
-    return entry["format_version"] > FORMAT_VERSION
-
-
 def _holds_newer(path: Path) -> bool:
     try:
-        return _is_newer(json.loads(path.read_bytes()))
+        return json.loads(path.read_bytes())["format_version"] > FORMAT_VERSION
     except (OSError, ValueError, KeyError, TypeError):
         return False

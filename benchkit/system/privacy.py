@@ -90,15 +90,6 @@ def concealed(outside: Any, read: Mapping[str, str | None] | None = None) -> Any
     return _each_text(outside, without)
 
 
-def revealed(stored: Any) -> Any:
-    """With the values that the variables have now."""
-
-    def value(found: re.Match[str]) -> str:
-        return _host().get(found[1]) or os.getenv(found[1], found[0])
-
-    return _each_text(stored, functools.partial(re.sub, _PLACEHOLDER, value))
-
-
 def _each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
         return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}

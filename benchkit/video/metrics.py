@@ -1,41 +1,75 @@
 """The metrics that ffmpeg computes: the filter for each, and how to read what it writes."""
 
 import errno
-import hashlib
+import functools
 import json
 import math
 import os
 import re
 import shutil
+import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from benchkit.errors import ToolError
-from benchkit.schema import Plan, Record, Scores, optional
+from benchkit.schema import Plan, Record, Scores
+from benchkit.system import shipped
+from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg
 from benchkit.video.formats import Sampling
 
-# Each is raised when that metric's scores change, so that the cache serves none of the old ones.
-_REVISIONS = {"xpsnr": 1, "v1": 1, "cambi": 1, "ciede": 1, "psnr_hvs": 1}
-_FRAME_KEYS = {"psnr": "lavfi.psnr.psnr.y", "ssim": "lavfi.ssim.Y", "xpsnr": "lavfi.xpsnr.xpsnr.y"}
+
+def _is_v1(model: str) -> bool:
+    """VMAF v1 models are those that use CAMBI."""
+    file = Path(model.removeprefix("path="))
+    if model.startswith("path=") and file.is_file():
+        with file.open(errors="replace") as stream:
+            return "cambi" in stream.read(1 << 22).lower()
+    return model.startswith("version=vmaf_v1")
+
+
+def _family(table: dict[str, Any]) -> str:
+    return "v1" if _is_v1(str(table.get("model"))) else str(table.get("feature") or table.get("filter"))
+
+
+@functools.cache
+def _shipped_tables() -> dict[str, Any]:
+    """By family. Other VMAF models than v1's have no rules to share."""
+    tables = [tomllib.loads(path.read_text()).get("ffmpeg") for path in shipped.WRAPPERS.glob("*/wrapper.toml")]
+    return {_family(table): table for table in tables if table} | {"libvmaf": {}}
 
 
 class Metric(Record):
-    """A filter. For libvmaf, also a `model` (`version=NAME` or `path=FILE`) or a `feature`.
-
-    `log_key` is the feature's name in the log, where that differs. `ceiling` is the highest value that a frame
-    counts for, which identical frames need.
-    """
+    """The [ffmpeg] table of a wrapper.toml, described in docs/wrappers.md."""
 
     model_config = ConfigDict(extra="forbid")
 
-    filter: Literal["libvmaf", "psnr", "ssim", "xpsnr"]
+    filter: str = Field(pattern=r"^\w+$")
     model: str | None = None
     feature: str | None = Field(default=None, pattern=r"^\w+$")
-    log_key: str | None = optional()
-    ceiling: float | None = optional()
+    log_key: str = Field(default="", pattern=r"^[\w.]*$")
+    revision: int = 0
+    ceiling: float | None = None
+    ceiling_per_bit: float = 0
+    pooling: Literal["mean", "amplitude"] = "mean"
+    chroma: tuple[Literal["420", "422", "444"], ...] = ()
+    min_depth: int = 8
+    max_depth: int = 16
+    min_long_side: int = 0
+    told_of_encode: bool = False
+    pq_option: str = Field(default="", pattern=r"^[\w=.]*$")
+    reference_first: bool = False
+    needs_rate: bool = False
+    unpadded: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_shipped_rules(cls, table: Any) -> Any:
+        """A metric needs its rules whoever names it: a variant, a copy, or `benchkit score --model`."""
+        return _shipped_tables().get(_family(table), {}) | table if isinstance(table, dict) else table
 
     def score_only(self) -> "Metric":
         """The same scores a little sooner, in a log whose other features must not be read."""
@@ -51,117 +85,106 @@ class Metric(Record):
 
     @property
     def is_v1(self) -> bool:
-        """VMAF v1 models are those that use CAMBI."""
-        if self.model_file and self.model_file.is_file():
-            with self.model_file.open(errors="replace") as stream:
-                return "cambi" in stream.read(1 << 22).lower()
-        return (self.model or "").startswith("version=vmaf_v1")
+        return _is_v1(self.model or "")
 
-    @property
-    def revision(self) -> int:
-        return _REVISIONS.get("v1" if self.is_v1 else self.feature or self.filter, 0)
+    def _options(self, plan: Plan | None) -> list[str]:
+        """For its feature, or for its model's CAMBI. A trial of the filter has no plan."""
+        if not self.told_of_encode:
+            return []
+        if plan is None:
+            return ["enc_bitdepth=8"]
+        is_pq = self.pq_option and plan.transfer == "smpte2084"
+        return _encode_options(plan) + ([self.pq_option] if is_pq else [])
 
     def model_argument(self, plan: Plan | None, work: Path) -> str:
         """The model as libvmaf takes it. A file is copied into `work`, under a name that needs no quoting."""
-        model = self.model or ""
+        if not self.model:
+            return ""
+        model = self.model
         if self.model_file:
-            model = f"path=model-{hashlib.sha256(os.fsencode(self.model_file)).hexdigest()[:12]}.json"
-            shutil.copyfile(self.model_file, work / model.removeprefix("path="))
-        if plan and self.is_v1:
-            model += "".join(f":cambi.{option}" for option in _encode_options(plan))
-        return model
+            name = f"model-{key_of(model)}.json"
+            shutil.copyfile(self.model_file, work / name)
+            model = f"path={name}"
+        return ":cambi.".join([model, *self._options(plan)])
 
     def why_not(self, plan: Plan) -> str | None:
         """Why it does not take such frames, if it does not."""
-        if self.feature == "cambi" and max(plan.width, plan.height) < 216:
-            return f"The frames are too small: {plan.width}x{plan.height}, and CAMBI needs 216 pixels on one side."
-        depth = Sampling.of(plan.pixfmt).depth
-        if (name := self.feature or self.filter) in ("psnr_hvs", "xpsnr") and depth > 12:
-            return f"{name} takes at most 12 bits, and this pair is compared at {depth} bits."
+        name, depth = self.feature or self.filter, Sampling.of(plan.pixfmt).depth
+        if max(plan.width, plan.height) < self.min_long_side:
+            size = f"{plan.width}x{plan.height}"
+            return f"The frames are too small: {size}, and {name} needs {self.min_long_side} pixels on one side."
+        if depth > self.max_depth:
+            return f"{name} takes at most {self.max_depth} bits, and this pair is compared at {depth} bits."
         return None
+
+    def _sampling(self, plan: Plan) -> Sampling:
+        own = Sampling.of(plan.pixfmt)
+        return Sampling(self.chroma[-1], own.depth) if self.chroma and own.chroma not in self.chroma else own
 
     def pixfmt(self, plan: Plan) -> str:
         """The format that it is given. Its score must not depend on how the same picture was stored."""
-        sampling = Sampling.of(plan.pixfmt)
-        if self.is_v1 or self.feature == "psnr_hvs":  # They work at the chroma planes' own size.
-            return Sampling("420", sampling.depth).pixfmt
-        if self.feature == "ciede" and sampling.chroma == "422":  # libvmaf takes it for 4:4:0.
-            return Sampling("444", sampling.depth).pixfmt
-        return plan.pixfmt
+        return self._sampling(plan).pixfmt
 
     def misreads_padding(self, plan: Plan) -> bool:
-        """Above 8 bits, xpsnr takes a frame's width for its stride."""
-        return self.filter == "xpsnr" and Sampling.of(plan.pixfmt).depth > 8
+        return self.unpadded and self._sampling(plan).depth > 8
 
-    def steps(self, plan: Plan) -> list[str]:
+    def steps(self, plan: Plan) -> Iterator[str]:
         """What is done for this metric alone, in words."""
-        steps = []
-        if self.pixfmt(plan) != plan.pixfmt:
-            steps.append(f"measured in {':'.join(Sampling.of(self.pixfmt(plan)).chroma)}")
-        if self._raises_depth(plan):
-            steps.append("depth raised to 10 bits, as VMAF v1 asks")
-        if self.is_v1 or self.feature == "cambi":
-            options = _encode_options(plan) if self.is_v1 else _cambi_options(plan)
-            steps.append(f"CAMBI told of the encode: {', '.join(options)}")
-        return steps
-
-    def _raises_depth(self, plan: Plan) -> bool:
-        return self.is_v1 and Sampling.of(plan.pixfmt).depth < 10
-
-    def _preparation(self, plan: Plan | None) -> str:
-        if plan and self.filter == "xpsnr":  # Its formula changes at 32 fps.
-            return ffmpeg.at_rate(plan.fps)
-        if plan and self._raises_depth(plan):
-            return f"scale=in_range={plan.range}:out_range={plan.range},format=yuv420p10le"
-        return ""
+        sampling = self._sampling(plan)
+        if sampling.pixfmt != plan.pixfmt:
+            yield f"measured in {':'.join(sampling.chroma)}"
+        if sampling.depth < self.min_depth:
+            yield f"depth raised to {self.min_depth} bits, as the metric asks"
+        if options := self._options(plan):
+            yield f"CAMBI told of the encode: {', '.join(options)}"
 
     def graph(self, dis: str, ref: str, log: str, threads: int, plan: Plan | None = None, work: Path = Path()) -> str:
         """The filter, from two labelled pads to a log in the working folder `work`."""
-        before = ""
-        if preparation := self._preparation(plan):
-            before = f"{dis}{preparation}[dis_{log}];{ref}{preparation}[ref_{log}];"
+        before, steps = "", []
+        if plan and self.needs_rate:
+            steps.append(ffmpeg.at_rate(plan.fps))
+        if plan and (sampling := self._sampling(plan)).depth < self.min_depth:
+            deeper = Sampling(sampling.chroma, self.min_depth).pixfmt
+            steps.append(f"scale=in_range={plan.range}:out_range={plan.range},format={deeper}")
+        if chain := ",".join(steps):
+            before = f"{dis}{chain}[dis_{log}];{ref}{chain}[ref_{log}];"
             dis, ref = f"[dis_{log}]", f"[ref_{log}]"
-        stop = "shortest=1:repeatlast=0"
+        pads = ref + dis if self.reference_first else dis + ref
+        start = f"{before}{pads}{self.filter}=shortest=1:repeatlast=0"
         if self.filter != "libvmaf":
-            # xpsnr takes its perceptual weights from its first input, so the reference goes first.
-            pads = f"{ref}{dis}" if self.filter == "xpsnr" else f"{dis}{ref}"
-            return f"{before}{pads}{self.filter}={stop},metadata=print:key={_FRAME_KEYS[self.filter]}:file={log}"
+            return f"{start},metadata=print:key={self.log_key}:file={log}"
         options = {"model": self.model_argument(plan, work)}
         if self.feature:
-            settings = _cambi_options(plan) if self.feature == "cambi" else []
-            options["feature"] = ":".join([f"name={self.feature}", *settings])
+            options["feature"] = ":".join([f"name={self.feature}", *self._options(plan)])
         what = ":".join(f"{name}='{value}'".replace(":", r"\:") for name, value in options.items())
-        pool = threads if threads > 1 else 0
-        return f"{before}{dis}{ref}libvmaf={what}:n_threads={pool}:log_fmt=json:log_path={log}:{stop}"
+        return f"{start}:{what}:n_threads={threads if threads > 1 else 0}:log_fmt=json:log_path={log}"
 
     def _logged(self, log: Path) -> list[Any]:
         if self.filter != "libvmaf":
             return [float(value) for value in re.findall(r"^lavfi\S+=(\S+)$", _text(log), re.M)]
         frames = [frame["metrics"] for frame in read_libvmaf(log)["frames"]]
         name = self.log_key or self.feature or "vmaf"
+        logged = frames[0] if frames else [name]
         # libvmaf appends a feature's options to its name.
-        keys = [key for key in (name, *frames[0]) if key in frames[0] and key.startswith(name)] if frames else [name]
-        if not keys:
-            raise ToolError(f"libvmaf's log has no {name}. It has: {', '.join(frames[0])}.")
-        return [frame.get(keys[0]) for frame in frames]
+        for key in (name, *logged):
+            if key in logged and key.startswith(name):
+                return [frame.get(key) for frame in frames]
+        raise ToolError(f"libvmaf's log has no {name}. It has: {', '.join(logged)}.")
 
     def read(self, log: Path, plan: Plan, frames: int) -> Scores:
         values = self._logged(log)
         if len(values) != frames:
             _blame_disk(log)
             raise ToolError(f"{self.filter} scored {len(values)} frames of {frames}.")
-        ceiling = self.ceiling
-        if ceiling is None and self.filter in ("psnr", "xpsnr"):
-            ceiling = 6.0 * Sampling.of(plan.pixfmt).depth + 12  # libvmaf's: 60 dB at 8 bits.
-        if ceiling is not None:
+        if self.ceiling is not None:
+            ceiling = self.ceiling + self.ceiling_per_bit * (self._sampling(plan).depth - 8)
             values = [ceiling if value is None else min(value, ceiling) for value in values]
         for index, value in enumerate(values):
             if value is None or not math.isfinite(value):
                 raise ToolError(f"{self.feature or self.filter} gave no finite score for frame {index}.")
-        if self.filter == "xpsnr":  # Its definition averages the root of the error, not the decibels.
+        score = math.fsum(values) / frames
+        if self.pooling == "amplitude":
             score = -20 * math.log10(math.fsum(10 ** (-value / 20) for value in values) / frames)
-        else:
-            score = math.fsum(values) / frames
         metadata = {"model": self.model.removeprefix("version=")} if self.model else {}
         return Scores(score=score, frame_idx=list(range(frames)), frame_scores=values, metadata=metadata)
 
@@ -175,12 +198,6 @@ def _encode_options(plan: Plan) -> list[str]:
     if width <= plan.width and height <= plan.height and (width, height) != (plan.width, plan.height):
         options += [f"enc_width={width}", f"enc_height={height}"]
     return options
-
-
-def _cambi_options(plan: Plan | None) -> list[str]:
-    if plan is None:
-        return ["enc_bitdepth=8"]
-    return [*_encode_options(plan), *(["eotf=pq"] if plan.transfer == "smpte2084" else [])]
 
 
 VMAF = Metric(filter="libvmaf", model="version=vmaf_v0.6.1")

@@ -2,12 +2,17 @@
 
 import argparse
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchkit import adapter, onnx_models
-from benchkit.onnx_models import Model
+from benchkit import adapter
+from benchkit.system import shipped
+
+sys.path.insert(0, str(shipped.WRAPPERS / "onnx"))
+import onnx_models
+from onnx_models import Model
 
 KEY = "fork-fr-regressor"
 NAME = "fr_regressor_v2_ensemble_v1"

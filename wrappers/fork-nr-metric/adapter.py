@@ -2,11 +2,16 @@
 
 import argparse
 import os
+import sys
 import tempfile
 from pathlib import Path
 
-from benchkit import adapter, onnx_models
-from benchkit.onnx_models import Model
+from benchkit import adapter
+from benchkit.system import shipped
+
+sys.path.insert(0, str(shipped.WRAPPERS / "onnx"))
+import onnx_models
+from onnx_models import Model
 
 KEY = "fork-nr-metric"
 NAME = "nr_metric_v1"

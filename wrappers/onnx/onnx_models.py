@@ -1,4 +1,8 @@
-"""The fork's ONNX files: checking them against their sidecars, running them and counting their cost."""
+"""The fork's ONNX files: checking them against their sidecars, running them and counting their cost.
+
+The wrappers that run such files share this. It is in none of their folders, so an edit that changes their scores
+must also raise `version` in their wrapper.toml.
+"""
 
 import hashlib
 import importlib.metadata

@@ -1,5 +1,0 @@
-"""Released programs import `Run` from here."""
-
-from benchkit.data.run import Run
-
-__all__ = ["Run"]
