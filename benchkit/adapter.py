@@ -15,13 +15,11 @@ from benchkit.errors import BenchkitError, explain
 
 def parser(key: str) -> argparse.ArgumentParser:
     flags = argparse.ArgumentParser(prog=f"{key}/run.sh", allow_abbrev=False)
-    flags.add_argument("--dis", type=Path, required=True)
+    for name, kind in {"dis": Path, "width": int, "height": int, "out": Path}.items():
+        flags.add_argument(f"--{name}", type=kind, required=True)
     flags.add_argument("--ref", type=Path)
-    flags.add_argument("--width", type=int, required=True)
-    flags.add_argument("--height", type=int, required=True)
     flags.add_argument("--fps", type=float, default=24.0)
     flags.add_argument("--pixfmt", default="yuv420p")
-    flags.add_argument("--out", type=Path, required=True)
     return flags
 
 

@@ -27,20 +27,17 @@ def measure_flags(args: argparse.Namespace, metric: Metric, work: Path, *, refer
     return measure(pair, plan, [metric], work)
 
 
-def main(folder: Path) -> None:
-    def score(args: argparse.Namespace) -> object:
-        wrapper = registry.load(folder)
-        metric = wrapper.ffmpeg
-        if metric is None:
-            raise InputError(f"{folder / 'wrapper.toml'} has no [ffmpeg] table.")
-        with tempfile.TemporaryDirectory() as work:
-            measured = measure_flags(args, metric, Path(work), reference=wrapper.kind != "no-reference")
-            scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
-        metadata = scores.metadata | {"warnings": measured.pair.findings}
-        return adapter.payload(folder.name, scores.frame_scores, metadata, score=scores.score)
-
-    adapter.main(adapter.parser(folder.name), score)
+def _score(args: argparse.Namespace) -> object:
+    wrapper = registry.load(Path(os.environ["BENCHKIT_WRAPPER"]).resolve())
+    metric = wrapper.ffmpeg
+    if metric is None:
+        raise InputError(f"The wrapper.toml of {wrapper.key} has no [ffmpeg] table.")
+    with tempfile.TemporaryDirectory() as work:
+        measured = measure_flags(args, metric, Path(work), reference=wrapper.kind != "no-reference")
+        scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
+    metadata = scores.metadata | {"warnings": measured.pair.findings}
+    return adapter.payload(wrapper.key, scores.frame_scores, metadata, score=scores.score)
 
 
 if __name__ == "__main__":
-    main(Path(os.environ["BENCHKIT_WRAPPER"]).resolve())
+    adapter.main(adapter.parser(os.environ["BENCHKIT_WRAPPER"]), _score)

@@ -150,8 +150,9 @@ def test_a_bad_wrapper_toml_is_named(manifest):
     assert "odd/wrapper.toml: direction" in done.err
 
 
+PSNR = registry.find()["psnr"]
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.just("k"),
+    st.none() | st.booleans() | st.integers() | st.floats() | st.just("psnr"),
     lambda inner: (
         st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["frame_idx", "predicted_vmaf_or_mos"]), inner)
     ),
@@ -165,12 +166,16 @@ def test_any_payload_gives_a_finite_score_or_an_error_that_names_the_wrapper(
     path = tmp_path_factory.getbasetemp() / "payload.json"
     path.write_text(
         json.dumps(
-            {"summary": {"competitor": "k", "score": score, "params": params}, "frames": frames, "metadata": metadata}
+            {
+                "summary": {"competitor": "psnr", "score": score, "params": params},
+                "frames": frames,
+                "metadata": metadata,
+            }
         )
     )
     try:
-        said = protocol.read_payload(path, registry.Wrapper(key="k", folders=[Path("k")], declared=[]))
+        said = protocol.read_payload(path, PSNR)
     except ToolError as error:
-        assert str(error).startswith("k wrote an invalid payload: ")
+        assert str(error).startswith("psnr wrote an invalid payload: ")
     else:
         assert support.strict_json(said.model_dump_json())["score"] is not None

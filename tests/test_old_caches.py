@@ -36,8 +36,8 @@ def fixed_video(path, coarseness):
     Path(path).write_bytes(b"YUV4MPEG2 W224 H176 F24:1 Ip A1:1 C420jpeg\n" + body)
 
 
-def known_jobs(monkeypatch):
-    """The keys that a fixed pair, a fixed ladder and a user's wrapper get."""
+def fixed_inputs(monkeypatch):
+    """A pair, a reference, the tools and a user's wrapper, with the same keys on every machine."""
     monkeypatch.setenv("REAL_FFMPEG", str(support.FFMPEG))
     monkeypatch.setenv("BENCHKIT_FFMPEG", fixed_script("ffmpeg", '"$REAL_FFMPEG"'))
     monkeypatch.setenv("FAKE", str(support.FAKES / "x264.py"))
@@ -52,6 +52,9 @@ def known_jobs(monkeypatch):
     fixed_video("dis.y4m", 8)
     Path("m.csv").write_text("ref,dis,frame_limit\nrefs/ramp.y4m,dis.y4m,2\n")
 
+
+def known_jobs(monkeypatch):
+    fixed_inputs(monkeypatch)
     compare("m.csv", "vmaf", "vmaf-neg", "vmaf-v1", "psnr", "ssim", "ms-ssim", "xpsnr", "mine")
     keys = {}
     for entry in Path("cache/results").rglob("*.json"):
@@ -77,13 +80,13 @@ def test_every_released_wrapper_keeps_the_hash_that_its_cache_keys_hold():
     assert {key for key in released if unchanged.get(now[key], now[key]) != released[key]} <= REVISED
 
 
-def store_as_released(key, result, score=-1):
+def store_as_released(key, result):
     """The release knew no faults. A score of -1 shows where this result is reused."""
     pair = result.pair.model_copy(update={"revision": 0, "faults": (), "suspicions": ()})
     Cache.at().put(
         "results",
         key,
-        result.model_copy(update={"score": float(score), "pair": pair, "generation": "", "began_at": 0.0}),
+        result.model_copy(update={"score": -1.0, "pair": pair, "generation": "", "began_at": 0.0}),
     )
 
 
@@ -91,17 +94,24 @@ def stored_results():
     return {path.stem: Cache.at().get("results", path.stem, Result) for path in Path("cache/results").rglob("*.json")}
 
 
-def test_released_scores_are_reused_unless_their_metric_was_revised(monkeypatch):
-    keys, released = known_jobs(monkeypatch), json.loads((STORED / "keys.json").read_text())
-    results = stored_results()
-    for folder in ("cache/results", "cache/pairs"):
-        shutil.rmtree(folder)
-    for result in results.values():
-        store_as_released(released[result.competitor], result, 7 if result.competitor == "mine" else -1)
-    run = compare("m.csv", "psnr", "vmaf", "mine", *REVISED).run
-    scores = run.scores.set_index("competitor")["score"].to_dict()
-    assert scores == {"psnr": -1, "vmaf": -1, "mine": 7} | {name: results[keys[name]].score for name in REVISED}
-    assert run.info.cached == 3
+def jobs_of_the_stored_cache():
+    """tests/stored/v1/cache-efafd13 has the results, encodes and media that efafd13 wrote for these."""
+    return [
+        compare("m.csv", "vmaf", "vmaf-neg", "ssim", "ms-ssim", "mine", *sorted(REVISED)).run,
+        compare("refs", "ssim", crfs=[30]).run,
+        compare("refs", "x264-pvmaf", crfs=[30]).run,
+    ]
+
+
+def test_a_cache_of_efafd13_keeps_its_encodes_and_the_scores_that_were_not_revised(monkeypatch):
+    fixed_inputs(monkeypatch)
+    shutil.copytree(STORED / "cache-efafd13", "cache")
+    media = {path: path.stat().st_mtime_ns for path in Path("cache/media").rglob("*.*")}
+    runs = jobs_of_the_stored_cache()
+    assert [len(run.scores) - run.info.cached for run in runs] == [len(REVISED), 0, 0]
+    assert {path: path.stat().st_mtime_ns for path in Path("cache/media").rglob("*.*")} == media
+    Path("weights").write_text("8")
+    assert support.scores_of("m.csv", "mine", limit=None) == {"mine": 8}
 
 
 def test_the_pair_of_an_old_score_is_checked_again(footage):

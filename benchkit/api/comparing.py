@@ -52,7 +52,7 @@ def build_corpus(corpus: Place | pd.DataFrame | None = None, *, client: Any = No
 
     checked = checked_options(options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
     with writing_to(checked, MANIFEST_FILES) as out, open_pool(checked, client) as pool:
-        draft = build.draft(checked, Lineup.of(checked, pool), pool)
+        draft = build.draft(checked, Lineup(checked, pool), pool)
         built = draft.corpus if checked.until_decided else draft.with_clips(draft.finished(pool))
         if out:
             built.save(out)
@@ -97,7 +97,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     with writing_to(given, (*RUN_FILES, *MANIFEST_FILES)) as out, open_pool(checked, client) as pool:
         if out:
             folder.check_apart(out, checked.add_scores)  # A corpus hands on its own.
-        lineup = Lineup.of(checked, pool)
+        lineup = Lineup(checked, pool)
         draft = build.reshaped(built, given, checked, lineup, pool) if built else build.draft(checked, lineup, pool)
         runner = Runner(draft, checked, lineup)
         done = early.run(runner, pool, _standing) if checked.until_decided else runner.result(runner.score(pool))
@@ -214,7 +214,7 @@ def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = N
 
     options = Options.of(wrappers_dir=wrappers_dir, cache_dir=cache_dir)
     with open_pool(options) as pool:
-        lineup = Lineup.of(options, pool)
+        lineup = Lineup(options, pool)
         found = lineup.prepared(lineup.wrappers)
     return [
         {"key": key}

@@ -1,14 +1,14 @@
 """An encode's bitrate, from its video packets alone, so that a bare bitstream and an MP4 compare fairly."""
 
 import contextlib
+import re
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from benchkit.data.corpus import pair_of
-from benchkit.schema import Pair, Plan, Record
+from benchkit.schema import Pair, Record
 from benchkit.system.cache import key_of
 from benchkit.tabular import rates
 from benchkit.video import ffmpeg, measure, pairing
@@ -25,29 +25,24 @@ _UNCODED = (".yuv", ".raw", ".y4m")
 
 
 class _Rate(Record):
-    kbps: float | None
+    kbps: float | None = None
 
 
-def _packet_sizes(pair: Pair, plan: Plan, filters: str, work: Path, context: Context) -> list[int]:
-    first, count = pairing.skipped("dis", pair.alignment), pair.alignment.frame_limit
-    limit = ["-frames:v", str(first + count)] if count else []
-    output = ["-map", f"0:V:{plan.dis.index}", "-c", "copy", "-bsf:v", filters, *limit, "-f", "framecrc", "packets"]
-    ffmpeg.run([*ffmpeg.input_args(pair.dis), *output], cwd=work, timeout_s=context.timeout_s, allow_cut=True)
-    lines = [line for line in (work / "packets").read_text().splitlines() if not line.startswith("#")]
-    return [int(line.split(",")[4]) for line in lines[first:]]
-
-
-def _measured(pair: Pair, context: Context) -> float | None:
-    plan = pairing.plan(pair)
+def _measured(pair: Pair, context: Context) -> _Rate:
+    plan, sizes = pairing.plan(pair), []
     has_rate = plan.dis.fps or (plan.ref and plan.ref.fps)
     if not has_rate or plan.dis.codec == "rawvideo":
-        return None
-    with context.cache.scratch() as work:
-        for filters in dict.fromkeys([_WITHOUT_HEADERS.get(plan.dis.codec, "null"), "null"]):
-            with contextlib.suppress(ffmpeg.FfmpegError):  # The filters are stricter than a decoder.
-                sizes = _packet_sizes(pair, plan, filters, work, context)
-                return 8 * sum(sizes) * plan.fps / len(sizes) / 1000 if sizes else None
-    return None
+        return _Rate()
+    first, count = pairing.skipped("dis", pair.alignment), pair.alignment.frame_limit
+    limit = f"-frames:v {first + count}" if count else ""
+    # The filters that drop headers are stricter than a decoder, so the packets may have to be taken whole.
+    for filters in (_WITHOUT_HEADERS.get(plan.dis.codec, "null"), "null"):
+        with context.cache.scratch() as work, contextlib.suppress(ffmpeg.FfmpegError):
+            output = f"-map 0:V:{plan.dis.index} -c copy -bsf:v {filters} {limit} -f framecrc packets".split()
+            ffmpeg.run(ffmpeg.input_args(pair.dis) + output, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
+            sizes = re.findall(r"(?m)^\d(?:[^,]*,){4} *(\d+)", (work / "packets").read_text())[first:]
+            break
+    return _Rate(kbps=8 * sum(map(int, sizes)) * plan.fps / len(sizes) / 1000 if sizes else None)
 
 
 def _kbps(row: dict[str, Any], context: Context) -> float | None:
@@ -55,7 +50,7 @@ def _kbps(row: dict[str, Any], context: Context) -> float | None:
     if pair.dis.path.suffix.lower() in _UNCODED or has_picture_suffix(pair.dis.path):
         return None
     key = key_of("kbps", measure.pair_key(pair, context.cache, context.ffmpeg_sha256))
-    return context.cache.remembered("pairs", key, _Rate, lambda: _Rate(kbps=_measured(pair, context))).kbps
+    return context.cache.remembered("pairs", key, _Rate, lambda: _measured(pair, context)).kbps
 
 
 def with_kbps(clips: pd.DataFrame, pool: Pool) -> pd.DataFrame:

@@ -13,15 +13,15 @@ from benchkit.corpora.manifest import Found
 from benchkit.errors import InputError, RefusedError
 from benchkit.options import Encoder as EncoderName
 from benchkit.options import Options
+from benchkit.predictors.base import with_progress
 from benchkit.predictors.encoder import Encoder
 from benchkit.predictors.recheck import Rechecks
 from benchkit.schema import Alignment, Pair, Plan, Scores, Usage, Video
-from benchkit.system import progress
 from benchkit.system.cache import key_of
 from benchkit.video import decoding, export, headerless, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
-from benchkit.workers.context import Context, Failure, Task
+from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
 CRFS = (18, 24, 30, 36, 42)
@@ -34,7 +34,6 @@ _ENCODERS: dict[EncoderName, tuple[int, str]] = {
     "vp9": (63, "-c:v libvpx-vp9 -b:v 0 -deadline good -cpu-used 2"),
 }
 _Y4M = ["-f", "yuv4mpegpipe", "ref.y4m"]
-_Name = tuple[int, int]  # Of an encode: its rung's number, and 0 or its rival's
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class Rung:
         write = partial(self.write, generation, context=context)
         return context.cache.media(self.key(context), self.suffix, write, again=bool(self.maker))
 
-    def recheck(self, context: Context) -> Scores | None:
+    def recheck(self, _generation: str, context: Context) -> Scores | None:
         with context.cache.scratch() as work:
             return self.write(None, work / f"made{self.suffix}", context)
 
@@ -177,33 +176,26 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
 def encode(wanted: list[Rung], pool: Pool, rechecks: Rechecks) -> list[Path | Failure]:
     """Each rung's file, or the reason why it, or a rival's, could not be made."""
     context = pool.context
-    encodes = {
-        (number, position): replace(rung, maker=maker)
-        for number, rung in enumerate(wanted)
-        for position, maker in enumerate([rung.maker, *rung.rivals])
-    }
+    rivals = [(number, replace(rung, maker=rival)) for number, rung in enumerate(wanted) for rival in rung.rivals]
+    encodes = wanted + [rung for _, rung in rivals]
 
-    def run(names: list[_Name], task: Callable[[Rung], Task[Any]]) -> dict[_Name, Any]:
-        names = sorted(names, key=lambda name: -encodes[name].pixels)
-        todo, ended = [encodes[name] for name in names], {}
-        needs = [rung.disk_bytes(context) for rung in todo]
-        with progress.bar("encoding", len(names), shown=bool(names) and not (pool.is_cluster and pool.priority)) as bar:
-            for index, outcome in pool.run(list(map(task, todo)), disk_bytes=needs):
-                ended[names[index]] = outcome
-                bar.update()
-        return ended
+    def run(indices: list[int], method: Callable[..., Any]) -> dict[int, Any]:
+        indices.sort(key=lambda index: -encodes[index].pixels)
+        todo = [encodes[index] for index in indices]
+        tasks = [partial(method, rung, rechecks.generation(rung.maker.key if rung.maker else "")) for rung in todo]
+        ended = pool.run(tasks, disk_bytes=[rung.disk_bytes(context) for rung in todo])
+        return {indices[turn]: outcome for turn, outcome in with_progress(ended, len(todo), "encoding", pool)}
 
-    paths: dict[_Name, Any] = {
-        name: context.cache.find_media(rung.key(context), rung.suffix) for name, rung in encodes.items()
-    }
-    said = [
-        (name, rung.maker, encoded.scores)
-        for name, rung in encodes.items()
-        if (path := paths[name]) and rung.maker and not rung.maker.rescore
-        if (encoded := rung.maker.said_of(rung.ref, path, context.cache))
-    ]
-    holding = dict(rechecks.reusable(said, partial(run, task=lambda rung: rung.recheck)))
-    missing = [name for name, rung in encodes.items() if not paths[name] or (rung.maker and name not in holding)]
-    made = run(missing, lambda rung: partial(rung.make, rechecks.generation(rung.maker.key) if rung.maker else ""))
-    failures = {number: outcome for (number, _), outcome in made.items() if isinstance(outcome, Failure)}
-    return [failures.get(number) or made.get((number, 0), paths[number, 0]) for number in range(len(wanted))]
+    made: dict[int, Any] = {}
+    paths, said = [context.cache.find_media(rung.key(context), rung.suffix) for rung in encodes], []
+    for index, (rung, path) in enumerate(zip(encodes, paths, strict=True)):
+        if path and not rung.maker:
+            made[index] = path
+        elif path and rung.maker and (encoded := rung.maker.said_of(rung.ref, path, context.cache)):
+            said.append((index, rung.maker, encoded.scores))
+    made |= {index: paths[index] for index, _ in rechecks.reusable(said, partial(run, method=Rung.recheck))}
+    made |= run([index for index in range(len(encodes)) if index not in made], Rung.make)
+    for index, (number, _) in enumerate(rivals, len(wanted)):
+        if isinstance(made[index], Failure):
+            made[number] = made[index]
+    return [made[number] for number in range(len(wanted))]

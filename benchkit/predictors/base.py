@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,13 @@ from benchkit.errors import BenchkitError, RefusedError, UnavailableError
 from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Pair, Plan, Result, Scores, Status, Usage
 from benchkit.scoring.models import Model
-from benchkit.system import machine
-from benchkit.system.cache import Cache, key_of
-from benchkit.video import measure
+from benchkit.system import machine, progress
+from benchkit.system.cache import key_of
+from benchkit.video import colour, export, measure, pairing
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
-from benchkit.workers.context import Context
+from benchkit.workers.context import Context, T
+from benchkit.workers.pool import Pool
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Predictor:
     about: About
     identity: dict[str, str]
     versions: dict[str, str]
-    former_identity: dict[str, str] | None = None  # The one that a release gave it, if that differs
+    former_identities: Sequence[dict[str, str]] = ()  # Those that releases gave it, where they differ
     notes: Sequence[str] = ()
     is_users: bool = True  # It runs the user's code, so its cached scores are rechecked.
     rescore: bool = False
@@ -73,8 +74,9 @@ class Predictor:
         return Model.named(self.metric.model) if self.metric and self.metric.model else None
 
     @property
-    def reuses_results(self) -> bool:
-        return not self.rescore
+    def sought(self) -> list[dict[str, str]]:
+        """The identities under which its results are looked for in the cache."""
+        return [self.identity, *self.former_identities]
 
     def why_not(self, pair: Pair, plan: Plan) -> str | None:
         """Why it does not apply to this pair, if it does not."""
@@ -102,13 +104,9 @@ class Predictor:
     def score_all(self, jobs: "list[CheckedJob]", context: Context) -> Outcomes:
         return {job.key: attempt(context, self.score, job) for job in jobs}
 
-    def is_unchanged(self, cache: Cache) -> bool:
+    def is_unchanged(self, context: Context) -> bool:
         """Whether its files are still what they were when its identity was taken."""
         raise NotImplementedError
-
-    def on(self, context: Context) -> "Predictor":
-        """The client's predictor as this machine has it."""
-        return self
 
 
 @dataclass(frozen=True)
@@ -136,6 +134,15 @@ class Job:
             raise RefusedError(f"{self.pair.dis.path.name} or its reference is not the file it was when the run began.")
 
 
+def with_progress(ended: Iterator[T], total: int, label: str, pool: Pool) -> Iterator[T]:
+    """On a cluster, the stages that run behind the first show no bar."""
+    if total:
+        with progress.bar(label, total, shown=not (pool.is_cluster and pool.priority)) as bar:
+            for each in ended:
+                bar.update()
+                yield each
+
+
 def pooled(frames: dict[int, Any], listed: int, score: float | None = None, **more: Any) -> Scores:
     """From the frames that have a score, of those `listed`. The clip's score is by default their mean."""
     if score is None:
@@ -153,6 +160,16 @@ def stamped(scores: Scores, generation: str | None, usage: Usage) -> Scores:
 @dataclass(frozen=True, kw_only=True)
 class CheckedJob(Job):
     checked: CheckedPair
+
+    @property
+    def sides(self) -> list[pairing.Side]:
+        """The videos that its predictor is given."""
+        return ["dis"] if self.predictor.about.kind == "no-reference" else ["ref", "dis"]
+
+    def rgb_steps(self, packing: export.Packing) -> list[str]:
+        """How they become RGB in that packing, in words, if they do."""
+        depth = {"rgb24": 8, "rgb48le": 16}.get(export.rgb_format(packing, self.checked) or "")
+        return [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, self.checked, depth)}" for side in self.sides if depth]
 
     def keep(
         self,
@@ -175,6 +192,6 @@ class CheckedJob(Job):
             "versions": {"benchkit": __version__, **self.predictor.versions},
         }
         result = Result.model_validate(dict(stamped(scores, self.generation, measured)) | fields | more)
-        if self.generation is not None and self.predictor.on(context).is_unchanged(context.cache):
+        if self.generation is not None and self.predictor.is_unchanged(context):
             context.cache.put("results", self.key, result)
         return result

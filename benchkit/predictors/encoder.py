@@ -7,7 +7,7 @@ from benchkit.predictors import protocol
 from benchkit.predictors.base import CheckedJob, Outcome, Unscored, stamped
 from benchkit.predictors.wrapped import Wrapped
 from benchkit.schema import Machine, Plan, Record, Scores, Usage, Video
-from benchkit.system import machine, process
+from benchkit.system import machine
 from benchkit.system.cache import Cache, key_of
 from benchkit.video.export import Exported, Pipe
 from benchkit.workers.context import Context
@@ -23,9 +23,9 @@ class Encoded(Record):
 
 class Encoder(Wrapped):
     @property
-    def reuses_results(self) -> bool:
+    def sought(self) -> list[dict[str, str]]:
         """The ladder rechecks a user's encoder, and a result only repeats what it said there."""
-        return not (self.rescore or self.is_users)
+        return [] if self.is_users else super().sought
 
     def _key(self, ref: Video, dis: Path, cache: Cache) -> str:
         """It names both videos by content, so an entry under it proves which bitstream was scored."""
@@ -45,16 +45,14 @@ class Encoder(Wrapped):
         context: Context,
     ) -> Scores:
         """Encode `y4m`, which holds the frames of `ref`, into `dis`. What it says is stored, but not for a recheck."""
-        here, cache, out = self.on(context), context.cache, dis.with_name("out.json")
-        flags = protocol.flags(plan, dis, y4m.path, out) | {"encode-crf": crf}
-        words = protocol.command(here.wrapper, flags)
-        environment = protocol.environment(cache, dis.parent) | here.wrapper.env
-        done = process.run(words, env=environment, timeout_s=context.timeout_s)
+        cache = context.cache
+        flags: protocol.Flags = {"dis": dis} | protocol.flags(plan, {"ref": y4m}, dis.parent) | {"encode-crf": crf}
+        words, done = self.call(flags, dis.parent, context)
         usage = y4m.finish().then(done.usage)
-        scores = stamped(protocol.answer(self.wrapper, words, done, out), generation, usage)
+        scores = stamped(protocol.answer(self.wrapper, words, done, flags["out"]), generation, usage)
         if not dis.is_file():
             raise ToolError(f"{self.key} gave a score but wrote no bitstream to --dis.")
-        if not here.is_unchanged(cache):
+        if not self.is_unchanged(context):
             raise ToolError(f"{self.key} or its tool was changed during the encode.")
         if generation is not None:
             said = Encoded(scores=scores, usage=usage, machine=machine.this_machine())

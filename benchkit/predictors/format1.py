@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from benchkit.predictors import costs
-from benchkit.predictors.base import Job
+from benchkit.predictors.base import Job, Predictor, with_progress
 from benchkit.predictors.registry import Wrapper
 from benchkit.schema import Result
-from benchkit.system import machine, progress, shipped
+from benchkit.system import machine, shipped
 from benchkit.video import measure, pairing
 from benchkit.workers.context import Context
 from benchkit.workers.pool import Pool
@@ -55,20 +55,19 @@ def _mended(job: Job, key: str, stored: Result, context: Context) -> Result | No
     return mended
 
 
-def results(jobs: Iterable[Job], pool: Pool) -> Iterator[tuple[Job, Result]]:
-    """What the cache holds for these jobs. An old entry's pair first goes through today's checks."""
-    old = []
-    for job in jobs:
-        for key in map(job.key_under, filter(None, (job.predictor.identity, job.predictor.former_identity))):
+def results(jobs: Iterable[Job], pool: Pool) -> Iterator[tuple[str, Predictor, Result]]:
+    """What the cache holds for these jobs, by their keys. An old entry's pair first goes through today's checks."""
+    old, tasks = [], []
+    for job in sorted(jobs, key=lambda job: job.predictor.key):  # So that tasks that run together check different pairs
+        predictor = job.predictor
+        for key in map(job.key_under, predictor.sought):
             if stored := pool.context.cache.get("results", key, Result):
                 if stored.pair.revision == pairing.REVISION:
-                    yield job, stored
+                    yield job.key, predictor, stored
                 else:
-                    old.append((job, key, stored))
+                    old.append(job)
+                    tasks.append(partial(_mended, job, key, stored))
                 break
-    old.sort(key=lambda each: each[0].predictor.key)  # So that tasks that run together check different pairs
-    with progress.bar("checking", len(old), shown=bool(old)) as bar:
-        for index, mended in pool.run([partial(_mended, *each) for each in old]):
-            bar.update()
-            if isinstance(mended, Result):  # A failure recurs when the job is run.
-                yield old[index][0], mended
+    for index, mended in with_progress(pool.run(tasks), len(tasks), "checking", pool):
+        if isinstance(mended, Result):  # A failure recurs when the job is run.
+            yield old[index].key, old[index].predictor, mended

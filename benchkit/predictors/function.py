@@ -25,7 +25,7 @@ from benchkit.predictors.registry import About
 from benchkit.schema import CheckedPair, Scores, Usage
 from benchkit.system import files, privacy, process
 from benchkit.system.cache import Cache, key_of
-from benchkit.video import colour, export, pairing
+from benchkit.video import colour, export
 from benchkit.video.formats import Sampling
 from benchkit.wording import counted
 from benchkit.workers.context import Context
@@ -63,26 +63,22 @@ class Function(Predictor):
         }
         return cls(key=described.name, about=about, identity=identity, versions=versions, described=described)
 
-    def is_unchanged(self, cache: Cache) -> bool:
+    def is_unchanged(self, context: Context) -> bool:
         try:
-            return _identity(self.described, cache) == self.identity
+            return _identity(self.described, context.cache) == self.identity
         except OSError:
             return False
 
     def score(self, job: CheckedJob, context: Context) -> Outcome:
         checked = job.checked
-        sides: list[pairing.Side] = ["ref", "dis"] if self.described.reference else ["dis"]
         packing: export.Packing = "raw"
-        steps = []
         if self.described.planes == "rgb":
-            depth = 16 if Sampling.of(checked.pixfmt).depth > 8 else 8
-            packing = "rgb48" if depth == 16 else "rgb"
-            steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in sides]
+            packing = "rgb48" if Sampling.of(checked.pixfmt).depth > 8 else "rgb"
         with _TURNS[self.key], context.cache.scratch() as work, contextlib.ExitStack() as stack:
             process.raise_if_stopped()
             pipes = [
                 stack.enter_context(export.piped(job.pair, checked, side, packing, work, context.timeout_s))
-                for side in sides
+                for side in job.sides
             ]
             clips = [self._frames(pipe, packing, checked) for pipe in pipes]
             scores, usage = _supervised(partial(self._call, clips, checked.frames), self.key, context.timeout_s)
@@ -90,7 +86,7 @@ class Function(Predictor):
                 usage = usage.then(pipe.finish())
         if context.on_worker:
             _refuse_edited_modules()
-        return job.keep(scores, usage, "the function's calls, with decoding", context, steps)
+        return job.keep(scores, usage, "the function's calls, with decoding", context, job.rgb_steps(packing))
 
     def _frames(self, pipe: export.Pipe, packing: export.Packing, checked: CheckedPair) -> Iterator[Any]:
         width, height, sampling = checked.width, checked.height, Sampling.of(checked.pixfmt)

@@ -47,10 +47,6 @@ class Lineup:
             self.ranked = [*self.ranked, options.baseline]
         self._prepared: dict[str, Predictor | Unscored] = {}
 
-    @classmethod
-    def of(cls, options: Options, pool: Pool) -> "Lineup":
-        return cls(options, pool)
-
     def _keys(self, names: Iterable[str]) -> list[str]:
         keys = [key for name in names for key in ([name] if name in self.known else words(name))]
         for key in keys:

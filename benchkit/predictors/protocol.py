@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -103,14 +104,14 @@ def read_payload(path: Path, wrapper: Wrapper) -> Scores:
         raise ToolError(f"{wrapper.key} wrote an invalid payload: {error}.") from None
 
 
-def flags(plan: Plan, dis: Path, ref: Path | None, out: Path) -> Flags:
-    videos = {"dis": dis, "ref": ref} if ref else {"dis": dis}
-    return videos | {"width": plan.width, "height": plan.height, "fps": plan.fps, "pixfmt": plan.pixfmt, "out": out}
-
-
-def command(wrapper: Wrapper, flags: Flags) -> list[str]:
-    words = [word for name, value in flags.items() for word in (f"--{name}", str(value))]
-    return ["bash", str(wrapper.script), *words]
+def flags(plan: Plan, videos: Mapping[Any, Any], work: Path) -> Flags:
+    """`videos` has something with a `path` for "dis", and perhaps for "ref"."""
+    paths = {side: videos[side].path for side in sorted(videos)}
+    return (
+        paths
+        | {name: getattr(plan, name) for name in ("width", "height", "fps", "pixfmt")}
+        | {"out": work / "out.json"}
+    )
 
 
 def colour(plan: Plan | None) -> dict[str, str]:

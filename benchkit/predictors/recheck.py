@@ -85,6 +85,8 @@ class Rechecks:
         """Those of the cached scores that hold. `score_again` gives each name its fresh scores, or why it has none."""
         waiting: dict[str, dict[K, S]] = defaultdict(dict)
         for name, predictor, scores in found:
+            if predictor.rescore:
+                continue
             if predictor.is_users:
                 waiting[predictor.key][name] = scores
             else:

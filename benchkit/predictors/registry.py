@@ -49,7 +49,7 @@ class Spec(About):
     batch: int = Field(default=1, ge=1)
     encoder: str | None = None
     named_only: bool = False
-    ffmpeg: Metric | None = None
+    ffmpeg: dict[str, Any] = {}  # A variant's may be only a part of a `Metric`.
 
 
 class Wrapper(Spec):
@@ -58,6 +58,7 @@ class Wrapper(Spec):
     `declared` are the fields that its probe may not overrule.
     """
 
+    ffmpeg: Metric | None = None  # type: ignore[assignment]
     key: str
     folders: tuple[Path, ...]
     declared: frozenset[str]
@@ -79,15 +80,20 @@ class Wrapper(Spec):
         """Only our own run.sh is known to do just what [ffmpeg] says, so anyone else's is always run."""
         return self.ffmpeg if self.is_shipped else None
 
+    @property
+    def variables(self) -> list[str]:
+        """Those that it declares."""
+        return [*self.needs, *self.reads]
+
     def variable(self, name: str) -> str | None:
-        return self.env.get(name, os.environ.get(name))
+        return self.env.get(name, os.getenv(name))
 
     @functools.cached_property
     def script_text(self) -> str:
         return self.script.read_text(errors="replace")
 
     def concealed(self, said: Any) -> Any:
-        names = (*re.findall(r"\$\{?(\w+)", self.script_text), *self.needs, *self.reads, *self.env)
+        names = (*re.findall(r"\$\{?(\w+)", self.script_text), *self.variables, *self.env)
         return privacy.concealed(said, {name: self.variable(name) for name in names})
 
 
@@ -99,7 +105,9 @@ def _beside(folder: Path, value: str) -> str:
 
 
 def _is_wrapper(folder: Path) -> bool:
-    return (folder / "run.sh").is_file() or (folder / "wrapper.toml").is_file()
+    """A wrapper.toml alone that extends nothing is unfinished, and is passed over."""
+    toml = folder / "wrapper.toml"
+    return (folder / "run.sh").is_file() or (toml.is_file() and b"extends" in toml.read_bytes())
 
 
 def _folders_in(home: Path) -> dict[str, Path]:
@@ -109,66 +117,58 @@ def _folders_in(home: Path) -> dict[str, Path]:
 def _stated(folder: Path) -> dict[str, Any]:
     """The fields that the folder's own wrapper.toml sets, with its paths made absolute."""
     toml = folder / "wrapper.toml"
-    try:
-        fields = tomllib.loads(toml.read_text("utf-8-sig")) if toml.exists() else {}
-    except (OSError, ValueError) as error:
-        raise InputError(f"{toml}: {explain(error)}") from error
+    fields = tomllib.loads(toml.read_text("utf-8-sig")) if toml.exists() else {}
     if "license" in fields:
         fields["licence"] = fields.pop("license")
-    match fields.get("env"):
-        case dict(env):
-            env |= {name: _beside(folder, value) for name, value in env.items() if isinstance(value, str)}
-    match fields.get("ffmpeg"):
-        case {"model": str(model)}:
-            named = Model.named(re.sub(r"^path=(.*)", lambda path: f"path={folder / path[1]}", model))
-            fields["ffmpeg"]["model"] = named.metric.model
+    spec = Spec.model_validate(fields)
+    fields["env"] = {name: _beside(folder, value) for name, value in spec.env.items()}
+    if model := spec.ffmpeg.get("model"):
+        named = Model.named(re.sub(r"^path=(.*)", lambda path: f"path={folder / path[1]}", str(model)))
+        fields["ffmpeg"]["model"] = named.metric.model
     return fields
 
 
-def _inherited(folder: Path, children: tuple[Path, ...] = ()) -> tuple[dict[str, Any], tuple[Path, ...], set[str]]:
-    """Its fields over those of the wrappers that it extends; all their folders; and the fields that are declared."""
+def _extending(parent: Wrapper, own: dict[str, Any]) -> dict[str, Any]:
+    """A variant's fields over its parent's."""
+    fields: dict[str, Any] = dict(parent) | {"named_only": False, "description": f"A variant of {parent.key}"} | own
+    fields["env"] = parent.env | own["env"]
+    fields["folders"] += parent.folders
+    # With another value for a variable it may be another metric, of which its parent's fields say nothing.
+    if not parent.env.keys() & own["env"]:
+        fields["declared"] |= parent.declared
+    if parent.ffmpeg and "ffmpeg" in own:
+        is_another_metric = own["ffmpeg"].keys() & {"filter", "model", "feature"}
+        fields["ffmpeg"] = parent.ffmpeg.model_dump(include={"filter"} if is_another_metric else None) | own["ffmpeg"]
+    return fields
+
+
+def load(folder: Path, children: tuple[Path, ...] = ()) -> Wrapper:
+    """`children` are the wrappers that extend it, and wait for it."""
+    folder = folder.resolve() if folder.name in ("", "..") else folder.absolute()
     if folder in children:
         raise InputError(f"These wrappers extend each other: {', '.join(path.name for path in children)}.")
-    own = _stated(folder)
-    key = own.get("extends")
-    if not isinstance(key, str):
-        return own, (folder,), set(own)
-    siblings = {name: path for name, path in _folders_in(folder.parent).items() if name != folder.name}
-    known = _folders_in(shipped.WRAPPERS) | siblings
-    if key not in known:
-        raise InputError(f"{folder / 'wrapper.toml'}: extends: {unknown('wrapper', key, known)}")
-    base, folders, declared = _inherited(known[key], (*children, folder))
-    base |= {"named_only": False, "description": f"A variant of {key}"}
-    match base.get("env"), own.get("env"):
-        case dict(theirs), dict(mine):
-            own["env"] = theirs | mine
-            if theirs.keys() & mine.keys():  # It may be another metric, of which its parent's fields say nothing.
-                declared = set()
-    match base.get("ffmpeg"), own.get("ffmpeg"):
-        case {"filter": name}, dict(mine):
-            is_another_metric = mine.keys() & {"filter", "model", "feature"}
-            own["ffmpeg"] = ({"filter": name} if is_another_metric else base["ffmpeg"]) | mine
-    return base | own, (folder, *folders), declared | set(own)
-
-
-def load(folder: Path) -> Wrapper:
-    folder = folder.resolve() if folder.name in ("", "..") else folder.absolute()
-    fields, folders, declared = _inherited(folder)
     try:
-        spec = Spec.model_validate(fields)
+        fields = _stated(folder)
+        fields |= {"key": folder.name, "folders": (folder,), "declared": set(fields)}
+        if key := fields.get("extends"):
+            siblings = {name: path for name, path in _folders_in(folder.parent).items() if name != folder.name}
+            known = _folders_in(shipped.WRAPPERS) | siblings
+            if key not in known:
+                raise ValueError(f"extends: {unknown('wrapper', key, known)}")
+            fields = _extending(load(known[key], (*children, folder)), fields)
+        elif not (folder / "run.sh").is_file():
+            raise InputError(f"{folder} is not a wrapper: it has no run.sh, and no wrapper.toml that extends another.")
+        return Wrapper(**fields)
     except ValidationError as error:
         # The value is not quoted, since it may be that of a variable under a misspelt heading.
-        raise InputError(f"{folder / 'wrapper.toml'}: {first_problem(error, quote=False)}.") from None
-    if not any((path / "run.sh").is_file() for path in folders):
-        raise InputError(f"{folder} is not a wrapper: it has no run.sh, and no wrapper.toml that extends another.")
-    return Wrapper(**dict(spec), key=folder.name, folders=folders, declared=frozenset(declared))
+        problem = first_problem(error, quote=False)
+    except (OSError, ValueError) as error:
+        problem = explain(error)
+    raise InputError(f"{folder / 'wrapper.toml'}: {problem}")
 
 
 def _all_in(home: Path) -> list[Wrapper]:
-    """A wrapper.toml alone that extends nothing is unfinished, and is passed over."""
-    return [
-        load(path) for path in _folders_in(home).values() if (path / "run.sh").is_file() or "extends" in _stated(path)
-    ]
+    return list(map(load, _folders_in(home).values()))
 
 
 def find(wrappers_dir: Path | None = None) -> dict[str, Wrapper]:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,9 @@ from benchkit.predictors import costs, protocol
 from benchkit.predictors.base import CheckedJob, Outcome, Outcomes, attempt
 from benchkit.predictors.wrapped import Wrapped
 from benchkit.schema import Result, Scores, Usage
-from benchkit.system import files, process
+from benchkit.system import files
 from benchkit.video import colour, export, pairing
-from benchkit.video.export import Exported, Packing, Pipe
+from benchkit.video.export import Exported, Pipe
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import VMAF
 from benchkit.workers.context import Context
@@ -36,7 +36,7 @@ class _Call:
 
     job: CheckedJob
     flags: protocol.Flags
-    videos: Sequence[Exported | Pipe] = ()
+    videos: Collection[Exported | Pipe] = ()
     steps: Sequence[str] = ()
 
     def keep(self, scores: Scores, usage: Usage, method: str, context: Context, **more: Any) -> Result:
@@ -53,44 +53,41 @@ class _Call:
 
 
 class Script(Wrapped):
-    def _delivery(self, job: CheckedJob, context: Context) -> tuple[list[pairing.Side], Packing, int | None]:
-        """Which videos it is given, in what form, and the bytes that their files take: None for pipes."""
-        wrapper, checked = self.wrapper, job.checked
-        sides: list[pairing.Side] = ["dis"] if self.about.kind == "no-reference" else ["dis", "ref"]
-        packing: Any = "raw" if wrapper.untagged_as_yuv and colour.is_plain_untagged(checked) else wrapper.input
-        written = sum(not export.fits_in_place(job.pair, checked, side, packing) for side in sides)
+    def _packing(self, job: CheckedJob) -> Any:
+        return "raw" if self.wrapper.untagged_as_yuv and colour.is_plain_untagged(job.checked) else self.wrapper.input
+
+    def _file_bytes(self, job: CheckedJob, context: Context) -> int | None:
+        """What its videos take on disk, or None if they come through pipes."""
+        packing, checked = self._packing(job), job.checked
+        written = sum(not export.fits_in_place(job.pair, checked, side, packing) for side in job.sides)
         size = written * checked.frames * export.frame_bytes(packing, checked)
-        streams = wrapper.stream and packing in ("raw", "y4m", "rgb") and not context.is_small(size)
-        return sides, packing, None if streams else size
+        streams = self.wrapper.stream and packing in ("raw", "y4m", "rgb") and not context.is_small(size)
+        return None if streams else size
 
     def disk_bytes(self, job: CheckedJob, context: Context) -> int:
-        return self._delivery(job, context)[2] or 0
+        return self._file_bytes(job, context) or 0
 
     def _hand_over(self, job: CheckedJob, work: Path, stack: contextlib.ExitStack, context: Context) -> _Call:
         """In the folder `work`. Pipes last as long as `stack`."""
-        checked = job.checked
-        sides, packing, size = self._delivery(job, context)
-        videos: list[Exported | Pipe] = []
-        for side in sides:
-            how = (job.pair, checked, side, packing, work, context.timeout_s)
-            videos.append(stack.enter_context(export.piped(*how)) if size is None else export.aligned(*how))
-        ref = videos[1].path if "ref" in sides else None
-        flags, steps = protocol.flags(checked, videos[0].path, ref, work / "out.json"), []
-        if rgb := export.rgb_format(packing, checked):
-            flags["pixfmt"], depth = rgb, 8 if rgb == "rgb24" else 16
-            steps = [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, checked, depth)}" for side in sides]
-        elif packing != self.wrapper.input:
+        packing, streams = self._packing(job), self._file_bytes(job, context) is None
+        videos: dict[str, Exported | Pipe] = {}
+        for side in job.sides:
+            how = (job.pair, job.checked, side, packing, work, context.timeout_s)
+            videos[side] = stack.enter_context(export.piped(*how)) if streams else export.aligned(*how)
+        flags = protocol.flags(job.checked, videos, work)
+        flags["pixfmt"] = export.rgb_format(packing, job.checked) or flags["pixfmt"]
+        steps = job.rgb_steps(packing)
+        if packing != self.wrapper.input:
             steps = ["given as YUV for the tool to convert to RGB in its own way, since it has no colour matrix tag"]
-        return _Call(job, flags, videos, steps)
+        return _Call(job, flags, videos.values(), steps)
 
     def _run(self, call: _Call, context: Context) -> tuple[Scores, Usage]:
-        wrapper, out = self.on(context).wrapper, call.flags["out"]
-        words = protocol.command(wrapper, call.flags)
-        ours = protocol.environment(context.cache, out.parent, call.job.checked)
-        done = process.run(words, env=ours | wrapper.env, timeout_s=context.timeout_s)
+        wrapper, out = self.wrapper, call.flags["out"]
+        words, done = self.call(call.flags, out.parent, context, call.job.checked)
         hint = ""
         if call.videos and not done.last_words and (done.returncode or not out.exists()):
             # The command names temporary videos, so a script makes them again before it runs the command.
+            ours = protocol.environment(context.cache, out.parent, call.job.checked)
             steps = [
                 ("mkdir", "-p", str(out.parent)),
                 ("pushd", str(out.parent)),
@@ -106,12 +103,11 @@ class Script(Wrapped):
 
     def from_pass(self, job: CheckedJob, measured: Measured, context: Context) -> Result:
         """For a wrapper that reads libvmaf's log in place of video."""
-        pair = job.pair
         with context.cache.scratch() as work:
-            flags = protocol.flags(job.checked, pair.dis.path, pair.ref.path if pair.ref else None, work / "out.json")
+            flags = protocol.flags(job.checked, pairing.sides(job.pair), work)
             call = _Call(job, flags | {"features": measured.logs[VMAF]})
             scores, usage = self._run(call, context)
-        cost = costs.alone(pair, job.checked, VMAF, context).then(usage)
+        cost = costs.alone(job.pair, job.checked, VMAF, context).then(usage)
         return call.keep(scores, measured.usage.then(usage), costs.WITH_WRAPPER, context, cost=cost)
 
     def score(self, job: CheckedJob, context: Context) -> Outcome:
@@ -125,7 +121,7 @@ class Script(Wrapped):
         return outcomes | super().score_all([job for job in jobs if job.key not in outcomes], context)
 
     def _batch(self, jobs: list[CheckedJob], context: Context) -> Outcomes:
-        wrapper, before = self.on(context).wrapper, Usage(wall_s=0)
+        before = Usage(wall_s=0)
         waiting: list[_Call] = []
         outcomes: Outcomes = {}
 
@@ -135,7 +131,7 @@ class Script(Wrapped):
             written = {}
             for call in waiting:
                 with contextlib.suppress(ToolError):  # It may be half written.
-                    written[call] = protocol.read_payload(call.flags["out"], wrapper)
+                    written[call] = protocol.read_payload(call.flags["out"], self.wrapper)
             if written:
                 now, count = meter(), len(written)
                 cpu_s = max(0, (now.cpu_s or 0) - (before.cpu_s or 0))
@@ -154,9 +150,7 @@ class Script(Wrapped):
                     waiting.append(self._hand_over(job, own, stack, context))
             listed = work / "batch.json"
             listed.write_text(json.dumps([c.flags | protocol.colour(c.job.checked) for c in waiting], default=str))
-            words = protocol.command(wrapper, {"batch": listed})
-            environment = protocol.environment(context.cache, work) | wrapper.env
-            done = process.run(words, env=environment, timeout_s=context.timeout_s, on_tick=harvest)
+            _, done = self.call({"batch": listed}, work, context, on_tick=harvest)
             if not done.timed_out:  # What was written during the killing may rest on part of a clip.
                 harvest(lambda: done.usage)
         return outcomes

@@ -9,78 +9,36 @@ import pandas as pd
 
 from benchkit.data.corpus import keys
 from benchkit.data.run import SCORE_COLUMNS, Competitor
-from benchkit.predictors.base import Outcome, Predictor, Unscored
+from benchkit.predictors.base import Outcome, Unscored
 from benchkit.predictors.registry import About
-from benchkit.schema import Result
 from benchkit.wording import counted, printable
 
 Cell = tuple[int, str]  # A clip's row, and a competitor's key
 
-
-class Reported:
-    """What a competitor's results say of the competitor itself."""
-
-    def __init__(self) -> None:
-        self.caveats: dict[str, None] = {}
-        self.versions: dict[str, str] = {}
-        self.params: list[int] = []
-        self.gflops: list[float] = []
-        self.partial = ""
-        self.is_scaled = False
-
-    def add(self, result: Result) -> None:
-        said, pair = result.metadata, result.pair
-        caveats = said.get("caveats", [])
-        self.caveats |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
-        self.versions |= result.versions | {name: str(said[name]) for name in ("model", "version") if name in said}
-        self.params += filter(None, [result.params])
-        self.gflops += filter(None, [result.gflops])
-        self.is_scaled |= (pair.dis.width, pair.dis.height) != (pair.width, pair.height)
-        # A predictor of motion may well skip the first frame.
-        if 0 < (count := len(result.frame_idx) + result.frames_unscored) < pair.frames - 1:
-            self.partial = f"{count} of {pair.frames}"
-
-    def notes(self, predictor: Predictor) -> Iterator[str]:
-        key = predictor.key
-        if self.partial:
-            yield f"{key} gave scores for only some of the frames, such as {self.partial}."
-        if self.is_scaled and predictor.about.kind == "in-encoder":
-            yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."
+# What a cell holds besides the columns of scores.csv. `listed` is the number of frames that have a score.
+_FACTS = ("params", "gflops", "size", "fps", "is_scaled", "listed")
 
 
 class Collector:
     """Keeps only what the tables need of each outcome, so that memory stays low on large runs."""
 
-    def __init__(self, competitors: list[str], *, accepts_faults: bool) -> None:
-        self.competitors, self.accepts_faults = competitors, accepts_faults
-        self.rungs: set[int] = set()
-        self.cells: dict[Cell, dict[str, Any]] = {}
-        self.traces: dict[Cell, tuple[Any, Any]] = {}
-        self.reported: dict[str, Reported] = defaultdict(Reported)
-        self.sizes: set[tuple[int, int]] = set()
-        self.rates: set[float] = set()
+    def __init__(self) -> None:
+        self._cells: dict[Cell, dict[str, Any]] = {}
+        self._traces: dict[Cell, tuple[Any, Any]] = {}
+        self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
+        self._versions: dict[str, dict[str, str]] = defaultdict(dict)
 
-    def accepts(self, row: int) -> bool:
-        """Whether the row is scored whatever its pixels show."""
-        return self.accepts_faults or row in self.rungs
-
-    def add(self, cells: list[Cell], outcome: Outcome) -> None:
-        for cell in cells:
-            self.cells[cell] = self._row(cell, outcome)
-
-    def _row(self, cell: Cell, outcome: Outcome) -> dict[str, Any]:
-        row, key = cell
-        if isinstance(outcome, Result) and outcome.pair.faults and not self.accepts(row):
+    def add(self, cell: Cell, outcome: Outcome, *, is_rung: bool, accepts_faults: bool) -> None:
+        """A rung of our own ladder is in step with its reference, whatever its pixels suggest."""
+        if not isinstance(outcome, Unscored) and outcome.pair.faults and not (is_rung or accepts_faults):
             outcome = Unscored("failed", outcome.pair.refusal, refused=True)
         if isinstance(outcome, Unscored):
             check = "refused" if outcome.refused else None
-            return {"status": outcome.status, "message": printable(outcome.message), "pair_check": check}
-        cost, machine, pair, is_rung = outcome.cost, outcome.machine, outcome.pair, row in self.rungs
-        self.traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
-        self.reported[key].add(outcome)
-        self.sizes.add((pair.width, pair.height))
-        self.rates.add(pair.fps)
-        return outcome.model_dump(include={"score", "backend_requested", "backend_used", "cost_method"}) | {
+            self._cells[cell] = {"status": outcome.status, "message": printable(outcome.message), "pair_check": check}
+            return
+        cost, machine, pair, said = outcome.cost, outcome.machine, outcome.pair, outcome.metadata
+        as_they_are = {"score", "backend_requested", "backend_used", "cost_method", "params", "gflops"}
+        self._cells[cell] = outcome.model_dump(include=as_they_are) | {
             "status": "ok",
             "message": " ".join(pair.warnings if is_rung else pair.findings) or None,
             "pair_check": "accepted" if pair.faults and not is_rung else None,
@@ -91,47 +49,62 @@ class Collector:
             "n_frames": pair.frames,
             "conversions": "; ".join(pair.conversions) or None,
             "n_frames_unscored": outcome.frames_unscored,
+            "size": (pair.width, pair.height),
+            "fps": pair.fps,
+            "is_scaled": (pair.dis.width, pair.dis.height) != (pair.width, pair.height),
+            "listed": len(outcome.frame_idx) or None,
+        }
+        self._traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
+        key, caveats = cell[1], said.get("caveats", [])
+        self._caveats[key] |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
+        self._versions[key] |= outcome.versions | {
+            name: str(said[name]) for name in ("model", "version") if name in said
         }
 
-    def _order(self, clips: pd.DataFrame) -> list[Cell]:
-        return [(row, key) for row in clips.index for key in self.competitors]
-
-    def scores(self, clips: pd.DataFrame) -> pd.DataFrame:
-        order, by = self._order(clips), keys(clips)
-        cells = pd.DataFrame([self.cells[cell] | {"competitor": cell[1]} for cell in order])
-        named = clips.reindex(columns=[*by, "source"]).loc[[row for row, _ in order]].reset_index(drop=True)
-        scores = named.join(cells).reindex(columns=[*SCORE_COLUMNS, *by[:-1]])
+    def cells(self, clips: pd.DataFrame, competitors: list[str]) -> pd.DataFrame:
+        """The columns of scores.csv and the further facts, indexed by cell."""
+        index = pd.MultiIndex.from_product([clips.index, competitors])
+        cells = pd.DataFrame([self._cells[cell] for cell in index], index).reindex(columns=[*SCORE_COLUMNS, *_FACTS])
+        cells["competitor"] = index.get_level_values(1)
+        for column, values in clips.reindex(columns=[*keys(clips), "source"]).items():
+            cells[column] = values.array.repeat(len(competitors))
+        cells = cells.astype(dict.fromkeys(("score", "runtime_ms", "cpu_ms", "peak_mb", "listed"), float))
         # One that lists every frame of some clips does not subsample, so the frames that it omits are unscored.
-        listed = pd.Series([len(self.traces[cell][0]) if cell in self.traces else 0 for cell in order])
-        omitted = (scores["n_frames"] - listed).where(listed > 0)
-        lists_all = ((omitted <= 1) & (listed > 1)).groupby(scores["competitor"]).transform("any")
-        scores["n_frames_unscored"] = scores["n_frames_unscored"].mask(lists_all & (omitted > 1), omitted)
-        return scores.astype(dict.fromkeys(("score", "runtime_ms", "cpu_ms", "peak_mb"), float))
+        omitted = cells["n_frames"] - cells["listed"]
+        lists_all = ((omitted <= 1) & (cells["listed"] > 1)).groupby(level=1).transform("any")
+        cells["is_partial"] = omitted - cells["n_frames_unscored"] > 1  # A predictor of motion may skip the first.
+        cells["n_frames_unscored"] = cells["n_frames_unscored"].mask(lists_all & (omitted > 1), omitted)
+        return cells
 
-    def frames(self, clips: pd.DataFrame) -> pd.DataFrame:
-        order = [cell for cell in self._order(clips) if cell in self.traces]
-        named = clips.loc[[row for row, _ in order], keys(clips)].assign(competitor=[key for _, key in order])
-        lengths = [len(self.traces[cell][0]) for cell in order]
-        frames = named.astype("category").take(np.repeat(np.arange(len(order)), lengths)).reset_index(drop=True)
-        for column, part in (("frame", 0), ("score", 1)):
-            frames[column] = np.concatenate([np.empty(0, np.int32), *(self.traces[cell][part] for cell in order)])
-        return frames
+    def frames(self, cells: pd.DataFrame) -> pd.DataFrame:
+        scored = cells.loc[cells["status"] == "ok", [*keys(cells), "competitor"]].astype("category")
+        traces = [self._traces[cell] for cell in scored.index]
+        frames = scored.take(np.repeat(range(len(traces)), [len(scores) for _, scores in traces]))
+        for part, column in enumerate(("frame", "score")):
+            frames[column] = np.concatenate([np.empty(0, np.int32), *(trace[part] for trace in traces)])
+        return frames.reset_index(drop=True)
 
-    def competitor(self, key: str, about: About, **more: Any) -> Competitor:
-        reported = self.reported[key]
+    def competitor(self, key: str, about: About, own: pd.DataFrame, **more: Any) -> Competitor:
+        """`own` are its cells."""
+        gflops = own["gflops"].dropna()
         found = Competitor(
             **about.model_dump(include=set(About.model_fields) - {"caveats"}),
-            caveats=tuple(reported.caveats)[:20],
-            versions=reported.versions,
-            params=max(reported.params, default=None),
-            gflops=float(np.median(reported.gflops)) if reported.gflops else None,
+            caveats=tuple(self._caveats[key])[:20],
+            versions=self._versions[key],
+            params=max(own["params"].dropna(), default=None),
+            gflops=gflops.median() if len(gflops) else None,
             **more,
         ).without_secrets(about.concealed)  # An earlier release cached what predictors said as it was.
-        return found.model_copy(update={"caveats": (*about.caveats, *found.caveats)})
+        return found.model_copy(update={"caveats": about.caveats + found.caveats})
 
 
-def frames_left_out(scores: pd.DataFrame) -> Iterator[str]:
-    """A note for each competitor that said it could not score some frames."""
-    for key, counts in scores.query("n_frames_unscored > 0").groupby("competitor", sort=False)["n_frames_unscored"]:
-        frames, clips = counted(int(counts.sum()), "frame"), counted(len(counts), "clip")
+def notes(key: str, about: About, own: pd.DataFrame) -> Iterator[str]:
+    """What a competitor's cells, `own`, say of its scores."""
+    for cell in own.query("is_partial").tail(1).itertuples():
+        count = f"{cell.listed:.0f} of {cell.n_frames:.0f}"
+        yield f"{key} gave scores for only some of the frames, such as {count}."
+    if unscored := [count for count in own["n_frames_unscored"] if count > 0]:
+        frames, clips = counted(int(sum(unscored)), "frame"), counted(len(unscored), "clip")
         yield f"{key} could not score {frames}, in {clips}. Those scores pool the other frames."
+    if about.kind == "in-encoder" and own["is_scaled"].any():
+        yield f"{key} sees only what the encoder was given, so the loss from scaling counts against it here."

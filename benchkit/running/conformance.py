@@ -4,10 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import pandas as pd
-
 from benchkit.corpora import build
-from benchkit.data.run import Run
 from benchkit.errors import ToolError, UnavailableError
 from benchkit.options import Options
 from benchkit.predictors import registry
@@ -16,39 +13,32 @@ from benchkit.running.plan import Runner
 from benchkit.video import ffmpeg
 from benchkit.workers.pool import open_pool
 
-_CRFS = (20, 45)
 
-
-def _fresh_run(folder: Path, references: Path, given: Options) -> Run:
-    """A check must not trust earlier results."""
-    key = folder.name
-    own = {"corpus": references, "crfs": _CRFS, "competitors": (key,), "target": key, "rescore": (key,)}
-    options = given.model_copy(update=own | {"wrappers_dir": folder.parent, "jobs": 1})
-    with open_pool(options) as pool:
-        lineup = Lineup.of(options, pool)
-        runner = Runner(build.draft(options, lineup, pool), options, lineup)
-        return runner.result(runner.score(pool))
-
-
-def _scores(run: Run) -> pd.Series:
-    for row in run.scores.itertuples():
-        if row.status != "ok":
-            raise (UnavailableError if row.status == "unavailable" else ToolError)(f"{row.status}: {row.message}")
-    return run.scores["score"]
-
-
-def check(name: str, options: Options) -> Iterator[str]:
+def check(name: str, given: Options) -> Iterator[str]:
     """Yields a line for each finding; raises if the wrapper breaks the protocol. `name` is a key or a folder."""
-    known = registry.find(options.wrappers_dir)
+    known = registry.find(given.wrappers_dir)
     wrapper = known[name] if name in known and not Path(name).is_dir() else registry.load(Path(name))
-    with tempfile.TemporaryDirectory() as work:
+    key = wrapper.key
+
+    def scored(references: Path) -> tuple[list[float], str]:
+        """Its scores, none from the cache, and its direction."""
+        own = {"corpus": references, "crfs": (20, 45), "competitors": (key,), "target": key, "rescore": (key,)}
+        options = given.model_copy(update=own | {"wrappers_dir": wrapper.folder.parent, "jobs": 1})
+        with open_pool(options) as pool:
+            lineup = Lineup(options, pool)
+            runner = Runner(build.draft(options, lineup, pool), options, lineup)
+            scores = runner.result(runner.score(pool)).scores
+        for row in scores.query("status != 'ok'").itertuples():
+            raise (UnavailableError if row.status == "unavailable" else ToolError)(f"{row.status}: {row.message}")
+        return list(scores["score"]), lineup.about(key).direction
+
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
         pictures = "testsrc2=s=320x180:r=24:d=0.5,noise=alls=6:allf=t,format=yuv420p"
-        ffmpeg.run(["-filter_complex", pictures, "tiny.y4m"], cwd=Path(work))
-        run = _fresh_run(wrapper.folder, Path(work), options)
-        good, bad = first = _scores(run)
-        direction = run.info.competitors[wrapper.key].direction
-        yield f"{wrapper.key} follows the protocol: {good:.6g} at CRF {_CRFS[0]} and {bad:.6g} at CRF {_CRFS[1]}."
+        ffmpeg.run(["-filter_complex", pictures, "tiny.y4m"], cwd=work)
+        (good, bad), direction = first = scored(work)
+        yield f"{key} follows the protocol: {good:.6g} at CRF 20 and {bad:.6g} at CRF 45."
         if good == bad or (good > bad) != (direction == "higher"):
             yield f"Note: the better clip did not get the {direction} score. Is `direction` right?"
-        if not first.equals(_scores(_fresh_run(wrapper.folder, Path(work), options))):
+        if scored(work) != first:
             yield "Note: a second run gave other scores. Seed the tool, or results will not repeat."

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,15 +13,15 @@ import pandas as pd
 from benchkit import __version__
 from benchkit.corpora.build import Draft
 from benchkit.data import sources
-from benchkit.data.corpus import pair_of
-from benchkit.data.run import Run, RunInfo, Stopping, now
+from benchkit.data.corpus import keys, pair_of
+from benchkit.data.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
 from benchkit.options import Options
 from benchkit.predictors import format1
 from benchkit.predictors.base import Job, Outcome, Predictor, Unscored
 from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
-from benchkit.running.collect import Cell, Collector
+from benchkit.schema import Pair
 from benchkit.scoring import models
 from benchkit.system import privacy
 from benchkit.system.files import anchored
@@ -70,12 +69,23 @@ def _digest(path: str, context: Context) -> str:
     return context.cache.digest(Path(original(path)).absolute())
 
 
-def _exit_code(scores: pd.DataFrame, named: set[str | None]) -> int:
-    if scores.loc[scores["status"] == "unavailable", "competitor"].isin(named).any():
+def _pair(row: dict[str, object], context: Context) -> tuple[Pair, str] | Unscored:
+    """A row's pair and that pair's key."""
+    try:
+        pair = pair_of(row)
+        return pair, measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
+    except (BenchkitError, OSError) as error:
+        return Unscored("failed", explain(error), refused=True)
+
+
+def _exit_code(cells: pd.DataFrame, named: set[str | None]) -> int:
+    absent, scored, failed = (
+        set(cells["competitor"][cells["status"] == each]) for each in ("unavailable", "ok", "failed")
+    )
+    if absent & named:
         return UnavailableError.exit_code
     # A tool that scored some clips is installed, whatever it said about the others.
-    ran = scores["competitor"].isin(scores.loc[scores["status"] == "ok", "competitor"])
-    return int(((scores["status"] == "failed") | (ran & (scores["status"] == "unavailable"))).any())
+    return int(bool(failed or absent & scored))
 
 
 class Runner:
@@ -93,101 +103,90 @@ class Runner:
                 raise UnavailableError(f"The target {key} is not available. {predictor.message}")
             if isinstance(predictor, Unscored) and key in lineup.named:
                 log.warning("%s is not available, so the run goes on without it. %s", key, predictor.message)
-        self.collector = Collector(list(self.predictors), accepts_faults="pairs" in options.accept)
+        self.collector = collect.Collector()
         self.digests: dict[str, str] = {}
-        self.cached: list[Cell] = []
-
-    def _jobs(self, clips: pd.DataFrame, context: Context) -> Iterator[tuple[Cell, Job | Unscored]]:
-        for number, row in clips.to_dict("index").items():
-            # A rung of our own ladder is in step with its reference, whatever its pixels suggest.
-            if pd.notna(row.get("encoded_by")):
-                self.collector.rungs.add(number)
-            refused = None
-            try:
-                pair = pair_of(row)
-                pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
-            except (BenchkitError, OSError) as error:
-                refused = Unscored("failed", explain(error), refused=True)
-            for key, predictor in self.predictors.items():
-                if isinstance(predictor, Unscored):
-                    yield (number, key), predictor
-                else:
-                    yield (number, key), refused or Job(pair, pair_key, predictor, self.collector.accepts(number))
+        self.cached: list[int] = []  # The row of each result that was reused
 
     def score(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
         """Encode and score these rows, by default all. Returns them, with their encodes."""
-        clips, collector, rechecks = self.draft.finished(pool, rows), self.collector, self.lineup.rechecks
+        clips, rechecks = self.draft.finished(pool, rows), self.lineup.rechecks
+        accepts_faults = "pairs" in self.options.accept
         # Hashing is spread over the cores here. Its errors recur below, where they belong to a row.
         videos = _videos(clips)
         digests = zip(videos, pool.each([partial(_digest, video) for video in videos]), strict=True)
         self.digests |= {video: digest for video, digest in digests if isinstance(digest, str)}
+
         jobs: dict[str, Job] = {}
-        cells = defaultdict(list)  # Rows with the same content share a job.
-        for cell, job in self._jobs(clips, pool.context):
-            if isinstance(job, Unscored):
-                collector.add([cell], job)
-            else:
-                jobs.setdefault(job.key, job)
-                cells[job.key].append(cell)
+        takers = defaultdict(list)  # Rows with the same content share a job.
+        for number, row in clips.to_dict("index").items():
+            is_rung, found = pd.notna(row.get("encoded_by")), _pair(row, pool.context)
+            for key, predictor in self.predictors.items():
+                take = partial(self.collector.add, (number, key), is_rung=is_rung, accepts_faults=accepts_faults)
+                if isinstance(predictor, Unscored):
+                    take(predictor)
+                elif isinstance(found, Unscored):
+                    take(found)
+                else:
+                    job = Job(*found, predictor, is_rung or accepts_faults)
+                    jobs.setdefault(job.key, job)
+                    takers[job.key].append((number, take))
 
-        def recheck(keys: list[str]) -> dict[str, Outcome]:
-            return dict(schedule.run([replace(jobs[key], despite_faults=True) for key in keys], pool, "rechecking"))
+        def recheck(picks: list[str]) -> dict[str, Outcome]:
+            return dict(schedule.run([replace(jobs[key], despite_faults=True) for key in picks], pool, "rechecking"))
 
-        stored = format1.results([job for job in jobs.values() if job.predictor.reuses_results], pool)
-        for key, result in rechecks.reusable(((job.key, job.predictor, each) for job, each in stored), recheck):
-            collector.add(cells[key], result)
-            self.cached += cells.pop(key)
-        missing = [replace(jobs[key], generation=rechecks.generation(jobs[key].predictor.key)) for key in cells]
+        for key, result in rechecks.reusable(format1.results(jobs.values(), pool), recheck):
+            del jobs[key]
+            for number, take in takers[key]:
+                take(result)
+                self.cached.append(number)
+        missing = [replace(job, generation=rechecks.generation(job.predictor.key)) for job in jobs.values()]
         for key, outcome in schedule.run(missing, pool, "scoring"):
-            collector.add(cells[key], outcome)
+            for _, take in takers[key]:
+                take(outcome)
         return clips
 
-    def _notes(self, scores: pd.DataFrame) -> Iterator[str | None]:
-        ready = [predictor for predictor in self.predictors.values() if isinstance(predictor, Predictor)]
-        reported = self.collector.reported
-        used = [predictor.model for predictor in ready if predictor.model and reported[predictor.key].versions]
-        yield models.mismatch(used, self.collector.sizes)
-        yield models.rate_mismatch(used, self.collector.rates)
-        yield from collect.frames_left_out(scores)
-        for predictor in ready:
-            yield from reported[predictor.key].notes(predictor)
-            yield from predictor.notes
-            yield self.lineup.rechecks.notes.get(predictor.key)
-            if not predictor.is_unchanged(self.lineup.pool.context.cache):
-                yield (
-                    f"The files of {predictor.key} changed during the run, so its scores may be those of two models. "
-                    "Those made after the change were not cached."
-                )
-
     def _variables(self) -> dict[str, str]:
-        wrappers = [self.lineup.wrappers[key] for key in self.predictors if key in self.lineup.wrappers]
-        read = {name for wrapper in wrappers for name in (*wrapper.needs, *wrapper.reads)}
-        names = sorted(name for name in os.environ if name in read or _DECIDING.fullmatch(name))
-        return privacy.shown({name: printable(anchored(os.environ[name])) for name in names if os.environ[name]})
+        wrappers = filter(None, map(self.lineup.wrappers.get, self.predictors))
+        read = {name for wrapper in wrappers for name in wrapper.variables}
+        deciding = [name for name in sorted(os.environ) if name in read or _DECIDING.fullmatch(name)]
+        return privacy.shown({name: printable(anchored(value)) for name in deciding if (value := os.environ[name])})
 
     def result(self, clips: pd.DataFrame, stopping: Stopping | None = None) -> Run:
         """The run of these rows, which `score` has returned."""
         collector, lineup = self.collector, self.lineup
-        scores = collector.scores(clips)
-        on_backend = (scores["competitor"] == DEFAULT_TARGET) & scores["backend_used"].notna()
+        cells = collector.cells(clips, list(self.predictors))
+        on_backend = (cells["competitor"] == DEFAULT_TARGET) & cells["backend_used"].notna()
         if on_backend.any():
-            scores.loc[on_backend, "backend_requested"] = self.options.backend
+            cells.loc[on_backend, "backend_requested"] = self.options.backend
+        competitors, notes = {}, []
+        used: list[models.Model] = []
+        for key, predictor in self.predictors.items():
+            own, about = cells.xs(key, level=1), lineup.about(key)
+            competitors[key] = collector.competitor(
+                key, about, own, ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
+            )
+            notes += [*collect.notes(key, about, own), lineup.rechecks.notes.get(key)]
+            if isinstance(predictor, Predictor) and own["score"].count():
+                used += filter(None, [predictor.model])
+                notes += predictor.notes
+                if not predictor.is_unchanged(lineup.pool.context):
+                    notes.append(
+                        f"The files of {key} changed during the run, so its scores may be those of two models. "
+                        "Those made after the change were not cached."
+                    )
+        mismatches = [models.mismatch(used, cells["size"].dropna()), models.rate_mismatch(used, cells["fps"].dropna())]
         info = RunInfo(
             benchkit=__version__,
             options=self.options.chosen(),
-            competitors={
-                key: collector.competitor(
-                    key, lineup.about(key), ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
-                )
-                for key in self.predictors
-            },
-            notes=list(filter(None, self._notes(scores))),
-            cached=sum(row in clips.index for row, _ in self.cached),
-            exit_code=_exit_code(scores, {*lineup.named, self.target}),
+            competitors=competitors,
+            notes=list(filter(None, mismatches + notes)),
+            cached=sum(row in clips.index for row in self.cached),
+            exit_code=_exit_code(cells, {*lineup.named, self.target}),
             scored_at=now(),
             digests={video: self.digests[video] for video in _videos(clips) if video in self.digests},
             variables=self._variables(),
             stopping=stopping,
         )
-        run = Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)
+        scores = cells[[*SCORE_COLUMNS, *keys(clips)[:-1]]].reset_index(drop=True)
+        run = Run(self.draft.with_clips(clips), scores, collector.frames(cells), info)
         return sources.named(run, self.options.columns.get("source"))

@@ -2,14 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from benchkit.predictors.base import CheckedJob, Job, Outcome, Unscored
+from benchkit.predictors.base import CheckedJob, Job, Outcome, Unscored, with_progress
 from benchkit.running import shared_pass
 from benchkit.schema import Pair
-from benchkit.system import progress
 from benchkit.video import pairing
 from benchkit.video.probe import probe
 from benchkit.workers.context import Context, Failure
@@ -22,21 +21,17 @@ Answers = Iterator[tuple[int, Any]]  # A group's index, with a failure or with a
 
 
 def _size(pair: Pair, _context: Context) -> float:
-    return pairing.workload(probe(pair.ref or pair.dis), pair.alignment.frame_limit)
+    stream = probe(pair.ref, "reference") if pair.ref else probe(pair.dis, "distorted clip")
+    return pairing.workload(stream, pair.alignment.frame_limit)
 
 
 def _passes(groups: Groups, pool: Pool) -> Answers:
-    """Each group holds one pair's jobs. Clips of one reference are equally long, so one of them is probed."""
-    pairs = [group[0].pair for group in groups]
-    leads = [(pair.ref or pair.dis, pair.alignment.frame_limit) for pair in pairs]
-    samples = dict(zip(leads, pairs, strict=True))
-    found = pool.each([partial(_size, pair) for pair in samples.values()])
-    known = {lead: size for lead, size in zip(samples, found, strict=True) if not isinstance(size, Failure)}
-    sizes = [known.get(lead, 0) for lead in leads]
-    order = sorted(range(len(groups)), key=lambda index: -sizes[index])
+    """Each group holds one pair's jobs. This sorts them, longest first."""
+    found = pool.each([partial(_size, group[0].pair) for group in groups])
+    sizes = [0 if isinstance(size, Failure) else size for size in found]
+    groups[:] = [groups[index] for index in sorted(range(len(groups)), key=lambda index: -sizes[index])]
     threads = pool.spare_threads(sorted(sizes, reverse=True))
-    for turn, answer in pool.run([partial(shared_pass.run, groups[i], n) for i, n in zip(order, threads, strict=True)]):
-        yield order[turn], answer
+    return pool.run([partial(shared_pass.run, *each) for each in zip(groups, threads, strict=True)])
 
 
 def _pixels(job: CheckedJob) -> int:
@@ -68,36 +63,35 @@ def _calls(batches: Groups, pool: Pool) -> Answers:
     return pool.run(tasks, disk_bytes=[_disk_bytes(batch, pool) for batch in batches])
 
 
-def _ended(start: Callable[[Groups, Pool], Answers], groups: Groups, pool: Pool) -> Iterator[tuple[Job, Any]]:
-    """Each job with its answer. The jobs of a task that one of them may have killed are run again apart."""
+def _ended(start: Callable[[Groups, Pool], Answers], groups: Groups, pool: Pool) -> Iterator[tuple[str, Any]]:
+    """Each job's key with its answer. The jobs of a task that one of them may have killed are run again apart."""
     while groups:
         apart = []
         for index, answer in start(groups, pool):
             for job in groups[index]:
                 if not isinstance(answer, Failure):
-                    yield job, answer[job.key]
+                    yield job.key, answer[job.key]
                 elif answer.divisible and len(groups[index]) > 1:
                     apart.append([job])
                 else:
-                    yield job, Unscored("failed", answer.message, answer.refused)
+                    yield job.key, Unscored("failed", answer.message, answer.refused)
         groups = apart
 
 
-def run(jobs: Iterable[Job], pool: Pool, label: str) -> Iterator[tuple[str, Outcome]]:
-    """Yields each job's key and outcome as it ends."""
+def _outcomes(jobs: list[Job], pool: Pool) -> Iterator[tuple[str, Outcome]]:
     by_pair, later = defaultdict(list), defaultdict(list)
     for job in jobs:
         by_pair[job.pair_key].append(job)
-    total = sum(map(len, by_pair.values()))
-    with progress.bar(label, total, shown=total > 0 and not (pool.is_cluster and pool.priority)) as bar:
-        for job, answer in _ended(_passes, list(by_pair.values()), pool):
-            if isinstance(answer, CheckedJob):
-                later[job.predictor.key].append(answer)
-            else:
-                bar.update()
-                yield job.key, answer
-        batches = [batch for own in later.values() for batch in _batches(own, pool)]
-        batches.sort(key=lambda batch: (len(batch), sum(map(_pixels, batch))), reverse=True)
-        for job, answer in _ended(_calls, batches, pool):
-            bar.update()
-            yield job.key, answer
+    for key, answer in _ended(_passes, list(by_pair.values()), pool):
+        if isinstance(answer, CheckedJob):
+            later[answer.predictor.key].append(answer)
+        else:
+            yield key, answer
+    batches = [batch for own in later.values() for batch in _batches(own, pool)]
+    batches.sort(key=lambda batch: (len(batch), sum(map(_pixels, batch))), reverse=True)
+    yield from _ended(_calls, batches, pool)
+
+
+def run(jobs: list[Job], pool: Pool, label: str) -> Iterator[tuple[str, Outcome]]:
+    """Yields each job's key and outcome as it ends."""
+    return with_progress(_outcomes(jobs, pool), len(jobs), label, pool)

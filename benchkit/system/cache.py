@@ -28,7 +28,7 @@ Shelf = Literal[
 ]
 _PRUNING = "pruning"
 # An entry, the table in an entry's folder, or what a killed write left of either.
-_ENTRY = re.compile(r"../([0-9a-f]{64}(\.\w+|/[^/]+)|\.[0-9a-f]{32}\.part)")
+_ENTRY = re.compile(r"\w+/../([0-9a-f]{64}(\.\w+|/[^/]+)|\.[0-9a-f]{32}\.part)")
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -106,10 +106,10 @@ class Cache:
         return self.root / shelf / key[:2] / f"{key}{suffix}"
 
     def _warn(self, path: Path, what: str) -> None:
+        """Of the first few only."""
         if path not in self._warned and len(self._warned) < 5:
             self._warned.add(path)
-            more = " Further such entries are not listed." if len(self._warned) == 5 else ""
-            log.warning("The cache entry %s %s%s", path, what, more)
+            log.warning("The cache entry %s %s", path, what)
 
     def get(self, shelf: Shelf, key: str, kind: type[R]) -> R | None:
         """The entry, or None if it is missing, damaged or from a newer benchkit."""
@@ -184,17 +184,21 @@ class Cache:
                 self.put("media", key, _Digest(sha256=self.digest(path)))
         return path
 
-    def _files(self, shelf: str) -> Iterator[tuple[Path, os.stat_result]]:
-        # Only names of our own making, so that pruning a wrong --cache-dir harms nothing.
-        for path in (self.root / shelf).glob("??/**/*"):
-            if _ENTRY.fullmatch(str(path.relative_to(self.root / shelf))):
-                with contextlib.suppress(FileNotFoundError):
-                    yield path, path.stat()
+    def _files(self) -> Iterator[tuple[str, Path, os.stat_result]]:
+        """With their shelves. Only names of our own making count, so that pruning a wrong --cache-dir harms nothing."""
+        for shelf in get_args(Shelf):
+            for path in sorted(self.root.glob(f"{shelf}/??/**/*")):
+                if _ENTRY.fullmatch(str(path.relative_to(self.root))):
+                    with contextlib.suppress(FileNotFoundError):
+                        yield shelf, path, path.stat()
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         """The number of files and of bytes on each shelf."""
-        found = {shelf: [status.st_size for _, status in self._files(shelf)] for shelf in get_args(Shelf)}
-        return {shelf: (len(sizes), sum(sizes)) for shelf, sizes in found.items()}
+        found = dict.fromkeys(get_args(Shelf), (0, 0))
+        for shelf, _, status in self._files():
+            count, size = found[shelf]
+            found[shelf] = count + 1, size + status.st_size
+        return found
 
     def prune(self, *, older_than_days: float) -> tuple[int, int]:
         """Remove what was written longer ago than that; with 0, everything. Returns the files and bytes removed."""
@@ -205,7 +209,7 @@ class Cache:
         with self.lock(_PRUNING):
             if scratch.held_in(self.root / "tmp") - {scratch.lock_path(self.root / "tmp", _PRUNING)}:
                 raise InputError(f"A run is using the cache {self.root}, so nothing was removed. Prune once it ends.")
-            for path, status in [entry for shelf in get_args(Shelf) for entry in self._files(shelf)]:
+            for _, path, status in self._files():
                 if not older_than_days or (status.st_mtime <= cutoff and not _holds_newer(path.with_suffix(".json"))):
                     path.unlink(missing_ok=True)
                     removed.append(status.st_size)

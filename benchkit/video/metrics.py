@@ -26,8 +26,8 @@ def _is_v1(model: str) -> bool:
     """VMAF v1 models are those that use CAMBI."""
     file = Path(model.removeprefix("path="))
     if model.startswith("path=") and file.is_file():
-        with file.open(errors="replace") as stream:
-            return "cambi" in stream.read(1 << 22).lower()
+        with file.open("rb") as stream:
+            return b"cambi" in stream.read(1 << 22).lower()
     return model.startswith("version=vmaf_v1")
 
 
@@ -88,13 +88,20 @@ class Metric(Record):
         return _is_v1(self.model or "")
 
     def _options(self, plan: Plan | None) -> list[str]:
-        """For its feature, or for its model's CAMBI. A trial of the filter has no plan."""
+        """For its feature, or for its model's CAMBI, which looks for banding at the encode's own size and depth."""
         if not self.told_of_encode:
             return []
-        if plan is None:
+        if plan is None:  # A trial of the filter
             return ["enc_bitdepth=8"]
-        is_pq = self.pq_option and plan.transfer == "smpte2084"
-        return _encode_options(plan) + ([self.pq_option] if is_pq else [])
+        width, height, depth = plan.encoded_as or (plan.width, plan.height, Sampling.of(plan.pixfmt).depth)
+        options = [f"enc_bitdepth={depth}"]
+        enlarged = max(1, 216 / max(width, height), 180 / width, 150 / height)  # libvmaf takes no smaller size.
+        width, height = math.ceil(width * enlarged), math.ceil(height * enlarged)
+        if width <= plan.width and height <= plan.height and (width, height) != (plan.width, plan.height):
+            options += [f"enc_width={width}", f"enc_height={height}"]
+        if self.pq_option and plan.transfer == "smpte2084":
+            options.append(self.pq_option)
+        return options
 
     def model_argument(self, plan: Plan | None, work: Path) -> str:
         """The model as libvmaf takes it. A file is copied into `work`, under a name that needs no quoting."""
@@ -187,17 +194,6 @@ class Metric(Record):
             score = -20 * math.log10(math.fsum(10 ** (-value / 20) for value in values) / frames)
         metadata = {"model": self.model.removeprefix("version=")} if self.model else {}
         return Scores(score=score, frame_idx=list(range(frames)), frame_scores=values, metadata=metadata)
-
-
-def _encode_options(plan: Plan) -> list[str]:
-    """CAMBI looks for banding at the encode's own size and depth. It takes no size under 216x150."""
-    width, height, depth = plan.encoded_as or (plan.width, plan.height, Sampling.of(plan.pixfmt).depth)
-    options = [f"enc_bitdepth={depth}"]
-    enlarged = max(1, 216 / max(width, height), 180 / width, 150 / height)
-    width, height = math.ceil(width * enlarged), math.ceil(height * enlarged)
-    if width <= plan.width and height <= plan.height and (width, height) != (plan.width, plan.height):
-        options += [f"enc_width={width}", f"enc_height={height}"]
-    return options
 
 
 VMAF = Metric(filter="libvmaf", model="version=vmaf_v0.6.1")
