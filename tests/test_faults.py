@@ -39,6 +39,10 @@ FAULTS = {
     "wrong key": (says(summary={"competitor": "Bad v2", "score": 1}), "summary.competitor"),
     "not UTF-8": (r"printf '\xff\xfe\x00 last words' >&2; exit 1", "last words"),
     "huge payload": ("truncate -s 40M $out", "32 MB"),
+    "deep metadata": (
+        says(summary={"competitor": "bad", "score": 1}, metadata={"a": json.loads("[" * 300 + "]" * 300)}),
+        "invalid payload",
+    ),
     "a pipe as payload": ("mkfifo $out", "not a regular file"),
 }
 

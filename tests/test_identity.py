@@ -64,10 +64,13 @@ def test_the_forks_regressor_runs_beside_a_changed_copy(manifest, monkeypatch):
     [
         ('extends = "psrn"', "Did you mean 'psnr'"),
         ('extends = "loop"', "Unknown wrapper"),
+        ('extends = "back"', "extend each other"),
+        ('extends = "vmaf"\n[ffmpeg]\nfilter = "psnr,movie"', "ffmpeg.filter"),
     ],
 )
 def test_a_bad_variant_is_named(manifest, toml, cause):
     variant("loop", toml)
+    variant("back", 'extends = "loop"')
     with pytest.raises(benchkit.InputError, match=cause):
         compare(manifest, "loop")
 
@@ -101,7 +104,9 @@ def test_a_declared_file_that_changes_during_a_run_is_named_and_not_cached(manif
 def test_a_variant_that_names_another_metric_gets_its_rules_and_not_its_parents(manifest):
     variant("not-v1", 'extends = "vmaf-v1"\n[ffmpeg]\nmodel = "vmaf_v0.6.1"\n')
     variant("not-psnr", 'extends = "psnr"\n[ffmpeg]\nfilter = "xpsnr"\n')
-    scores = scores_of(manifest, "not-v1", "vmaf", "not-psnr", "xpsnr")
+    variant("sad", 'extends = "vmaf"\n[ffmpeg]\nfilter = "msad"\nlog_key = "lavfi.msad.msad.Y"\n')
+    scores = scores_of(manifest, "not-v1", "vmaf", "not-psnr", "xpsnr", "sad")
+    assert 0 < scores["sad"] < 0.1
     assert (scores["not-v1"], scores["not-psnr"]) == (scores["vmaf"], scores["xpsnr"])
 
 

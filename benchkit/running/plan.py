@@ -132,7 +132,8 @@ class Runner:
                     takers[job.key].append((number, take))
 
         def recheck(picks: list[str]) -> dict[str, Outcome]:
-            return dict(schedule.run([replace(jobs[key], despite_faults=True) for key in picks], pool, "rechecking"))
+            again = [replace(jobs[key], despite_faults=True) for key in picks]
+            return {job.key: outcome for job, outcome in schedule.run(again, pool, "rechecking")}
 
         for key, result in rechecks.reusable(format1.results(jobs.values(), pool), recheck):
             del jobs[key]
@@ -140,8 +141,8 @@ class Runner:
                 take(result)
                 self.cached.append(number)
         missing = [replace(job, generation=rechecks.generation(job.predictor.key)) for job in jobs.values()]
-        for key, outcome in schedule.run(missing, pool, "scoring"):
-            for _, take in takers[key]:
+        for job, outcome in schedule.run(missing, pool, "scoring"):
+            for _, take in takers[job.key]:
                 take(outcome)
         return clips
 

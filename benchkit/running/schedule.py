@@ -8,7 +8,7 @@ from typing import Any
 
 from benchkit.predictors.base import CheckedJob, Job, Outcome, Unscored, with_progress
 from benchkit.running import shared_pass
-from benchkit.schema import Pair
+from benchkit.schema import CheckedPair, Pair
 from benchkit.video import pairing
 from benchkit.video.probe import probe
 from benchkit.workers.context import Context, Failure
@@ -63,35 +63,37 @@ def _calls(batches: Groups, pool: Pool) -> Answers:
     return pool.run(tasks, disk_bytes=[_disk_bytes(batch, pool) for batch in batches])
 
 
-def _ended(start: Callable[[Groups, Pool], Answers], groups: Groups, pool: Pool) -> Iterator[tuple[str, Any]]:
-    """Each job's key with its answer. The jobs of a task that one of them may have killed are run again apart."""
+def _ended(start: Callable[[Groups, Pool], Answers], groups: Groups, pool: Pool) -> Iterator[tuple[Job, Any]]:
+    """Each job with its answer. The jobs of a task that one of them may have killed are run again apart."""
     while groups:
         apart = []
         for index, answer in start(groups, pool):
             for job in groups[index]:
                 if not isinstance(answer, Failure):
-                    yield job.key, answer[job.key]
+                    yield job, answer[job.key]
                 elif answer.divisible and len(groups[index]) > 1:
                     apart.append([job])
                 else:
-                    yield job.key, Unscored("failed", answer.message, answer.refused)
+                    yield job, Unscored("failed", answer.message, answer.refused)
         groups = apart
 
 
-def _outcomes(jobs: list[Job], pool: Pool) -> Iterator[tuple[str, Outcome]]:
+def _outcomes(jobs: list[Job], pool: Pool) -> Iterator[tuple[Job, Outcome]]:
     by_pair, later = defaultdict(list), defaultdict(list)
     for job in jobs:
         by_pair[job.pair_key].append(job)
-    for key, answer in _ended(_passes, list(by_pair.values()), pool):
-        if isinstance(answer, CheckedJob):
-            later[answer.predictor.key].append(answer)
+    for job, answer in _ended(_passes, list(by_pair.values()), pool):
+        if not isinstance(answer, CheckedPair):
+            yield job, answer
+        elif answer.faults and not job.despite_faults:
+            yield job, Unscored("failed", answer.refusal, refused=True)
         else:
-            yield key, answer
+            later[job.predictor.key].append(CheckedJob(**vars(job), checked=answer))
     batches = [batch for own in later.values() for batch in _batches(own, pool)]
     batches.sort(key=lambda batch: (len(batch), sum(map(_pixels, batch))), reverse=True)
     yield from _ended(_calls, batches, pool)
 
 
-def run(jobs: list[Job], pool: Pool, label: str) -> Iterator[tuple[str, Outcome]]:
-    """Yields each job's key and outcome as it ends."""
+def run(jobs: list[Job], pool: Pool, label: str) -> Iterator[tuple[Job, Outcome]]:
+    """Yields each job and its outcome as it ends."""
     return with_progress(_outcomes(jobs, pool), len(jobs), label, pool)

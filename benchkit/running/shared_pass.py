@@ -5,7 +5,7 @@ import contextlib
 from benchkit.errors import BenchkitError, ToolError
 from benchkit.predictors import costs
 from benchkit.predictors.base import CheckedJob, Job, Outcome, Outcomes, Unscored, attempt
-from benchkit.schema import Plan
+from benchkit.schema import CheckedPair, Plan
 from benchkit.video import measure, pairing
 from benchkit.workers.context import Context
 
@@ -40,21 +40,18 @@ def _serve(jobs: list[Job], plan: Plan, threads: int, context: Context) -> Outco
     return outcomes
 
 
-def run(jobs: list[Job], threads: int, context: Context) -> dict[str, Outcome | CheckedJob]:
-    """For each of one pair's jobs, its outcome if it ends here, or else the job with its pair checked."""
+def run(jobs: list[Job], threads: int, context: Context) -> dict[str, Outcome | CheckedPair]:
+    """For each of one pair's jobs, its outcome if it ends here, or else the checked pair."""
     pair = jobs[0].pair
     jobs[0].check_unchanged(context)
     plan = pairing.plan(pair)
-    answers: dict[str, Outcome | CheckedJob] = {
+    answers: dict[str, Outcome | CheckedPair] = {
         job.key: Unscored("not_applicable", reason) for job in jobs if (reason := job.predictor.why_not(pair, plan))
     }
     if served := [job for job in jobs if job.predictor.shared and job.key not in answers]:
         answers |= _serve(served, plan, threads, context)
-    for job in jobs:
-        if job.key not in answers:
-            checked = measure.checked(pair, context.cache, timeout_s=context.timeout_s)
-            if checked.faults and not job.despite_faults:
-                answers[job.key] = Unscored("failed", checked.refusal, refused=True)
-            else:
-                answers[job.key] = CheckedJob(**vars(job), checked=checked)
+    if len(answers) < len(jobs):
+        checked = measure.checked(pair, context.cache, timeout_s=context.timeout_s)
+        for job in jobs:
+            answers.setdefault(job.key, checked)
     return answers
