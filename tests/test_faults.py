@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchkit.errors import ToolError
-from benchkit.predictors import protocol
+from benchkit.predictors import protocol, registry
 from tests import support
 from tests.support import BENCHKIT, alive, calls, compare, leftovers, main, rows_of, wait_for, wrapper
 
@@ -39,6 +39,10 @@ FAULTS = {
     "wrong key": (says(summary={"competitor": "Bad v2", "score": 1}), "summary.competitor"),
     "not UTF-8": (r"printf '\xff\xfe\x00 last words' >&2; exit 1", "last words"),
     "huge payload": ("truncate -s 40M $out", "32 MB"),
+    "deep metadata": (
+        says(summary={"competitor": "bad", "score": 1}, metadata={"a": json.loads("[" * 300 + "]" * 300)}),
+        "invalid payload",
+    ),
     "a pipe as payload": ("mkfifo $out", "not a regular file"),
 }
 
@@ -53,7 +57,7 @@ def test_a_fault_is_one_failed_row_and_is_tried_again(manifest, fault):
     assert re.search(f"^bad .*{message}", analysis.scores["message"][0], re.S)
     calls()
     compare(manifest, "bad", target="good", limit=1)
-    assert (calls(), leftovers()) == (["bad"], [])
+    assert (calls(), leftovers()) == (["bad", "good"], [])  # The good one is rechecked.
 
 
 def test_a_hang_ends_with_its_whole_process_group(manifest):
@@ -150,8 +154,9 @@ def test_a_bad_wrapper_toml_is_named(manifest):
     assert "odd/wrapper.toml: direction" in done.err
 
 
+PSNR = registry.find()["psnr"]
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.just("k"),
+    st.none() | st.booleans() | st.integers() | st.floats() | st.just("psnr"),
     lambda inner: (
         st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["frame_idx", "predicted_vmaf_or_mos"]), inner)
     ),
@@ -165,12 +170,16 @@ def test_any_payload_gives_a_finite_score_or_an_error_that_names_the_wrapper(
     path = tmp_path_factory.getbasetemp() / "payload.json"
     path.write_text(
         json.dumps(
-            {"summary": {"competitor": "k", "score": score, "params": params}, "frames": frames, "metadata": metadata}
+            {
+                "summary": {"competitor": "psnr", "score": score, "params": params},
+                "frames": frames,
+                "metadata": metadata,
+            }
         )
     )
     try:
-        said = protocol.read_payload("k", path)
+        said = protocol.read_payload(path, PSNR)
     except ToolError as error:
-        assert str(error).startswith("k wrote an invalid payload: ")
+        assert str(error).startswith("psnr wrote an invalid payload: ")
     else:
         assert support.strict_json(said.model_dump_json())["score"] is not None

@@ -57,7 +57,7 @@ def build_corpus(corpus: Place | pd.DataFrame | None = None, *, client: Any = No
     with writing_to(out, checked), open_pool(checked, client) as pool:
         if out:  # First, so that after a failure here 02_run does not go on with the corpus before.
             folders.begin(out, {folders.CORPUS_OPTIONS: checked.chosen()})
-        draft = build.draft(checked, Lineup.of(checked, pool), pool)
+        draft = build.draft(checked, Lineup(checked, pool), pool)
         built = draft.corpus if checked.until_decided else draft.with_clips(draft.finished(pool))
         if out:
             built.save(out)
@@ -101,7 +101,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
         raise InputError("--margin goes with --baseline.")
     out = given.out
     with writing_to(out, checked), open_pool(checked, client) as pool:
-        lineup = Lineup.of(checked, pool)
+        lineup = Lineup(checked, pool)
         draft = build.draft(checked, lineup, pool, built)
         runner = Runner(draft, checked, lineup)
         if out:
@@ -233,7 +233,7 @@ def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = N
 
     options = Options.of(wrappers_dir=wrappers_dir, cache_dir=cache_dir)
     with open_pool(options) as pool:
-        lineup = Lineup.of(options, pool)
+        lineup = Lineup(options, pool)
         found = lineup.prepared(lineup.wrappers)
     return [
         {"key": key}

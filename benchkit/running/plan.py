@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,14 +13,15 @@ import pandas as pd
 from benchkit import __version__
 from benchkit.corpora.build import Draft
 from benchkit.data import sources
-from benchkit.data.corpus import pair_of
-from benchkit.data.run import Run, RunInfo, Stopping, now
+from benchkit.data.corpus import keys, pair_of
+from benchkit.data.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
 from benchkit.options import Options
-from benchkit.predictors.base import Job, Predictor, Unscored
+from benchkit.predictors import format1
+from benchkit.predictors.base import Job, Outcome, Predictor, Unscored
 from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
-from benchkit.running.collect import Cell, Collector
+from benchkit.schema import Pair
 from benchkit.scoring import models
 from benchkit.system import privacy
 from benchkit.system.files import anchored
@@ -60,16 +61,31 @@ def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
         need_names("baseline", filter(None, [options.baseline]), lineup.known)
 
 
+def _videos(clips: pd.DataFrame) -> list[str]:
+    return list(clips.reindex(columns=["dis", "ref"]).stack().dropna().unique())
+
+
 def _digest(path: str, context: Context) -> str:
     return context.cache.digest(Path(original(path)).absolute())
 
 
-def _exit_code(scores: pd.DataFrame, named: set[str | None]) -> int:
-    if scores.loc[scores["status"] == "unavailable", "competitor"].isin(named).any():
+def _pair(row: dict[str, object], context: Context) -> tuple[Pair, str] | Unscored:
+    """A row's pair and that pair's key."""
+    try:
+        pair = pair_of(row)
+        return pair, measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
+    except (BenchkitError, OSError) as error:
+        return Unscored("failed", explain(error), refused=True)
+
+
+def _exit_code(cells: pd.DataFrame, named: set[str | None]) -> int:
+    absent, scored, failed = (
+        set(cells["competitor"][cells["status"] == each]) for each in ("unavailable", "ok", "failed")
+    )
+    if absent & named:
         return UnavailableError.exit_code
     # A tool that scored some clips is installed, whatever it said about the others.
-    ran = scores["competitor"].isin(scores.loc[scores["status"] == "ok", "competitor"])
-    return int(((scores["status"] == "failed") | (ran & (scores["status"] == "unavailable"))).any())
+    return int(bool(failed or absent & scored))
 
 
 class Runner:
@@ -79,7 +95,7 @@ class Runner:
         self.draft, self.options, self.lineup = draft, options, lineup
         self.target = _scored_target(draft.corpus.clips, options, lineup)
         _check_names(draft.corpus.clips, options, lineup)
-        self.predictors = lineup.prepared(dict.fromkeys(filter(None, [*lineup.ranked, self.target])))
+        self.predictors = lineup.prepared(filter(None, [*lineup.ranked, self.target]))
         if options.backend not in ("cpu", "auto") and DEFAULT_TARGET not in self.predictors:
             raise InputError(f"--backend applies to the {DEFAULT_TARGET} wrapper, which takes no part in this run.")
         for key, predictor in self.predictors.items():
@@ -87,111 +103,91 @@ class Runner:
                 raise UnavailableError(f"The target {key} is not available. {predictor.message}")
             if isinstance(predictor, Unscored) and key in lineup.named:
                 log.warning("%s is not available, so the run goes on without it. %s", key, predictor.message)
-        self.collector = Collector(list(self.predictors), accepts_faults="pairs" in options.accept)
+        self.collector = collect.Collector()
         self.digests: dict[str, str] = {}
-
-    def _jobs(self, row: dict[str, object], context: Context, *, is_rung: bool) -> dict[str, Job | Unscored]:
-        try:
-            pair = pair_of(row)
-            pair_key = measure.pair_key(pair, context.cache, context.ffmpeg_sha256)
-        except (BenchkitError, OSError) as error:
-            refused = Unscored("failed", explain(error), refused=True)
-            return {key: p if isinstance(p, Unscored) else refused for key, p in self.predictors.items()}
-        despite_faults = is_rung or self.collector.accepts_faults
-        return {
-            key: p if isinstance(p, Unscored) else Job(pair, pair_key, p, despite_faults)
-            for key, p in self.predictors.items()
-        }
+        self.cached: list[int] = []  # The row of each result that was reused
 
     def score(self, pool: Pool, rows: pd.Index | None = None) -> pd.DataFrame:
         """Encode and score these rows, by default all. Returns them, with their encodes."""
-        clips, context, collector = self.draft.finished(pool, rows), pool.context, self.collector
-        videos = list(clips.reindex(columns=["dis", "ref"]).stack().dropna().unique())
+        clips, rechecks = self.draft.finished(pool, rows), self.lineup.rechecks
+        accepts_faults = "pairs" in self.options.accept
         # Hashing is spread over the cores here. Its errors recur below, where they belong to a row.
+        videos = _videos(clips)
         digests = zip(videos, pool.each([partial(_digest, video) for video in videos]), strict=True)
         self.digests |= {video: digest for video, digest in digests if isinstance(digest, str)}
-        rungs = set(clips["encoded_by"].dropna().index) if "encoded_by" in clips else set()
-        jobs = {
-            (number, key): job
-            for number, row in clips.to_dict("index").items()
-            for key, job in self._jobs(row, context, is_rung=number in rungs).items()
-        }
 
-        def take_known(wanted: Mapping[Cell, Job | Unscored]) -> dict[Cell, Job]:
-            """Returns the rest."""
-            rest = {}
-            for cell, job in wanted.items():
-                if isinstance(job, Unscored):
-                    collector.add(cell, job)
-                elif stored := job.cached(context):
-                    collector.add(cell, stored, is_rung=cell[0] in rungs)
-                    collector.cached.add(cell)
+        jobs: dict[str, Job] = {}
+        takers = defaultdict(list)  # Rows with the same content share a job.
+        for number, row in clips.to_dict("index").items():
+            is_rung, found = pd.notna(row.get("encoded_by")), _pair(row, pool.context)
+            for key, predictor in self.predictors.items():
+                take = partial(self.collector.add, (number, key), is_rung=is_rung, accepts_faults=accepts_faults)
+                if isinstance(predictor, Unscored):
+                    take(predictor)
+                elif isinstance(found, Unscored):
+                    take(found)
                 else:
-                    rest[cell] = job
-            return rest
+                    job = Job(*found, predictor, is_rung or accepts_faults)
+                    jobs.setdefault(job.key, job)
+                    takers[job.key].append((number, take))
 
-        missing = take_known(jobs)
-        if outdated := [job for job in missing.values() if job.is_outdated(context)]:
-            schedule.check_again(outdated, pool)
-            missing = take_known(missing)
-        cells = defaultdict(list)
-        for cell, job in missing.items():
-            cells[job.key].append(cell)
-        for job, outcome in schedule.run([missing[alike[0]] for alike in cells.values()], pool):
-            for cell in cells[job.key]:
-                collector.add(cell, outcome, is_rung=cell[0] in rungs)
+        def recheck(picks: list[str]) -> dict[str, Outcome]:
+            again = [replace(jobs[key], despite_faults=True) for key in picks]
+            return {job.key: outcome for job, outcome in schedule.run(again, pool, "rechecking")}
+
+        for key, result in rechecks.reusable(format1.results(jobs.values(), pool), recheck):
+            del jobs[key]
+            for number, take in takers[key]:
+                take(result)
+                self.cached.append(number)
+        missing = [replace(job, generation=rechecks.generation(job.predictor.key)) for job in jobs.values()]
+        for job, outcome in schedule.run(missing, pool, "scoring"):
+            for _, take in takers[job.key]:
+                take(outcome)
         return clips
 
-    def _notes(self, scores: pd.DataFrame) -> Iterator[str | None]:
-        ready = [predictor for predictor in self.predictors.values() if isinstance(predictor, Predictor)]
-        reported = [self.collector.reported[predictor.key] for predictor in ready]
-        used = [
-            predictor.model for predictor, said in zip(ready, reported, strict=True) if predictor.model and said.sizes
-        ]
-        yield models.mismatch(used, set().union(*(said.sizes for said in reported)))
-        yield models.rate_mismatch(used, set().union(*(said.rates for said in reported)))
-        yield from (f"{p.key} {said.partial}" for p, said in zip(ready, reported, strict=True) if said.partial)
-        yield from collect.frames_left_out(scores)
-        reused = {key for _, key in set(self.collector.cached)}
-        for predictor in ready:
-            yield from predictor.notes
-            if predictor.may_be_stale and predictor.key in reused:
-                yield (
-                    f"{predictor.key}'s scores came from the cache, and its wrapper.toml does not declare all the "
-                    f"tools and weights that it may use. If one has changed, give --rescore {predictor.key}."
-                )
-
     def _variables(self) -> dict[str, str]:
-        wrappers = [self.lineup.wrappers[key] for key in self.predictors if key in self.lineup.wrappers]
-        read = {name for wrapper in wrappers for name in (*wrapper.needs, *wrapper.reads)}
-        read |= {name for p in self.predictors.values() if isinstance(p, Predictor) for name in p.identity}
-        names = sorted(name for name in os.environ if name in read or _DECIDING.fullmatch(name))
-        return privacy.shown({name: printable(anchored(os.environ[name])) for name in names if os.environ[name]})
+        wrappers = filter(None, map(self.lineup.wrappers.get, self.predictors))
+        read = {name for wrapper in wrappers for name in wrapper.variables}
+        deciding = [name for name in sorted(os.environ) if name in read or _DECIDING.fullmatch(name)]
+        return privacy.shown({name: printable(anchored(value)) for name in deciding if (value := os.environ[name])})
 
     def result(self, clips: pd.DataFrame, stopping: Stopping | None = None) -> Run:
         """The run of these rows, which `score` has returned."""
         collector, lineup = self.collector, self.lineup
-        scores = collector.scores(clips)
-        on_backend = (scores["competitor"] == DEFAULT_TARGET) & scores["backend_used"].notna()
+        cells = collector.cells(clips, list(self.predictors))
+        on_backend = (cells["competitor"] == DEFAULT_TARGET) & cells["backend_used"].notna()
         if on_backend.any():
-            scores.loc[on_backend, "backend_requested"] = self.options.backend
-        videos = set(clips.reindex(columns=["dis", "ref"]).stack().dropna())
+            cells.loc[on_backend, "backend_requested"] = self.options.backend
+        competitors, notes = {}, []
+        used: list[models.Model] = []
+        for key, predictor in self.predictors.items():
+            own, about = cells.xs(key, level=1), lineup.about(key)
+            competitors[key] = collector.competitor(
+                key, about, own, ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
+            )
+            notes += [*collect.notes(key, about, own), lineup.rechecks.notes.get(key)]
+            if isinstance(predictor, Predictor) and own["score"].count():
+                used += filter(None, [predictor.model])
+                notes += predictor.notes
+                if not predictor.is_unchanged(lineup.pool.context):
+                    notes.append(
+                        f"The files of {key} changed during the run, so its scores may be those of two models. "
+                        "Those made after the change were not cached."
+                    )
+        mismatches = [models.mismatch(used, cells["size"].dropna()), models.rate_mismatch(used, cells["fps"].dropna())]
         info = RunInfo(
             benchkit=__version__,
             options=self.options.chosen(),
-            competitors={
-                key: collector.competitor(
-                    key, lineup.about(key), ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
-                )
-                for key in self.predictors
-            },
-            notes=list(filter(None, self._notes(scores))),
-            cached=sum(row in clips.index for row, _ in set(collector.cached)),
-            exit_code=_exit_code(scores, {*lineup.named, self.target}),
+            competitors=competitors,
+            notes=list(filter(None, mismatches + notes)),
+            cached=sum(row in clips.index for row in self.cached),
+            exit_code=_exit_code(cells, {*lineup.named, self.target}),
             scored_at=now(),
-            digests={video: digest for video, digest in dict(self.digests).items() if video in videos},
+            digests={video: self.digests[video] for video in _videos(clips) if video in self.digests},
             variables=self._variables(),
             stopping=stopping,
         )
-        run = Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)
+        scores = cells[[*SCORE_COLUMNS, *keys(clips)[:-1]]].reset_index(drop=True)
+        run = Run(self.draft.with_clips(clips), scores, collector.frames(cells), info)
         return sources.named(run, self.options.columns.get("source"))
