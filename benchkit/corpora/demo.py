@@ -12,10 +12,6 @@ from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
 CRFS = (28, 34, 40, 46)  # Below 26, VMAF saturates on these.
-NOTE = (
-    "This is a demo: still photographs with added camera motion and grain, at 480x270 and 24 frames. "
-    "It shows the kit at work. Base no decision on it."
-)
 # The camera's speed across and down in pixels per frame, its roll in degrees per frame, and the grain.
 _SHOTS = {
     "astronaut.png": (1.5, 0.5, 0.0, 3),
@@ -53,7 +49,7 @@ def references(pool: Pool) -> Found:
     if not photos or not all(photo.is_file() for photo in photos):
         raise UnavailableError("The demo needs the photographs that come with scikit-image: pip install scikit-image.")
     films = pool.each([partial(_film, photo) for photo in photos])
-    found = Found(notes=[NOTE])
+    found = Found()
     for photo, film in zip(photos, films, strict=True):
         if isinstance(film, Failure):
             raise ToolError(f"Cannot make the demo clip from {photo.name}. {film.message}")

@@ -23,6 +23,7 @@ from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, ffmpeg, metrics
 from benchkit.workers.context import Context
 
+_OF_EVERY_WRAPPER = ("wrapper", "ffmpeg", "extends")  # Parts of an identity
 _PROBE_S = 900  # A probe may have to download a model.
 
 
@@ -112,6 +113,9 @@ class Wrapped(Predictor):
         versions = {"wrapper": wrapper.version or found["wrapper"][:12], "ffmpeg": ffmpeg.build(cache).version}
         if "revision" in found:
             versions["revision"] = found["revision"]
+        # Only hashes of files count here: the hash of a variable's short value would give it away.
+        if hashes := [part for name, part in found.items() if len(part) == 64 and name not in _OF_EVERY_WRAPPER]:
+            versions["files"] = key_of(hashes)[:16]
         return cls(
             key=wrapper.key,
             about=wrapper.model_copy(update=learnt),

@@ -26,7 +26,7 @@ class Collector:
         self._cells: dict[Cell, dict[str, Any]] = {}
         self._traces: dict[Cell, tuple[Any, Any]] = {}
         self._caveats: dict[str, dict[str, None]] = defaultdict(dict)
-        self._versions: dict[str, dict[str, str]] = defaultdict(dict)
+        self.versions: dict[str, dict[str, str]] = defaultdict(dict)
 
     def add(self, cell: Cell, outcome: Outcome, *, is_rung: bool, accepts_faults: bool) -> None:
         """A rung of our own ladder is in step with its reference, whatever its pixels suggest."""
@@ -57,7 +57,7 @@ class Collector:
         self._traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
         key, caveats = cell[1], said.get("caveats", [])
         self._caveats[key] |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
-        self._versions[key] |= outcome.versions | {
+        self.versions[key] |= outcome.versions | {
             name: str(said[name]) for name in ("model", "version") if name in said
         }
 
@@ -90,7 +90,7 @@ class Collector:
         found = Competitor(
             **about.model_dump(include=set(About.model_fields) - {"caveats"}),
             caveats=tuple(self._caveats[key])[:20],
-            versions=self._versions[key],
+            versions=self.versions[key],
             params=max(own["params"].dropna(), default=None),
             gflops=gflops.median() if len(gflops) else None,
             **more,

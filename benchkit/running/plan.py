@@ -163,6 +163,8 @@ class Runner:
         used: list[models.Model] = []
         for key, predictor in self.predictors.items():
             own, about = cells.xs(key, level=1), lineup.about(key)
+            if isinstance(predictor, Predictor):
+                collector.versions[key] |= predictor.versions
             competitors[key] = collector.competitor(
                 key, about, own, ranked=key in lineup.ranked, is_function=key not in lineup.wrappers
             )
