@@ -1,5 +1,6 @@
 """What a reader should know besides the numbers. Every warning, caveat and omission is a `Note`."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
 from benchkit.system import files
-from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable, shortened
+from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable
 
 _UNSCORED = {
     "unavailable": "not available for",
@@ -141,12 +142,12 @@ def _left_out(run: Run) -> Iterator[Note]:
     for heading, rows in causes.items():
         is_failure = not run.is_imported and (rows["status"] == "failed").any()
         for number, (who, where, message) in enumerate(_by_message(rows, run)):
-            text = f"{heading.format(who)} {where}. {message}"
-            brief = shortened(text, _LONGEST_CAUSE)
-            if is_failure and number < _MOST_CAUSES:
-                yield Note(brief, "left out", is_weighty=True)
-            if not is_failure or number >= _MOST_CAUSES or brief != text:
-                yield Note(text, "left out")
+            is_weighty = is_failure and number < _MOST_CAUSES
+            cause = textwrap.shorten(message.rstrip().rpartition("\n")[2], _LONGEST_CAUSE)  # A traceback ends with it.
+            if is_weighty:
+                yield Note(f"{heading.format(who)} {where}. {cause}", "left out", is_weighty=True)
+            if not is_weighty or cause != message:
+                yield Note(f"{heading.format(who)} {where}. {message}", "left out")
     scored = set(run.scores.loc[run.scores["status"] == "ok", "competitor"])
     if absent := [key for key in run.info.competitors if key not in scored]:
         yield Note(f"Not compared, for want of any score: {listing(absent)}.", "left out", is_weighty=True)

@@ -20,9 +20,9 @@ _LONGEST_NAME = 40  # In a headline
 # Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
 _CHEAPER_BY = 1.5
 _OUTCOMES = {
-    "fail": ("fails", "fail", "is shown to be {bad}"),
-    "undecided": ("is undecided", "are undecided", "is not shown to be {good}"),
-    "pass": ("passes", "pass", "is shown to be {good}"),
+    "fail": ("fails", "fail", "is shown to be {1}"),
+    "undecided": ("is undecided", "are undecided", "is not shown to be {0}"),
+    "pass": ("passes", "pass", "is shown to be {0}"),
 }
 _OTHER_VIEWS = {
     "srocc": "By SROCC",
@@ -114,19 +114,20 @@ class _Words:
         for check in self.checks:
             worst.setdefault(check.competitor, check)
         for outcome, group in itertools.groupby(worst.values(), lambda check: check.outcome):
-            own = list(group)
             singular, plural, finding = _OUTCOMES[outcome]
-            keys = [check.competitor for check in own]
+            keys = [check.competitor for check in group]
             text = f"{_names(keys)} {plural if keys[1:] else singular}"
             alike = [check for check in self.checks if check.competitor in keys and check.outcome == outcome]
+            its = "their" if keys[1:] else "its"
+            findings = dict.fromkeys(
+                f"{its} {STATISTICS[check.statistic]} {finding.format(*self._limit(check))}" for check in alike
+            )
             if any(check.doubts for check in alike):
                 yield f"{text}: a doubt withholds the pass."
-            elif len({(check.check, check.statistic) for check in alike}) > 1:
+            elif len(findings) * len(keys) > len(alike):  # Not all for the same reasons
                 yield f"{text} on {counted(len(alike), 'check')}."
             else:
-                good, bad = self._limit(own[0])
-                its = f"{'their' if keys[1:] else 'its'} {STATISTICS[own[0].statistic]}"
-                yield f"{text}: {its} {finding.format(good=good, bad=bad)}."
+                yield f"{text}: {', and '.join(findings)}."
 
     def headline(self, hidden: Sequence[str]) -> str:
         """As many whole sentences as fit, the most telling first."""
@@ -251,7 +252,7 @@ class _Words:
             text += f", and so {relation} {self.target} itself ({duration(costs[self.target])})"
         yield f"{text}."
         cheaper = [rival for rival in self.verdict.undecided if costs.get(rival, np.inf) * _CHEAPER_BY <= costs[key]]
-        if cheaper and not self.checks:
+        if cheaper and not self.checks and not self.is_doubted:
             yield f"Cheaper, of those still open: {listing((f'{key} ({duration(costs[key])})' for key in cheaper), 3)}."
 
     def outlook(self) -> str:

@@ -36,7 +36,10 @@ def _serve(jobs: list[Job], plan: Plan, threads: int, context: Context) -> Outco
         # Baselines first: they are stored at once, whatever a wrapper then does.
         for job in sorted(jobs, key=lambda job: job.predictor.reads_features):
             ready = CheckedJob(**vars(job), checked=measured.pair)
-            outcomes[job.key] = attempt(context, job.predictor.from_pass, ready, measured)
+            if measured.pair.faults and not job.despite_faults and job.predictor.reads_features:
+                outcomes[job.key] = Unscored("failed", measured.pair.refusal, refused=True)
+            else:
+                outcomes[job.key] = attempt(context, job.predictor.from_pass, ready, measured)
     return outcomes
 
 
