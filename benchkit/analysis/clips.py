@@ -91,13 +91,14 @@ def _disputed_frame(comparison: Comparison, row: int, low_by: str, high_by: str)
 def disagreements(comparison: Comparison, n: int) -> pd.DataFrame:
     """The `n` clips on which the mapped predictions lie furthest apart, from as many sources as possible.
 
-    Only predictors with an SROCC above `TRACKING` count, if there are two such.
+    Where raw RMSE ranks, nothing is mapped. Only predictors with an SROCC above `TRACKING` count, if there are two such.
     """
     keys = comparison.order
     if comparison.options.mapping == "none":
         keys = [key for key in keys if comparison.on_target_scale(key)]
     tracking = [key for key in keys if comparison.estimate(key, "srocc").value > TRACKING]
-    mapped = comparison.mapped[tracking if len(tracking) > 1 else keys]
+    on_scale = comparison.sample.scores if comparison.statistic == "rmse_raw" else comparison.mapped
+    mapped = on_scale[tracking if len(tracking) > 1 else keys]
     mapped = mapped[mapped.notna().sum(axis=1) > 1]
     if mapped.empty:
         return pd.DataFrame(columns=["clip", "truth", "low", "low_by", "high", "high_by", "gap", "frame"])

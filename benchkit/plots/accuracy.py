@@ -166,6 +166,8 @@ def _frontier(costs: pd.DataFrame, ax: Axes) -> None:
     ax.set(xscale="log", xlabel="Runtime per clip, alone (ms, log scale)", ylabel=_axis_name(costs))
     ax.margins(0.3, 0.25)
     ax.set_ylim(ax.get_ylim())  # A weak predictor's long interval would squeeze all the points together.
+    possible = (0, np.inf) if is_error else (-1, 1)
+    ax.set_yticks(np.unique(ax.get_yticks()[1:-1].clip(*possible)))
     ax.vlines(costs["ms_per_clip"], costs["low"], costs["high"], color=BLUE, alpha=0.35, linewidth=1.2)
     left, right = ax.get_xlim()
     widening = max(1, 10 * left / right) ** 0.5  # A narrower axis would make timing noise look like a gap.

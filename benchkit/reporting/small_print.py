@@ -33,7 +33,8 @@ def _competitors(run: Run) -> Iterator[str]:
         about = run.info.competitors[key]
         versions = ", ".join(f"{name} {value}" for name, value in about.versions.items() if name != "benchkit")
         if about.licence or versions:
-            yield f"{key}: {about.description.rstrip('.')}. Licence: {about.licence or 'not stated'}. {versions}"
+            facts = [about.description.rstrip("."), f"Licence: {about.licence or 'not stated'}", versions]
+            yield f"{key}: {'. '.join(filter(None, facts))}."
 
 
 def _checksums(run: Run) -> Iterator[str]:
