@@ -163,11 +163,14 @@ def _labels(args: Args) -> int:
     from benchkit.data.sources import told
     from benchkit.tabular.labels import read_labels
     from benchkit.tabular.own_csv import write_csv
+    from benchkit.tabular.roles import need_told
 
     options = Options.of(**_options(args))
-    table = read_labels(args.labels, options.votes, clip_column=options.clip_column)
-    write_csv(told(table.frame, options.columns.get("source")), None)
-    _say(*table.notes)
+    table = read_labels(Path(args.labels), options)
+    readings = table.readings.values()
+    need_told(options.columns, readings, table.frame)
+    write_csv(told(table.frame, options.columns), None)
+    _say(*(f"{each.header}: {each.role} ({each.why})" for each in readings), *table.notes)
     return 0
 
 

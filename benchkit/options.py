@@ -116,9 +116,9 @@ class Options(Record):
     seed: int = Field(0, ge=0, description="for resampling (default 0)")
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
 
-    clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
-    columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
-        {}, description="source=HEADER names the column of sources; source=clip makes every clip its own"
+    clip_column: str | None = Field(None, description="short for --columns clip=COLUMN")
+    columns: Annotated[dict[str, str], BeforeValidator(_roles)] = Field(
+        {}, description="which column plays which role, such as source=title, mos=jod or clip=a+b"
     )
     add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
     rank_by: Statistic | None = Field(
@@ -151,6 +151,8 @@ class Options(Record):
         for name in values:
             if name not in cls.model_fields:
                 raise unknown("option", name, cls.model_fields)
+        if clip := values.pop("clip_column", None):
+            values["columns"] = {"clip": clip} | Options.of(columns=values.get("columns")).columns
         defaults = {name for name, value in values.items() if value is None or (isinstance(value, str) and not value)}
         stated = {name: value for name, value in values.items() if name not in defaults}
         functions: dict[str, FunctionMetric] = {}
@@ -246,10 +248,10 @@ CORPUS_OPTIONS = (*CORPUS_SOURCES, "limit", *ALIGNMENT_OPTIONS, *LADDER_OPTIONS)
 # These bound the work and change no result, so every stage takes them.
 RESOURCE_OPTIONS = ("cache_dir", "jobs", "timeout", "disk_budget")
 RUN_OPTIONS = ("competitors", "wrappers_dir", "backend", "scheduler", "rescore", "until_decided", *RESOURCE_OPTIONS)
-LABEL_OPTIONS = ("labels", "votes", "clip_column")
+LABEL_OPTIONS = ("labels", "votes", "columns")
 CHECK_OPTIONS = ("tolerance", "baseline")
 ANALYSIS_OPTIONS = (
-    *("target", *LABEL_OPTIONS, "columns", "dmos", "add_scores", "lower_is_better", "same_scale"),
+    *("target", *LABEL_OPTIONS, "clip_column", "dmos", "add_scores", "lower_is_better", "same_scale"),
     *("mapping", "group", "min_group", "by", "seed"),
     *("rank_by", *CHECK_OPTIONS, "margin", "accept", "anchor", "goals"),
 )

@@ -9,8 +9,8 @@ from scipy import optimize, special, stats
 
 import benchkit
 from benchkit.stats.votes import p910_recovery
-from benchkit.tabular.labels import read_labels
 from tests.support import DATA, main, needs_data
+from tests.tables.support import read_labels
 
 pytestmark = needs_data
 RATINGS = DATA / "ratings"

@@ -255,11 +255,11 @@ def _superseded(run: Run) -> Iterator[str]:
 def on_run(run: Run) -> Iterator[Note]:
     scores, about = run.scores, run.info.competitors
     scored = scores[scores["status"] == "ok"]
-    beside = (*_failures(run), *_superseded(run), *_changed_tables(run), *_stopping(run), *run.info.notes)
+    beside = (*_failures(run), *_superseded(run), *_changed_tables(run), *_stopping(run), *map(str, run.info.notes))
     yield from (Note("verdict", text) for text in beside)
     if warned := len(scored.dropna(subset="message").drop_duplicates(keys(scores))):
         yield Note("verdict", f"The pair checks warn about {counted(warned, 'clip')}. Such clips still count.")
-    yield from (Note("inputs", text) for text in (*run.corpus.info.all_notes, *run.info.added_notes))
+    yield from (Note("inputs", n.text, n.dataset) for n in (*run.corpus.info.all_notes, *run.info.added_notes))
     yield from (Note("left out", text) for text in left_out(run))
     yield from (Note("pairs", text) for text in on_pairs(run))
     for key in scored["competitor"].unique():

@@ -319,7 +319,7 @@ class Analysis(Brief):
 
     def notes(self) -> list[str]:
         """What was noticed while the inputs were read and scored."""
-        return [*self.run.corpus.info.all_notes, *self.run.info.notes, *self.run.info.added_notes]
+        return list(map(str, self.run.notes))
 
     def unscored(self) -> list[str]:
         """A line for each reason why jobs gave no score, and for each file that was passed over."""

@@ -51,8 +51,8 @@ def with_frames_saved(options: Mapping[str, Any], besides: Collection[str] = ())
             return [saved(f"{name}{number}", item) for number, item in enumerate(value, 1)]
         if not _is_frame(value):
             return value
+        from benchkit.tabular.cells import with_index
         from benchkit.tabular.own_csv import write_csv
-        from benchkit.tabular.tables import with_index
 
         frame = with_index(value)
         for side in {"ref", "dis"} & set(frame) if name == "corpus" else ():

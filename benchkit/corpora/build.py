@@ -8,7 +8,6 @@ import pandas as pd
 
 from benchkit.corpora import bitrate, demo, ladder, layouts
 from benchkit.corpora.manifest import Found
-from benchkit.data import joining
 from benchkit.data.corpus import Corpus, CorpusInfo, tidy
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
@@ -71,15 +70,13 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
     """Find the clips, plan the ladder, and join the labels."""
     labels, joined = Labels.of(options), None
     found = _find(options, pool)
-    if options.clip_column and not found.has_clip_column and not options.add_scores:
-        joining.need_clip_column(options.clip_column, labels)
     steps = options.model_copy(update={"crfs": demo.CRFS}) if options.demo and not options.crfs else options
     rungs = ladder.rungs(found, steps, lineup.encoders() if found.references else [], pool)
     limit = options.limit or None
     rows = [*itertools.islice(rungs, limit), *(_aligned(row, options) for row in found.rows)]
     if not rows:
         tried = f"{options.corpus or 'The roots'}: {layouts.nothing_usable(found)}."
-        raise layouts.no_corpus([" ".join([tried, *found.notes])])
+        raise layouts.no_corpus([" ".join([tried, *map(str, found.notes)])])
     planned = {number: row["dis"] for number, row in enumerate(rows[:limit]) if isinstance(row["dis"], ladder.Rung)}
     rows = [{name: printable(cell) if isinstance(cell, str) else cell for name, cell in row.items()} for row in rows]
     clips = pd.DataFrame(rows).dropna(axis=1, how="all")
@@ -95,7 +92,8 @@ def draft(options: Options, lineup: Lineup, pool: Pool) -> Draft:
         demo=options.demo,
         skipped={printable(path): printable(reason) for path, reason in found.skipped.items()},
         strays=[printable(path) for path in found.strays],
-        notes=[printable(note) for note in found.notes],
+        notes=found.notes,
+        readings=found.readings,
         labels=joined,
         unencoded=bool(planned),
         functions=list(options.functions),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchkit.corpora.manifest import Found
 from benchkit.errors import ToolError, UnavailableError
+from benchkit.schema import Note
 from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg
 from benchkit.workers.context import Context, Failure
@@ -53,7 +54,7 @@ def references(pool: Pool) -> Found:
     if not photos or not all(photo.is_file() for photo in photos):
         raise UnavailableError("The demo needs the photographs that come with scikit-image: pip install scikit-image.")
     films = pool.each([partial(_film, photo) for photo in photos])
-    found = Found(notes=[NOTE])
+    found = Found(notes=[Note(NOTE)])
     for photo, film in zip(photos, films, strict=True):
         if isinstance(film, Failure):
             raise ToolError(f"Cannot make the demo clip from {photo.name}. {film.message}")

@@ -13,12 +13,13 @@ from benchkit.errors import InputError, RefusedError
 from benchkit.options import Encoder as EncoderName
 from benchkit.options import Options
 from benchkit.predictors.encoder import Encoder
-from benchkit.schema import Alignment, Pair, Plan, Usage, Video
+from benchkit.schema import Alignment, Note, Pair, Plan, Usage, Video
 from benchkit.system import progress
 from benchkit.system.cache import key_of
 from benchkit.video import decoding, export, headerless, pairing
 from benchkit.video.formats import Sampling, locate
 from benchkit.video.probe import check_file
+from benchkit.wording import printable
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
@@ -162,8 +163,10 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
     first = {maker.wrapper.encoder: maker.key for maker in reversed(makers)}
     if makers and found.references:
         found.notes.append(
-            f"The ladder is encoded at 8-bit 4:2:0, its {' and '.join(map(str, first))} rungs by "
-            f"{' and '.join(first.values())}, so that all score the same bitstreams."
+            Note(
+                f"The ladder is encoded at 8-bit 4:2:0, its {' and '.join(map(str, first))} rungs by "
+                f"{' and '.join(first.values())}, so that all score the same bitstreams."
+            )
         )
     at_once = pool.local_slots if options.limit else max(1, len(found.references))
     for start in range(0, len(found.references), at_once):
@@ -176,7 +179,9 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
             ref, sha256, own = outcome
             if above := [str(height) for height in options.heights if height > own.height]:
                 found.notes.append(
-                    f"{ref.path.name} is {own.height} pixels high, so it has no rung at {', '.join(above)}."
+                    Note(
+                        f"{printable(ref.path.name)} is {own.height} pixels high, so it has no rung at {', '.join(above)}."
+                    )
                 )
             heights = [height for height in options.heights or (own.height,) if height <= own.height]
             for encoder, height, crf in itertools.product(encoders, heights, crfs):

@@ -134,7 +134,7 @@ def _named(path: Path, options: Options) -> Found:
         raise InputError(f"{path} is a video. CORPUS is a manifest, a dataset file or a folder of references.")
     if path.suffix.lower() == ".py" or is_dataset(path):
         return netflix.read_dataset(path, options)
-    return read_manifest(path, options.votes, options.clip_column)
+    return read_manifest(path, options)
 
 
 def nothing_usable(found: Found) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from benchkit.corpora.manifest import Found
-from benchkit.data.joining import dmos_falls
 from benchkit.options import Options
 from benchkit.tabular import datasets
 from benchkit.tabular.datasets import Entry
@@ -71,7 +70,7 @@ def _columns(ref: dict[str, Any], dis: dict[str, Any], ref_path: Path, dis_path:
 def read_dataset(path: Path, options: Options) -> Found:
     dataset = datasets.parse(path)
     references = {entry.content_id: entry for entry in dataset.ref_videos}
-    opinions, notes = datasets.opinions(dataset, options.votes, dmos_falls=dmos_falls(options))
+    opinions, notes = datasets.opinions(dataset, path, options)
     found = Found(notes=notes)
     stems = Counter(Path(entry.path).stem for entry in dataset.dis_videos)
     for index, (entry, labels) in enumerate(zip(dataset.dis_videos, opinions.to_dict("index").values(), strict=True)):

@@ -12,10 +12,11 @@ from benchkit.data import folder as folders
 from benchkit.data.joining import Joined, Labels
 from benchkit.errors import InputError, RefusedError
 from benchkit.functions import FunctionMetric
-from benchkit.schema import Alignment, Pair, Stored, Video, first_problem
+from benchkit.schema import Alignment, Note, Notes, Pair, Stored, Video, first_problem
 from benchkit.system import files
 from benchkit.tabular.names import ALIGNMENT_COLUMNS, LABEL_COLUMNS, MEDIA_SUFFIXES, PAIR_COLUMNS
 from benchkit.tabular.own_csv import read_own_csv, write_csv
+from benchkit.tabular.roles import Reading
 from benchkit.video.formats import is_raw, locate
 from benchkit.wording import Brief, counted, few, original
 
@@ -39,7 +40,8 @@ class CorpusInfo(Stored):
     skipped: dict[str, str] = {}
     strays: list[str] = []
     n_absent: int = 0
-    notes: list[str] = []
+    notes: Notes = []
+    readings: list[Reading] = []
     labels: Joined | None = None
     unencoded: bool = False
     own_options: list[str] = []
@@ -47,8 +49,12 @@ class CorpusInfo(Stored):
     functions: list[str] = []  # The keys among the options that were functions, which no file can hold.
 
     @property
-    def all_notes(self) -> list[str]:
+    def all_notes(self) -> list[Note]:
         return [*self.notes, *(self.labels.notes if self.labels else ())]
+
+    @property
+    def all_readings(self) -> list[Reading]:
+        return [*self.readings, *(self.labels.readings if self.labels else ())]
 
     @property
     def lost(self) -> list[str]:

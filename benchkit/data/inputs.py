@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,15 +11,16 @@ import pandas as pd
 
 from benchkit.data import folder, imported, joining, merging
 from benchkit.data import sources as footage
+from benchkit.data.imported import Wrappers
 from benchkit.data.joining import Labels
-from benchkit.data.run import UNFINISHED, Competitor, Run
+from benchkit.data.run import UNFINISHED, Run
 from benchkit.errors import InputError, unknown
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, LABEL_OPTIONS, Options, flag
-from benchkit.tabular import matching
+from benchkit.schema import Note
+from benchkit.tabular import matching, roles
 from benchkit.wording import few, original, printable
 
 Input: TypeAlias = Run | pd.DataFrame | Path
-Wrappers = Mapping[str, Competitor]
 
 # Once there are scores, the work that these ask for is done. `limit` can still be obeyed.
 _SETTLED = (*(name for name in CORPUS_OPTIONS if name != "limit"), "backend", "scheduler", "until_decided")
@@ -60,19 +61,19 @@ def _stored(source: Input) -> Run | None:
         return None
     run = _as_released(Run.load(source))
     if (source / UNFINISHED).exists():
-        note = f"A later run into {source.name} did not finish. These are the scores of the run before it."
-        run = replace(run, info=run.info.model_copy(update={"notes": [*run.info.notes, note]}))
+        text = f"A later run into {source.name} did not finish. These are the scores of the run before it."
+        run.info.notes.append(Note(text, is_weighty=True))
     return run
 
 
-def _from_table(source: Any, options: Options, wrappers: Wrappers, wanted: set[str] | None) -> tuple[Run, bool]:
-    """The run, and whether the table has the column that --clip-column names."""
+def _from_table(source: Any, options: Options, wrappers: Wrappers, wanted: set[str]) -> Run:
+    """`wanted` are the names that another table has for its clips."""
     if isinstance(source, Path):
         folder.check_whole(source)
-    table = imported.open_table(source)
-    has_names = "clip" in table.frame and wanted and matching.loose_names(table.frame["clip"]) & wanted
-    has_column = matching.name_clips(table, options.clip_column, None if has_names else wanted)
-    return imported.run_of(table, options, wrappers).without_secrets(), has_column
+    table = imported.open_table(source, options)
+    if not matching.loose_names(table.frame.get("clip", ())) & wanted:
+        matching.name_clips(table, wanted)
+    return imported.run_of(table, wrappers).without_secrets()
 
 
 def _names(sources: Sequence[Input]) -> list[str]:
@@ -107,32 +108,24 @@ def _shared_options(runs: list[Run], given: Options) -> dict[str, Any]:
 
 
 def _relabelled(run: Run, given: Options, options: Options) -> Run:
-    """A run keeps the opinion scores that it was made with, unless their file or method is given anew."""
+    """A run keeps the opinion scores that it was made with, unless their file, method or columns are given anew."""
     other_votes = options.votes != run.info.options.get("votes", "mean")
-    if options.labels and (given.labels or other_votes or given.clip_column):
-        labels = Labels.of(options)
-        return run.labelled(labels) if labels else run
+    of_labels = given.columns.keys() - roles.told_columns(given.columns, run.corpus.clips)
+    if (given.labels or other_votes or of_labels) and (labels := Labels.of(options)):
+        return run.labelled(labels)
     if other_votes:
         raise InputError("A run keeps opinion scores, not votes. Give --votes together with --labels FILE.")
     return run
 
 
-def open_added(path: Path, clips: pd.DataFrame, options: Options, wrappers: Wrappers) -> tuple[Run, bool]:
-    if stored := _stored(path):
-        return stored, False
-    plain = Options.of(clip_column=options.clip_column)
-    return _from_table(path, plain, wrappers, joining.names_of(clips))
-
-
-def _with_added(run: Run, given: Options, options: Options, wrappers: Wrappers) -> tuple[Run, bool]:
-    has_them = any(about.added_from for about in run.info.competitors.values())
-    if has_them and "add_scores" not in given.model_fields_set:
-        return run, False
-    run, has_column = merging.without_added(run) if has_them else run, False
+def _with_added(run: Run, given: Options, options: Options, wrappers: Wrappers) -> Run:
+    if "add_scores" not in given.model_fields_set and any(about.added_from for about in run.info.competitors.values()):
+        return run
+    run, plain = merging.without_added(run), Options.of(columns=options.columns)
     for path in options.add_scores:
-        other, found = open_added(path, run.corpus.clips, options, wrappers)
-        run, has_column = merging.with_added(run, other, path, options.target), has_column or found
-    return run, has_column
+        other = _stored(path) or _from_table(path, plain, wrappers, joining.names_of(run.corpus.clips))
+        run = merging.with_added(run, other, path, options.target)
+    return run
 
 
 def _limited(run: Run, limit: int | None) -> Run:
@@ -152,7 +145,8 @@ def load(
         raise InputError("There is nothing to analyse: give a table, a run folder, a Run or a DataFrame.")
     stored = [_stored(source) for source in sources]
     runs = [run for run in stored if run]
-    earlier = runs[0].info.options if len(sources) == len(runs) == 1 else _shared_options(runs, given)
+    is_one_run = len(sources) == len(runs) == 1
+    earlier = runs[0].info.options if is_one_run else _shared_options(runs, given)
     if "labels" in earlier and given.given().get("labels", "") is None and given.votes == "mean":
         # The labels are in the run and cannot be taken out, so neither can the method that made them.
         given.model_fields_set.difference_update({"labels", "votes"})
@@ -164,22 +158,15 @@ def load(
     if "pairs" in given.accept and any("pairs" not in run.info.options.get("accept", ()) for run in with_refusals):
         raise InputError("An analysis scores no video, so it cannot --accept pairs. Give that to compare or report.")
 
-    labels = Labels.of(options) if len(runs) < len(sources) or len(sources) > 1 else None
-    wanted, has_column = matching.possible_names(labels.table) if labels else None, False
-    opened = []
-    for source, run in zip(sources, stored, strict=True):
-        if run is None:
-            run, found = _from_table(source, options, wrappers, wanted)
-            has_column |= found
-        opened.append(run)
+    labels = None if is_one_run else Labels.of(options)
+    wanted = matching.possible_names(labels.table) if labels else set()
+    opened = [
+        run or _from_table(source, options, wrappers, wanted) for source, run in zip(sources, stored, strict=True)
+    ]
+    run = opened[0]
     if len(opened) > 1 or names:
-        run = merging.as_datasets(dict(zip(names or _names(sources), opened, strict=True)))
-        recorded = (
-            {"scores": [printable(source) for source in sources]} if all(isinstance(s, Path) for s in sources) else {}
-        )
-        run = replace(run, corpus=replace(run.corpus, info=run.corpus.info.model_copy(update={"options": recorded})))
-    else:
-        run = opened[0]
+        paths = {"scores": list(map(printable, sources))} if all(isinstance(s, Path) for s in sources) else {}
+        run = merging.as_datasets(dict(zip(names or _names(sources), opened, strict=True)), paths)
     if not run.info.competitors:
         columns = run.corpus.conditions
         if asked := options.metrics or options.competitors:
@@ -187,10 +174,8 @@ def load(
         raise InputError(f"{run.corpus.name} has no metric columns. It has: {few(run.corpus.clips.columns, 12)}.")
     if labels:
         run = run.labelled(labels)
-    elif len(opened) == len(runs) == 1:
+    elif is_one_run:
         run = _relabelled(run, given, options)
-    run, found = _with_added(run, given, options, wrappers)
-    if given.clip_column and given.clip_column != earlier.get("clip_column") and not (has_column or found):
-        joining.need_clip_column(given.clip_column, labels or Labels.of(options))
-    run = _limited(footage.named(run, options.columns.get("source")), given.limit)
-    return run.with_options(options.chosen()), options
+    run = footage.named(_with_added(run, given, options, wrappers), options.columns)
+    roles.need_told(options.columns if options.add_scores else given.columns, run.readings, run.corpus.clips)
+    return _limited(run, given.limit).with_options(options.chosen()), options

@@ -15,11 +15,12 @@ from benchkit.data.corpus import MANIFEST_FILES, SCORED_FILES, SUPERSEDED, Corpu
 from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.schema import STATUSES, Direction, Kind, Record, Stored
+from benchkit.schema import STATUSES, Direction, Kind, Note, Notes, Record, Stored
 from benchkit.system import files, privacy
 from benchkit.tabular.labels import default_label
 from benchkit.tabular.names import PAIR_COLUMNS, named_among
 from benchkit.tabular.own_csv import read_own_csv, write_csv
+from benchkit.tabular.roles import Reading
 from benchkit.wording import Brief, counted, few, original
 
 SCORE_COLUMNS = (
@@ -87,13 +88,14 @@ class RunInfo(Stored):
     benchkit: str
     options: dict[str, Any]
     competitors: dict[str, Competitor]
-    notes: list[str] = []
+    notes: Notes = []
     cached: int = 0
     exit_code: int = 0
     scored_at: str | None = None
     digests: dict[str, str] = {}
     variables: dict[str, str] = {}
-    added_notes: list[str] = []
+    added_notes: Notes = []
+    added_readings: list[Reading] = []
     n_added_spare: int = 0  # Rows of --add-scores that had no clip
     stopping: Stopping | None = None
     options_before: dict[str, Any] | None = None
@@ -124,6 +126,20 @@ class Run(Brief):
         spare = max(about.labels.n_spare if about.labels else 0, self.info.n_added_spare)
         is_whole_table = self.is_imported and not self.info.options.get("limit") and not self.info.stopping
         return len(about.lost) + max(about.n_absent, spare if is_whole_table else 0)
+
+    @property
+    def notes(self) -> list[Note]:
+        """What was noticed while the inputs were read and scored."""
+        return [*self.corpus.info.all_notes, *self.info.notes, *self.info.added_notes]
+
+    @property
+    def readings(self) -> list[Reading]:
+        return [*self.corpus.info.all_readings, *self.info.added_readings]
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """How each table was read: `table, header, role, why`. A run of an earlier release has no rows."""
+        return pd.DataFrame(map(vars, self.readings), columns=["table", "header", "role", "why"])
 
     @property
     def origin(self) -> str:

@@ -1,4 +1,7 @@
-"""Which clips share their footage. Counted twice, a source would narrow every interval."""
+"""Which clips share their footage, and what else --columns says of clips that are already read.
+
+Counted twice, a source would narrow every interval.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,8 +10,10 @@ import pandas as pd
 
 from benchkit.data.corpus import keys, tidy
 from benchkit.data.run import Run
-from benchkit.tabular import spellings
-from benchkit.tabular.names import need_name
+from benchkit.schema import Note
+from benchkit.tabular import rates, spellings
+from benchkit.tabular.names import LABEL_COLUMNS
+from benchkit.tabular.roles import TOLD, Reading, joined, told_columns
 from benchkit.wording import few
 
 
@@ -28,7 +33,7 @@ def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.Data
     """With one name for the sources of different data sets that are spelt alike or have the very same reference."""
     if "source" not in clips or "dataset" not in clips or clips["source"].isna().all():
         return clips
-    marks = [clips["source"].map(spellings.bare_source, na_action="ignore")]
+    marks = [clips["source"].map(spellings.bare, na_action="ignore")]
     if "ref" in clips:
         marks.append(clips["ref"].map(digests))
     for mark in marks:
@@ -39,7 +44,7 @@ def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.Data
 
 def _without_copies(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
     """With one name for the sources of a data set that share a reference, byte for byte."""
-    if "ref" not in clips or "source" not in clips:
+    if "ref" not in clips:
         return clips
     source, digest = clips["source"], clips["ref"].map(digests)
     dataset = clips.get("dataset", pd.Series("", clips.index))
@@ -51,24 +56,36 @@ def _without_copies(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataF
         source = merged
 
 
-def told(clips: pd.DataFrame, header: str | None) -> pd.DataFrame:
-    """With the sources that --columns names. A data set that lacks that column keeps its own."""
-    if header is None:
-        return clips
-    stated = clips[need_name("source column", header, clips)].convert_dtypes().astype("str")
-    spelt = stated if header == "clip" else stated.groupby(spellings.of_sources(stated)).transform("first")
-    return tidy(clips.assign(source=spelt.fillna(clips["source"]) if "source" in clips else spelt))
+def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """With the roles that --columns gives to their conditions. A data set that lacks such a column keeps its own."""
+    for role, headers in told_columns(columns, clips).items():
+        if role in ("source", "codec"):
+            stated = joined(clips[headers].convert_dtypes().astype("str"))
+            stated = stated if headers == ["clip"] else spellings.unified(stated)
+        elif role in ("kbps", *LABEL_COLUMNS):
+            stated = pd.to_numeric(clips[headers[0]], "coerce") * rates.factor(headers[0])
+        else:
+            continue
+        clips = clips.assign(**{role: stated.fillna(clips[role]) if role in clips else stated})
+    return clips
 
 
-def named(run: Run, header: str | None) -> Run:
-    """The run with the sources that it was told, or else with one name for each footage."""
+def named(run: Run, columns: Mapping[str, str]) -> Run:
+    """The run with the roles that it was told. Unless it was told its sources, each footage gets one name."""
     before, digests, notes = run.corpus.clips, run.info.digests, run.info.notes
-    clips = told(before, header) if header else across_data_sets(_without_copies(before, digests), digests)
-    if "source" not in clips or clips["source"].equals(before.get("source")):
-        return run
-    if not header:
-        alike = (before["source"] + " = " + clips["source"])[before["source"] != clips["source"]].dropna()
-        notes = [*notes, f"These sources are the same footage, and count as one: {few(alike.unique())}."]
+    clips = told(before, columns)
+    if "source" not in columns and "source" in clips:
+        clips = across_data_sets(_without_copies(clips, digests), digests)
+        if len(alike := (before["source"] + " = " + clips["source"])[before["source"] != clips["source"]].dropna()):
+            text = f"These sources are the same footage, and count as one: {few(alike.unique())}."
+            notes = [*notes, Note(text, is_weighty=True)]
+    readings, known = list(run.corpus.info.readings), {(each.role, each.header.lower()) for each in run.readings}
+    for role, headers in told_columns(columns, before).items():
+        if role in (*LABEL_COLUMNS, "source", "codec", "kbps") and (role, header := "+".join(headers)) not in known:
+            readings.append(Reading(run.corpus.name, header, role, TOLD))
+    corpus = replace(run.corpus, clips=tidy(clips), info=run.corpus.info.model_copy(update={"readings": readings}))
     by = keys(clips)
-    scores = run.scores.drop(columns="source").merge(clips[[*by, "source"]], on=by)[run.scores.columns]
-    return Run(replace(run.corpus, clips=clips), scores, run.frames, run.info.model_copy(update={"notes": notes}))
+    scores = run.scores.assign(
+        source=run.scores[by].merge(clips.reindex(columns=[*by, "source"]), "left")["source"].array
+    )
+    return Run(corpus, scores, run.frames, run.info.model_copy(update={"notes": notes}))

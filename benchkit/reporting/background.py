@@ -53,7 +53,7 @@ def sources(corpus: Corpus, cache_dir: str | Path | None = None) -> Html:
 
 
 def corpus_in_words(corpus: Corpus) -> Html:
-    notes = [*corpus.info.all_notes, *corpus.info.passed_over]
+    notes = [*map(str, corpus.info.all_notes), *corpus.info.passed_over]
     return markup.join([tag("p", f"The corpus is {corpus.name}, with {corpus.size}."), markup.bullets(notes)])
 
 
@@ -63,7 +63,7 @@ def jobs(run: Run) -> Html:
 
 
 def run_in_words(run: Run) -> Html:
-    return markup.join([Html(run._repr_html_()), markup.bullets([*run.info.notes, *left_out(run)])])
+    return markup.join([Html(run._repr_html_()), markup.bullets([*map(str, run.info.notes), *left_out(run)])])
 
 
 def _about_competitors(analysis: Analysis) -> Iterator[Html]:

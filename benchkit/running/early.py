@@ -47,7 +47,7 @@ def _looked_at(so_far: Run, whole: pd.DataFrame, look: Look) -> tuple[bool, str]
 
 def run(runner: Runner, pool: Pool, look: Look) -> Run:
     whole = runner.draft.corpus.clips
-    looks, stages = _stages(told(whole, runner.options.columns.get("source")), runner.options.seed)
+    looks, stages = _stages(told(whole, runner.options.columns), runner.options.seed)
     stop = threading.Event()
     started: list[Future[pd.DataFrame]] = []
     with ThreadPoolExecutor(2) as threads, process.stop_on(stop):

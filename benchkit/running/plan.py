@@ -26,6 +26,7 @@ from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_labels
 from benchkit.tabular.names import codec_column, need_name, need_names
+from benchkit.tabular.roles import need_told
 from benchkit.video import measure
 from benchkit.wording import original, printable
 from benchkit.workers.context import Context
@@ -48,7 +49,7 @@ def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str
 
 def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
-    need_names("column", filter(None, (options.group, *options.by, *options.columns.values())), [*clips, "kbps"])
+    need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
     if options.anchor:
         codec = codec_column(clips)
         need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
@@ -79,6 +80,8 @@ class Runner:
         self.draft, self.options, self.lineup = draft, options, lineup
         self.target = _scored_target(draft.corpus.clips, options, lineup)
         _check_names(draft.corpus.clips, options, lineup)
+        if not options.add_scores:  # They bring columns of their own.
+            need_told(options.columns, draft.corpus.info.all_readings, draft.corpus.clips)
         self.predictors = lineup.prepared(dict.fromkeys(filter(None, [*lineup.ranked, self.target])))
         if options.backend not in ("cpu", "auto") and DEFAULT_TARGET not in self.predictors:
             raise InputError(f"--backend applies to the {DEFAULT_TARGET} wrapper, which takes no part in this run.")
@@ -194,4 +197,4 @@ class Runner:
             stopping=stopping,
         )
         run = Run(self.draft.with_clips(clips), scores, collector.frames(clips), info)
-        return sources.named(run, self.options.columns.get("source"))
+        return sources.named(run, self.options.columns)

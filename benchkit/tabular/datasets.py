@@ -1,31 +1,31 @@
 """Netflix and sureal dataset files. The Python ones are parsed and never executed."""
 
 import ast
-import itertools
 import json
 import math
 import re
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import pandas as pd
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from benchkit.errors import InputError, explain
-from benchkit.schema import Record, VoteMethod, first_problem
-from benchkit.tabular import cells, panels
-from benchkit.tabular.cells import MAX_BYTES, MAX_CELLS
+from benchkit.options import Options
+from benchkit.schema import Note, Record, first_problem
+from benchkit.tabular import panels
+from benchkit.tabular.names import find_name
+from benchkit.tabular.text import MAX_BYTES, check_size, read_bytes, to_cell
 
 # Python's parser takes some 400 bytes for each.
 MAX_TOKENS = 2_000_000
 _LONGEST_SUM = 10**4  # Sums are for paths. Repeated, they could double a value without end.
 
-# pandas and JSON writers turn the id 3 into 3.0.
-_Id = Annotated[str, BeforeValidator(lambda value: str(cells.to_cell(value)))]
-_Vote = (
-    float | Annotated[list[float | None], Field(fail_fast=True)] | None
-)  # A rater may have seen a clip more than once.
+_Id = Annotated[str, BeforeValidator(to_cell)]
+_T = TypeVar("_T")
+_List = Annotated[list[_T], Field(fail_fast=True)]
+_Vote = float | _List[float | None] | None  # A rater may have seen a clip more than once.
 
 
 class Entry(Record):
@@ -53,99 +53,84 @@ class Distorted(Entry):
     dmos: float | None = None
     groundtruth: float | None = None
     groundtruth_std: float | None = None
-    os: Annotated[list[_Vote], Field(fail_fast=True)] | dict[str, _Vote] | None = None
+    os: _List[_Vote] | dict[str, _Vote] | None = None
 
 
 class Dataset(Entry):
-    ref_videos: Annotated[list[Reference], Field(fail_fast=True)]
-    dis_videos: Annotated[list[Distorted], Field(fail_fast=True)]
+    ref_videos: _List[Reference]
+    dis_videos: _List[Distorted]
 
 
-class _CodeError(ValueError):
-    """Its argument is the expression that is no plain value."""
-
-
-def _filled(template: Any, slot: str, values: Any) -> str:
+def _filled(template: str, slot: str, values: list[Any]) -> str | None:
     """`%` and `format`, for plain slots only. A width could ask for any amount of memory."""
-    first, *rest = re.split(slot, template)
-    if re.search(r"[%{}]", "".join([first, *rest])) or not all(isinstance(value, str | int) for value in values):
-        raise ValueError
-    pieces = [f"{value}{text}" for value, text in zip(values, rest, strict=True)]
-    if sum(map(len, pieces)) >= _LONGEST_SUM:
-        raise ValueError
-    return "".join([first, *pieces])
+    if re.search(r"[%{}]", re.sub(slot, "", template)):
+        return None
+    return re.sub(slot, "{}", template).format(*values)
 
 
-def _value(node: ast.expr, names: dict[str, Any]) -> Any:
+def _text(node: ast.expr, names: dict[str, Any]) -> str | None:
+    """The ways in which such files put a path together."""
+    match node:
+        case ast.BinOp(op=ast.Mod(), left=template, right=right):
+            parts = _value(right, names)
+            return _filled(_value(template, names), "%[sd]", parts if isinstance(parts, list) else [parts])
+        case ast.Call(func=ast.Attribute(value=template, attr="format"), args=parts, keywords=[]):
+            return _filled(_value(template, names), r"\{\}", [_value(part, names) for part in parts])
+        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
+            return str(_value(inner, names))
+        case ast.JoinedStr(values=parts):
+            return "".join(_value(part, names) for part in parts)
+        # os.path.join, and VmafConfig's test_resource_path and its kin
+        case ast.Call(func=ast.Attribute(attr=name), args=parts) if name == "join" or name.endswith("_path"):
+            return "/".join(_value(part, names) for part in parts)
+    return None
+
+
+def _value(node: Any, names: dict[str, Any]) -> Any:
     match node:
         case ast.Constant(value=value):
             return value
         case ast.Name(id=name) if name in names:
-            return names[name]
+            # A list is moved and not copied, so that a small file cannot stand for a huge table.
+            return names.pop(name) if isinstance(names[name], list | dict) else names[name]
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_value(item, names) for item in items]
         case ast.Dict(keys=keys, values=values) if None not in keys:
-            return {_value(k, names): _value(v, names) for k, v in zip(keys, values, strict=True) if k}
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
-            return -number
-        case ast.BinOp(op=ast.Add(), left=left, right=right):
-            if len(joined := _value(left, names) + _value(right, names)) < _LONGEST_SUM:
-                return joined
-        case ast.BinOp(
-            op=ast.Div(),
-            left=ast.Constant(value=int() | float() as top),
-            right=ast.Constant(value=int() | float() as bottom),
-        ) if bottom:
-            return top / bottom
-        case ast.BinOp(op=ast.Mod(), left=template, right=right):
-            parts = right.elts if isinstance(right, ast.Tuple) else [right]
-            return _filled(_value(template, names), "%[sd]", [_value(part, names) for part in parts])
-        case ast.Call(func=ast.Attribute(value=template, attr="format"), args=parts, keywords=[]):
-            return _filled(_value(template, names), r"\{\}", [_value(part, names) for part in parts])
-        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
-            if isinstance(part := _value(inner, names), str | int):
-                return str(part)
-        case ast.JoinedStr(values=parts):
-            if len(joined := "".join(_value(part, names) for part in parts)) < _LONGEST_SUM:
-                return joined
-        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str() as text)]):
-            return float(text)
+            return {_value(key, names): _value(value, names) for key, value in zip(keys, values, strict=True)}
+        case ast.UnaryOp(op=ast.USub(), operand=number):
+            return -_value(number, names)
+        case ast.BinOp(op=ast.Div(), left=left, right=right):
+            return _value(left, names) / _value(right, names)
+        case ast.Call(func=ast.Name(id="float"), args=[text]):
+            return float(_value(text, names))
         case ast.Attribute(attr="nan"):
             return math.nan
-        # os.path.join, and VmafConfig's test_resource_path and its kin
-        case ast.Call(func=ast.Attribute(attr=name), args=parts) if name == "join" or name.endswith("_path"):
-            if len(joined := "/".join(_value(part, names) for part in parts)) < _LONGEST_SUM:
-                return joined
-    raise _CodeError(node)
+        case ast.BinOp(op=ast.Add(), left=left, right=right):
+            made = _value(left, names) + _value(right, names)
+        case _:
+            made = _text(node, names)
+    if made is None or len(made) >= _LONGEST_SUM:
+        raise ValueError(
+            f"line {node.lineno}: `{ast.unparse(node)[:60]}` is code. A dataset file is parsed, never executed, so it "
+            "may only assign plain values."
+        )
+    return made
 
 
 def _assignments(path: Path, source: bytes) -> dict[str, Any]:
-    tokens = itertools.islice(re.finditer(rb"[\w.]+|\S", source), MAX_TOKENS + 1)
-    if sum(1 for _ in tokens) > MAX_TOKENS or source.count(b"+") > MAX_TOKENS // 20:
-        raise InputError(
-            f"{path} is too large: a Python dataset file may have at most {MAX_TOKENS:,} names, numbers and signs. "
-            "Save it as JSON, with the same keys."
-        )
+    n_tokens = sum(1 for _ in re.finditer(rb"[\w.]+|\S", source))
+    check_size(path, max(n_tokens, 20 * source.count(b"+")), MAX_TOKENS, "names, numbers and signs, unless it is JSON")
     names: dict[str, Any] = {}
     with warnings.catch_warnings(action="ignore"):
         statements = ast.parse(source).body
     for statement in statements:
-        code = statement
         match statement:
             case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
-                continue
+                pass
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                try:
-                    names[name] = _value(value, names)
-                    continue
-                except _CodeError as error:
-                    code = error.args[0]
-                except (ValueError, TypeError, OverflowError):
-                    pass
-        raise InputError(
-            f"{path}, line {code.lineno}: `{ast.unparse(code)[:60]}` is code. A dataset file is "
-            "parsed, never executed, so it may only assign plain values."
-        )
+                names[name] = _value(value, names)
+            case _:
+                _value(statement, names)  # It is none, and is refused as code.
     return names
 
 
@@ -156,29 +141,15 @@ def is_dataset(path: Path) -> bool:
         return b"dis_videos" in stream.read(MAX_BYTES)
 
 
-def _count_votes(fields: Any) -> int:
-    """A list that is named once and used often takes no room in the file, but would in the table."""
-    entries = fields.get("dis_videos") if isinstance(fields, dict) else None
-    if not isinstance(entries, list):
-        return 0
-    votes = [entry.get("os") for entry in entries if isinstance(entry, dict)]
-    return len(entries) * max((len(each) for each in votes if isinstance(each, list | dict)), default=1)
-
-
 def parse(path: Path) -> Dataset:
-    source = cells.read_bytes(path)
+    source = read_bytes(path)
     try:
-        if path.suffix.lower() == ".json":
-            cells.check_json_size(path, source.decode(errors="replace"))
-            fields = json.loads(source)
-        else:
-            fields = _assignments(path, source)
-        if _count_votes(fields) > MAX_CELLS:
-            raise cells.too_large(path, f"{MAX_CELLS:,} cells")
+        check_size(path, source.count(b",") + source.count(b"["))
+        fields = _assignments(path, source) if path.suffix.lower() == ".py" else json.loads(source)
         dataset = Dataset.model_validate(fields)
     except ValidationError as error:
         raise InputError(f"{path} is not a Netflix dataset file: {first_problem(error)}.") from error
-    except (ValueError, SyntaxError, RecursionError, MemoryError) as error:
+    except (ValueError, TypeError, LookupError, ArithmeticError, SyntaxError, RecursionError, MemoryError) as error:
         raise InputError(f"Cannot read the dataset file {path}: {explain(error)}") from error
     references = {entry.content_id for entry in dataset.ref_videos}
     if len(references) < len(dataset.ref_videos) or not dataset.dis_videos:
@@ -194,25 +165,26 @@ def _votes(entry: Distorted) -> dict[object, float | None]:
     return {rater: pd.Series(vote, dtype=float).mean() if isinstance(vote, list) else vote for rater, vote in by_rater}
 
 
-def opinions(dataset: Dataset, votes: VoteMethod, *, dmos_falls: bool) -> tuple[pd.DataFrame, list[str]]:
+def dmos_falls(options: Options) -> bool:
+    return options.dmos == "lower" or any(find_name(name, ["dmos"]) for name in options.lower_is_better)
+
+
+def opinions(dataset: Dataset, path: Path, options: Options) -> tuple[pd.DataFrame, list[Note]]:
     """A row of opinion scores for each distorted video, and notes on how they came about."""
     entries, columns = dataset.dis_videos, {"mos", "dmos", "groundtruth", "groundtruth_std"}
     stated = pd.DataFrame([entry.model_dump(include=columns) for entry in entries], dtype=float)
     stated["mos"] = stated["mos"].fillna(stated.pop("groundtruth"))
     stated["mos_ci95"] = 1.96 * stated.pop("groundtruth_std")  # Despite its name, it is a standard error.
     stated = stated.dropna(axis=1, how="all")
-    if any(entry.os for entry in entries) and (not {"mos", "dmos"} & set(stated) or votes != "mean"):
+    if any(entry.os for entry in entries) and (not {"mos", "dmos"} & set(stated) or options.votes != "mean"):
         cast = [_votes(entry) for entry in entries]
-        if len(cast) * len(set().union(*cast)) > panels.MOST_VOTE_CELLS:
-            raise InputError(
-                f"The dataset file is too large: its clips by its raters are over {panels.MOST_VOTE_CELLS:,} cells."
-            )
-        return panels.from_votes(pd.DataFrame(cast, dtype=float), votes, "the dataset file")
-    notes = panels.no_votes("the dataset file", votes)
+        check_size(path, len(cast) * len(set().union(*cast)), panels.MOST_VOTE_CELLS, "clips times raters")
+        return panels.from_votes(pd.DataFrame(cast, dtype=float), options.votes, path.name)
+    notes = panels.no_votes(path.name, options.votes)
     if "dmos" in stated and "mos" in stated:
-        note = "The dataset file has both mos and dmos. As in Netflix's tools, dmos is the default target."
-        return stated.assign(prefer_dmos=1), [*notes, note]
-    if "dmos" in stated and not dmos_falls:
-        note = "The dataset file's dmos is used as mos: in this format, higher is better."
-        return stated.assign(mos=stated["dmos"]), [*notes, note]
+        stated["prefer_dmos"] = 1
+        notes.append(Note("The dataset file has both mos and dmos. As in Netflix's tools, dmos is the default target."))
+    elif "dmos" in stated and not dmos_falls(options):
+        stated["mos"] = stated["dmos"]
+        notes.append(Note("The dataset file's dmos is used as mos: in this format, higher is better."))
     return stated, notes

@@ -1,70 +1,54 @@
 """Which row of a sheet is its header, among titles, headings over several columns and a row of units."""
 
-import itertools
-from collections import Counter
+import re
+import statistics
 
-from benchkit.tabular import numerals
-from benchkit.tabular.cells import Cell, Rows
-from benchkit.tabular.names import NAME_HEADERS, slug, without_unit
+from benchkit.tabular.names import usual_role, without_unit
+from benchkit.tabular.numerals import MISSING, is_number
+from benchkit.tabular.text import Rows
 
-
-def _names_clips(cells: list[Cell]) -> bool:
-    return any(slug(str(cell)) in NAME_HEADERS for cell in cells)
+_MOST_ROWS_ABOVE = 50
 
 
-def _number_raters(cells: list[Cell]) -> bool:
-    """1, 2, 3 and so on, perhaps without the raters who were screened out."""
-    if len(cells) < 2 or not all(str(cell).isdecimal() for cell in cells):
-        return False
-    numbers = [int(cell) for cell in cells]
-    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
-    return (numbers[0] <= 1 and steps == {1}) or (numbers[0] <= 3 and len(numbers) >= 8 and steps <= {1, 2, 3})
+def _is_data(row: list[str], below: list[str]) -> bool:
+    """Whether it has a number wherever the row below has one. The rising numbers 1, 2, 3 of raters are a header."""
+    own = [cell for cell, other in zip(row, below, strict=False) if is_number(other)]
+    numbers = [int(cell) for cell in own if cell.isdecimal()]
+    are_raters = len(numbers) == len(own) > 2 and numbers == sorted(set(numbers)) and numbers[0] <= 1
+    return any(map(is_number, own)) and all(is_number(cell) or not cell for cell in own) and not are_raters
 
 
-def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
-    """Whether it has a number wherever the rows below have numbers."""
-    if all(map(numerals.is_value, row)):
-        return True
-    numeric = [n for n in range(len(row)) if below and all(n < len(r) and numerals.is_number(r[n]) for r in below)]
-    own = [row[n] for n in numeric]
-    return bool(own) and all(map(numerals.is_number, own)) and not _number_raters(own)
-
-
-def _joined(upper: list[Cell], lower: list[Cell]) -> list[Cell] | None:
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
     """One header from two rows, or None if one of them is something else."""
-    columns = list(zip(upper, lower, strict=True))
-    with_units = [f"{name} ({str(unit).strip('()[]')})" if unit else name for name, unit in columns]
-    if all(without_unit(str(both)) != both for both, unit in zip(with_units, lower, strict=True) if unit):
+    columns = [
+        (above, re.sub(rf"(?i)^({MISSING[4:]})$", "", below)) for above, below in zip(upper, lower, strict=False)
+    ]
+    with_units = [f"{name} ({unit.strip('()[]')})" if unit else name for name, unit in columns]
+    if all(without_unit(both) != both for both, (_, unit) in zip(with_units, columns, strict=True) if unit):
         return with_units
     # The upper row has some columns' names, and headings that span over the names in the lower.
     names = [below or above for above, below in columns]
-    is_title = sum(cell != "" for cell in upper) < 2
-    is_clip = upper[0] == "" and any(above != "" and below != "" for above, below in columns)  # One with no scores
-    return names if "" in upper and "" in lower and "" not in names and not (is_title or is_clip) else None
+    is_clip = not upper[0] and any(map(all, columns))  # One with no scores, below a header from pandas
+    return names if "" in upper and all(names) and not is_clip and (not lower[0] or not upper[0]) else None
 
 
-def with_one_header(rows: Rows) -> Rows:
-    start = next((index for index, (_, cells) in enumerate(rows[:50]) if any(map(numerals.is_number, cells))), 0)
-    if start < 2:
-        return rows
-    width = len(rows[start][1])
-    upper, lower = ([*cells, *[""] * width][:width] for _, cells in rows[start - 2 : start])
-    has_index = lower[0] == "" and str(rows[start][1][0]) == "0"  # pandas leaves the cell above it empty.
-    header = _joined(upper, lower) if any(lower) and not has_index else None
-    return [*rows[: start - 2], (rows[start - 1][0], header), *rows[start:]] if header else rows
-
-
-def header_at(rows: Rows) -> int | None:
-    """The index of the header row, below any titles. None if there is no header."""
-    top = [cells for _, cells in rows[:50]]
-    filled = [sum(cell != "" for cell in cells) for cells in top]
-    width = Counter(filled).most_common(1)[0][0]
-    # One cell may be empty, as above a pandas index. Of two columns, that would more often be a title.
-    is_series = len(top) > 1 and top[0][0] == "" and numerals.is_number(top[1][-1])
-    wide = [index for index, count in enumerate(filled) if count >= width - 1 + (width == 2 and not is_series)]
-    for index in wide:
-        if _names_clips(top[index]):
-            # A header of two rows has its first cells merged downward, and the metrics' names in the lower row.
-            below = top[index + 1] if index + 1 < len(top) else []
-            return index + 1 if _names_clips(below) and below[0] == top[index][0] else index
-    return None if _is_data(top[wide[0]], top[wide[0] + 1 : wide[0] + 6]) else wide[0]
+def split(rows: Rows) -> tuple[list[str] | None, Rows]:
+    """The header, if there is one, and the rows below it."""
+    lines, top = list(rows), list(rows.values())[:_MOST_ROWS_ABOVE]
+    start = next((at for at, cells in enumerate(top) if any(map(is_number, cells))), 0)
+    has_index = top[start][0] == "0"  # pandas leaves the cell above it empty.
+    header = _joined(*top[start - 2 : start]) if start > 1 and not has_index else None
+    if not header or len(header) < len(top[start]):
+        # A title has fewer cells than the rows. A header may lack one, above a pandas index.
+        filled = [sum(map(bool, cells)) + (not cells[0]) for cells in top]
+        usual = statistics.mode(reversed(filled))
+        wide = [at for at, count in enumerate(filled) if count >= usual or count > max(1, usual / 2)]
+        naming = [at for at in wide[:3] if {"clip", "dis"} & set(map(usual_role, top[at]))]
+        at = naming[0] if naming else wide[0]
+        # Cells that are merged downward stand in both rows of a header.
+        at += at + 1 in naming and top[at][0] == top[at + 1][0]
+        if not naming and _is_data(top[at], top[min(at + 1, len(top) - 1)]):
+            return None, {line: rows[line] for line in lines[at:]}
+        header, start = top[at], at + 1
+    # Files that were joined repeat the header.
+    return header, {line: rows[line] for line in lines[start:] if rows[line] != header}

@@ -6,19 +6,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchkit.errors import InputError, unknown
-from benchkit.schema import VoteMethod
+from benchkit.errors import InputError
+from benchkit.options import Options
 from benchkit.tabular import datasets, matching, summaries
-from benchkit.tabular.names import LABEL_COLUMNS, find_name, is_condition
+from benchkit.tabular.names import LABEL_COLUMNS, RATER, find_name, is_condition, is_whole, slug, usual_role
 from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
-from benchkit.tabular.tables import Table, read_table
+from benchkit.tabular.roles import TOLD
+from benchkit.tabular.tables import Table, from_frame, read_table
+from benchkit.tabular.text import check_size
 from benchkit.wording import few
 
-_RATER_WORDS = ("rater", "subject", "user", "observer", "viewer", "participant", "worker")
-_RATER_COLUMN = re.compile(rf"({'|'.join(_RATER_WORDS)}|subj|vote|s)[ _-]?\d+")
+_RATERS_COLUMN = re.compile(rf"({RATER}|vote|s)[ _-]?\d+")
+_LONG_HEADERS = {"rater": rf"({RATER})(_?id)?", "vote": "vote|rating|score|opinion_score|os"}
+_REPETITION = re.compile(r"rep.*|trial|order|run|round")
+_MOST_PANELS = 12
 _USUAL_RATES = (15, 24, 25, 30, 50, 60)
 _FEWEST_SLIDERS = 6  # Raters whose votes have decimals. Fewer such columns could be several kinds of MOS.
-_VOTE_WORDS = ("vote", "rating", "score", "opinion_score", "os")
 
 
 def default_label(clips: pd.DataFrame) -> str | None:
@@ -33,190 +36,178 @@ def default_labels(clips: pd.DataFrame) -> dict[str | None, str | None]:
     return {name: default_label(part) for name, part in parts}
 
 
-def _whole(values: pd.DataFrame) -> pd.Series:
-    return ((values % 1 == 0) | values.isna()).all()
+def has_opinions(frame: pd.DataFrame) -> bool:
+    return "mos" in frame or "dmos" in frame
 
 
-def fold_votes(table: Table, method: VoteMethod, raters: list[str] | None = None) -> None:
+def _numbered_raters(table: Table) -> list[str]:
+    """The columns that --columns names as votes, or else those headed like `user1`."""
+    if len(told := table.told.get("vote", [])) > 1:
+        return told
+    raters = list(filter(_RATERS_COLUMN.fullmatch, table.frame))
+    # s1 and s2 could as well be two systems' scores.
+    are_systems = has_opinions(table.frame) and not is_whole(table.frame.filter(regex=r"^s[ _-]?\d+$").stack())
+    return [] if len(raters) < 2 or are_systems else raters
+
+
+def _fold(table: Table, votes: pd.DataFrame) -> None:
+    scores, notes = from_votes(votes, table.options.votes, table.path.name, table.frame.get("dataset"))
+    table.mark(LABEL_COLUMNS, "unused", "the votes replace it")
+    table.frame = table.frame.drop(columns=list(LABEL_COLUMNS), errors="ignore").join(scores)
+    table.notes += notes
+
+
+def fold_votes(table: Table, raters: list[str] | None = None) -> None:
     """Replace one column per rater by MOS, unless the table already has opinion scores."""
-    frame, name = table.frame, table.path.name
-    stated, numbers = bool({"mos", "dmos"} & set(frame)), frame.select_dtypes("number")
-    if not raters:
-        raters = [column for column in frame if _RATER_COLUMN.fullmatch(column)]
-        # s1 and s2 could as well be two systems' scores.
-        if stated and not _whole(numbers.filter(regex=r"^s[ _-]?\d+$")).all():
-            raters = []
-    if len(raters) < 2:
-        table.notes += no_votes(name, method) if stated else []
-    elif stated and method == "mean":
-        table.frame = frame.drop(columns=raters)
-        table.notes.append(f"{name} has opinion scores, so its raters' columns were not used: {few(raters, 3)}.")
-    else:
+    raters = raters or _numbered_raters(table)
+    if has_opinions(table.frame) and not raters:
+        table.notes += no_votes(table.path.name, table.options.votes)
+    elif has_opinions(table.frame) and table.options.votes == "mean":
+        table.mark(raters, "unused", "a rater's votes, and the table has opinion scores")
+    elif raters:
         table.need_numbers(raters)
-        scores, notes = from_votes(frame[raters], method, name, frame.get("dataset"))
-        table.frame = frame.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore").join(scores)
-        table.notes += notes
-        rest = numbers.drop(columns=[*raters, *LABEL_COLUMNS], errors="ignore")
-        alike = _whole(rest) & (rest.min() >= frame[raters].min().min()) & (rest.max() <= frame[raters].max().max())
-        if passed := [column for column in alike.index[alike] if not is_condition(rest[column])]:
-            table.notes.append(
-                f"{name}: these columns look like votes but were not read as raters: {few(passed, 12)}. "
-                f"If they are, name them like {raters[0]!r}."
-            )
+        table.mark(raters, "vote", TOLD if "vote" in table.told else "a rater's column")
+        _fold(table, table.frame[raters])
+    table.frame = table.frame.drop(columns=raters)
     table.need_numbers(LABEL_COLUMNS)
 
 
-def _widen(table: Table, rater: str, vote: str) -> list[str]:
-    """From one row per vote to one row per clip. Returns the raters' columns."""
-    table.need_numbers([vote])
-    frame = table.frame
-    keys = [key for key in ("dataset", "clip") if key in frame]
-    if (blank := frame[rater].isna()).any():
-        raise InputError(f"{table.path}, line {blank.idxmax()}: the {rater!r} cell is empty.")
-    if repeats := frame.duplicated([*keys, rater]).sum():
-        table.notes.append(f"{table.path.name}: {repeats} duplicate votes by one rater on one clip were averaged.")
-    if len(frame.drop_duplicates(keys)) * frame[rater].nunique() > MOST_VOTE_CELLS:
-        raise InputError(
-            f"{table.path} is too large: its clips by its raters are over {MOST_VOTE_CELLS:,} cells. "
-            "Give each clip's mean as `mos` instead."
-        )
-    votes = frame.groupby([*keys, rater], sort=False, dropna=False)[vote].mean().unstack()
-    about = frame.drop_duplicates(keys)[[*keys, *(["source"] if "source" in frame else [])]]
-    taken = {*about, *LABEL_COLUMNS}
-    votes.columns = [f"{rater} {n}" if str(n)[0].isdigit() or n in taken else str(n) for n in votes.columns]
-    if unused := [column for column in frame if column not in (*about, rater, vote)]:
-        table.notes.append(f"{table.path.name}: these columns were not used: {few(unused, 12)}.")
-    table.frame = about.join(votes, on=keys)
-    return list(votes.columns)
-
-
-def _from_dataset(path: Path, votes: VoteMethod, *, dmos_falls: bool) -> Table:
-    dataset = datasets.parse(path)
-    opinions, notes = datasets.opinions(dataset, votes, dmos_falls=dmos_falls)
-    sources = {entry.content_id: entry.content_name or Path(entry.path).stem for entry in dataset.ref_videos}
-    paths = pd.Series([entry.path for entry in dataset.dis_videos], dtype="str")
-    # The published files have placeholders for their folders.
-    files = paths.str.replace(r".*[/\\]", "", regex=True)
-    frame = pd.DataFrame({"clip": files if files.nunique() == paths.nunique() else paths})
-    frame["source"] = [sources[entry.content_id] for entry in dataset.dis_videos]
-    frame = frame.join(opinions)
-    return Table(path, frame.set_axis(frame.index + 1), notes=notes)
-
-
-def open_labels(path: Path, votes: VoteMethod = "mean", *, dmos_falls: bool = False) -> Table:
-    """The file as it is, before its clips' names and its opinion scores have been found."""
-    if path.suffix.lower() == ".py" or datasets.is_dataset(path):
-        return _from_dataset(path, votes, dmos_falls=dmos_falls)
-    return read_table(path)
-
-
-def _are_votes(values: pd.DataFrame) -> bool:
-    """Raters use one scale. A mean beside its spread and its count does not."""
-    if values.shape[1] < (2 if _whole(values).all() else _FEWEST_SLIDERS):
-        return False
-    means, extent = values.mean(), values.max().max() - values.min().min()
-    return bool(means.std() <= 0.25 * extent and (len(values) < 4 or values.nunique().median() > 1))
+def _fold_long(table: Table) -> None:
+    """From one row per vote to one row per clip."""
+    table.need_names("rater")
+    table.need_numbers(["vote"])
+    frame, keys = table.frame, table.keys()
+    about = [*keys, *frame.columns.intersection(["source"])]
+    others = frame.columns.difference([*about, "rater", "vote"])
+    if repeats := frame.duplicated([*keys, "rater"]).sum():
+        for column in [] if "rater" in table.told else others:
+            is_few = frame[column].nunique() <= _MOST_PANELS and not _REPETITION.fullmatch(column)
+            if is_few and not frame.duplicated([*keys, "rater", column]).any():
+                rater = table.readings["rater"].header
+                raise InputError(
+                    f"{table.path}: raters have several votes on one clip, which {column!r} tells apart. Give "
+                    f"--columns dataset={column} to keep such panels apart, rater={rater}+{column} to pool different "
+                    f"people, or rater={rater} to average each rater's votes."
+                )
+        table.note(f"{repeats} duplicate votes by one rater on one clip were averaged.")
+    clip = frame.index.to_series().groupby([frame[key] for key in keys], dropna=False).transform("first")
+    check_size(table.path, clip.nunique() * frame["rater"].nunique(), MOST_VOTE_CELLS, "clips times raters")
+    table.mark(others, "unused", "the table has a row for each vote")
+    table.frame = frame.loc[clip.unique(), about]
+    _fold(table, frame["vote"].groupby([clip, frame["rater"]], sort=False).mean().unstack())
 
 
 def _is_dovers_list(values: pd.DataFrame) -> bool:
     """DOVER and FAST-VQA list each clip's duration, frame rate and MOS."""
     if values.shape[1] != 3:
         return False
-    is_usual = np.isclose(values.iloc[:, [1]], _USUAL_RATES, rtol=0.02).any(axis=1)
-    first, _, last = (values[column] for column in values)
+    first, rate, last = (values[column] for column in values)
+    is_usual = np.isclose(rate.to_frame(), _USUAL_RATES, rtol=0.02).any(axis=1).mean() > 0.7
     # A MOS, 24 raters and their spread would look much the same.
-    could_be_spread = _whole(values).iloc[1] and last.median() < (first.max() - first.min()) / 2
+    could_be_spread = is_whole(rate) and last.median() < np.ptp(first) / 2
     could_be_reversed = first.nunique() > 1 and first.between(1, 5).all() and not last.between(1, 5).all()
-    return bool(is_usual.mean() > 0.7 and not (_whole(values).iloc[2] or could_be_spread or could_be_reversed))
+    return bool(is_usual and not (is_whole(last) or could_be_spread or could_be_reversed))
 
 
-def _read_without_header(table: Table) -> list[str] | None:
+def _are_votes(values: pd.DataFrame, fewest: int) -> bool:
+    """Raters use one scale. A mean beside its spread and its count does not."""
+    if values.shape[1] < (fewest if is_whole(values.stack()) else _FEWEST_SLIDERS):
+        return False
+    return bool(values.mean().std() <= 0.25 * np.ptp(values.stack().dropna()) and values.nunique().median() > 1)
+
+
+def _read_without_header(table: Table) -> list[str]:
     """Take the one reading that is possible. Returns the raters' columns, if it holds votes."""
-    name, columns = table.path.name, table.numeric()
+    columns, is_named = table.numeric(), "clip" in table.frame
     table.need_numbers(columns)
     values = table.frame[columns]
-    is_named = "clip" in table.frame
     varying = [column for column in columns if values[column].nunique() > 1] or columns
     if is_named and (len(varying) == 1 or _is_dovers_list(values)):
-        table.frame = table.frame[["clip", varying[-1]]].rename(columns={varying[-1]: "mos"})
-        table.notes.append(
-            f"{name} has no header. Its column {varying[-1].removeprefix('column')} was read as MOS, where higher "
-            "is better, and no other number was used."
-        )
-        return None
-    if len(columns) + is_named < table.frame.shape[1] or not _are_votes(values) or (is_named and len(columns) < 4):
+        table.mark(table.frame.columns.drop("clip"), "unused", "it has no header")
+        table.rename(varying[-1], "mos")
+        table.mark(["mos"], "mos", "the one reading of a list with no header")
+        table.frame = table.frame[["clip", "mos"]]
+        table.note(f"it has no header. Its {varying[-1]} was read as MOS, where higher is better.", is_weighty=True)
+        return []
+    if len(columns) + is_named < table.frame.shape[1] or not _are_votes(values, 4 if is_named else 2):
         raise InputError(
             f"{table.path} has no header, and its columns could be read in more than one way. Add a header line, "
             "such as `clip,mos,mos_std`, or `clip,user1,user2` for votes."
         )
-    table.notes.append(f"{name} has no header. It was read as votes, with a row per clip and a column per rater.")
+    table.note("it has no header. It was read as votes, with a row per clip and a column per rater.", is_weighty=True)
     if not is_named:
-        table.frame.insert(0, "clip", [f"row{n + 1}" for n in range(len(table.frame))])
-        table.notes.append(f"{name} has no clip names, so the clips are called row1, row2 and so on.")
+        table.frame["clip"] = [f"row{row + 1}" for row in range(len(table.frame))]
     return columns
-
-
-def _refuse_row_per_rater(table: Table) -> None:
-    header, *others = table.headers.values() or [""]
-    is_rater = header.removesuffix("_id") in _RATER_WORDS
-    is_all_votes = len(others) > 2 and set(others) <= set(table.numeric()) - {*LABEL_COLUMNS, *_VOTE_WORDS}
-    if is_rater and is_all_votes and not any(map(_RATER_COLUMN.fullmatch, others)):
-        raise InputError(f"{table.path} has a row for each {header}. Turn it round, so that each clip has a row.")
-
-
-def as_labels(table: Table, votes: VoteMethod, target: str | None = None) -> Table:
-    """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long."""
-    raters = _read_without_header(table) if table.headerless else None
-    _refuse_row_per_rater(table)
-    table.need_clips()
-    columns = list(table.frame)
-    rater = next(filter(None, (find_name(w + end, columns) for w in _RATER_WORDS for end in ("", "_id", "id"))), None)
-    vote = next(filter(None, (find_name(word, columns) for word in _VOTE_WORDS)), None)
-    has_means = {"mos", "dmos"} & set(columns) and table.frame["clip"].is_unique
-    if rater and vote and not has_means:
-        raters = _widen(table, rater, vote)
-    table.drop_repeats(["clip", "dataset"])
-    named = {"mos", "dmos"} & set(columns) or (target and find_name(target, columns))
-    if not (raters or named or sum(bool(_RATER_COLUMN.fullmatch(column)) for column in columns) >= 2):
-        raters = _raters_by_name(table)
-    if table.headers:  # A dataset file's votes have been folded.
-        fold_votes(table, votes, raters)
-    if not named and "mos" not in table.frame:
-        raise InputError(f"{table.path} has the votes of a single rater. Put them in a column named 'mos'.")
-    return table
-
-
-def read_labels(
-    path: str | Path, votes: VoteMethod = "mean", target: str | None = None, clip_column: str | None = None
-) -> Table:
-    """A file of labels alone, with no clips to match it against."""
-    table = open_labels(Path(path), votes)
-    if not matching.name_clips(table, clip_column) and clip_column:
-        raise unknown("--clip-column", clip_column, table.headers.values())
-    return as_labels(table, votes, target)
-
-
-def _without_summaries(values: pd.DataFrame) -> list[str]:
-    """A column headed Max may be a person, so it must also be what its header says."""
-    headed = [column for column in values if summaries.names_a_summary(column)]
-    rest = values.drop(columns=headed)
-    if not headed or rest.shape[1] < 4:  # Among so few, a kind rater could be the highest every time.
-        return list(values)
-    per_clip = [rest.agg(name, axis=1) for name in ("min", "max", "median", "mean", "sum", "count")]
-    derived = [column for column in headed if any(((values[column] - each).abs() <= 0.5).all() for each in per_clip)]
-    return [column for column in values if column not in derived]
 
 
 def _raters_by_name(table: Table) -> list[str]:
     """Columns headed by people's names count as votes only if all are whole numbers on one scale."""
-    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not is_condition(table.frame[c])]
+    frame = table.frame
+    rows = table.cells.get("clip", table.cells.iloc[:, 0]).head(20).dropna()
+    headers = [slug(each.header) for each in table.readings.values()]
+    has_rater_rows = any(re.fullmatch(_LONG_HEADERS["rater"], header) for header in headers) and rows.is_unique
+    if has_rater_rows or {"mos", "dmos"} & set(map(usual_role, rows)):
+        raise InputError(f"{table.path} has a column for each clip. Transpose it, so that each clip has a row.")
+    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not is_condition(frame[c])]
     table.need_numbers(columns)
-    columns = _without_summaries(table.frame[columns])
-    values = table.frame[columns]
-    if len(columns) >= 3 and _whole(values).all() and values.max().max() <= min(100, 2.5 * values.max().min()):
-        table.notes.append(f"{table.path.name}: these columns were read as raters: {', '.join(columns)}.")
+    people = [column for column in columns if not re.fullmatch(summaries.LABEL, column)]
+    if people == columns and is_whole(frame[columns].stack()) and _are_votes(frame[columns], 3):
+        table.note(f"these columns were read as raters: {few(columns, 30)}.", is_weighty=True)
         return columns
     raise InputError(
-        f"{table.path} has no opinion scores: no 'mos' or 'dmos' column, no rater columns (user1, user2, ...) "
-        f"and no 'rater' and 'vote' pair. It has: {few(table.frame.columns, 12)}. --target can name another column."
+        f"{table.path} has no opinion scores: no 'mos' or 'dmos' column, no rater columns (user1, user2, ...) and no "
+        f"'rater' and 'vote' pair. It has: {few(frame.columns, 12)}. Name the scores with --columns mos=HEADER"
+        + (f", or the raters with --columns vote={'+'.join(people)}." if len(people) > 1 else ".")
     )
+
+
+def open_labels(path: Path, options: Options) -> Table:
+    """The file as it is, before its clips' names and its opinion scores have been found."""
+    if path.suffix.lower() != ".py" and not datasets.is_dataset(path):
+        return read_table(path, options)
+    dataset = datasets.parse(path)
+    opinions, notes = datasets.opinions(dataset, path, options)
+    sources = {entry.content_id: entry.content_name or Path(entry.path).stem for entry in dataset.ref_videos}
+    paths = pd.Series([entry.path for entry in dataset.dis_videos], dtype="str")
+    # The published files have placeholders for their folders.
+    files = paths.str.replace(r".*[/\\]", "", regex=True)
+    opinions["clip"] = files if files.nunique() == paths.nunique() else paths
+    opinions["source"] = [sources[entry.content_id] for entry in dataset.dis_videos]
+    table = from_frame(opinions, options.model_copy(update={"votes": "mean"}), path)  # Its votes have been folded.
+    table.notes += notes
+    return table
+
+
+def as_labels(table: Table, wanted: set[str] | None = None) -> Table:
+    """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long.
+
+    `wanted` are the names of the clips that it is for.
+    """
+    matching.name_clips(table, wanted)
+    raters = _read_without_header(table) if table.headerless and not table.told.keys() & {"mos", "dmos"} else []
+    found = {}
+    for role, usual in _LONG_HEADERS.items():
+        found[role] = (
+            role if role in table.frame else next((c for c in table.frame if re.fullmatch(usual, slug(c))), "")
+        )
+    is_long = all(found.values())
+    is_stated = has_opinions(table.frame) or find_name(table.options.target or "", table.frame)
+    if not (raters or is_long or is_stated or _numbered_raters(table)):
+        raters = _raters_by_name(table)
+    table.need_names("clip")
+    if is_long and not (has_opinions(table.frame) and table.frame["clip"].is_unique):
+        for role in found.keys() - table.told:
+            table.rename(found[role], role)
+            table.mark([role], role, "a usual header")
+        _fold_long(table)
+    else:
+        table.drop_repeats()
+        fold_votes(table, raters)
+    first = table.frame.columns.intersection(["clip", "source"]).sort_values()
+    table.frame = table.frame[[*first, *table.frame.columns.drop(first)]]
+    return table
+
+
+def read_labels(path: Path, options: Options) -> Table:
+    """A file of labels alone, with no clips to match it against."""
+    return as_labels(open_labels(path, options))

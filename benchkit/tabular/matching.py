@@ -3,76 +3,82 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from benchkit.errors import InputError
-from benchkit.tabular.names import LABEL_COLUMNS, MEDIA_SUFFIXES, same_text
+from benchkit.tabular.names import LABEL_COLUMNS
+from benchkit.tabular.spellings import same_text, without_extension
 from benchkit.tabular.tables import Table
 from benchkit.wording import few
 
-
-def _without_extension(name: str) -> str:
-    name = same_text(name).replace("\\", "/").removeprefix("./")
-    return name[: name.rindex(".")] if name.lower().endswith(MEDIA_SUFFIXES) else name
+_CODEC = re.compile(r"(lib)?([hx]\.?26\d|vp\d|(svt-?)?av1|hevc|avc|vvc)")
+_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\d\d?:\d\d.*"
 
 
-def _bare(name: str) -> str:
-    return _without_extension(name).rsplit("/", 1)[-1]
+def _path(name: str) -> str:
+    return without_extension(same_text(name)).replace("\\", "/").removeprefix("./")
 
 
-def _loose(name: str) -> str:
-    """With no folder, extension or case. A spreadsheet also turns the id 0001 into 1."""
-    return re.sub(r"^0+(?=\d+$)", "", _bare(name).lower())
+def _tail(name: str, depth: int = 1) -> str:
+    """The last parts of a path, with no extension or case. A spreadsheet also turns the id 0001 into 1."""
+    return re.sub(r"^0+(?=\d+$)", "", "/".join(_path(name).lower().split("/")[-depth:]))
 
 
-_SPELLINGS: tuple[Callable[[str], str], ...] = (
-    same_text,
-    _without_extension,
-    _bare,
-    lambda n: _bare(n).lower(),
-    _loose,
-)
+def _folder(name: str) -> str:
+    return _tail(name, 2).rpartition("/")[0]
 
 
-def _at_odds(*names: str) -> bool:
+_SPELLINGS: tuple[Callable[[str], str], ...] = (same_text, _path, *(partial(_tail, depth=n) for n in (4, 3, 2, 1)))
+
+
+def _at_odds(names: tuple[str, str]) -> bool:
     """Whether two names state different folders or extensions, rather than one leaving something out."""
-    short, long = sorted((f"/{_without_extension(name).lower().lstrip('/')}" for name in names), key=len)
-    extensions = {name.lower().rsplit(".", 1)[-1] for name in names if name.lower().endswith(MEDIA_SUFFIXES)}
+    short, long = sorted((f"/{_path(name).lower().lstrip('/')}" for name in names), key=len)
+    extensions = {name.lower().removeprefix(without_extension(name.lower())) for name in names} - {""}
     return not long.endswith(short) or len(extensions) > 1
 
 
+def _grouped(names: pd.Series, datasets: pd.Series, spell: Callable[[str], str]) -> dict[object, list[int]]:
+    groups = defaultdict(list)
+    for row, name, dataset in zip(names.index, names, datasets[names.index], strict=True):
+        groups[dataset, spell(name)].append(row)
+    return groups
+
+
 def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[int, int], list[str]]:
-    """The row of `other` for each clip, and the doubtful matches. Looser spellings are tried only for what is left."""
-    by_dataset = "dataset" in clips and "dataset" in other
+    """The row of `other` for each clip, and the doubtful matches. Looser spellings are tried only for what is left.
 
-    def grouped(frame: pd.DataFrame, column: str, spell: Callable[[str], str]) -> dict[object, list[int]]:
-        groups: dict[object, list[int]] = defaultdict(list)
-        datasets = frame["dataset"].fillna("") if by_dataset else [""] * len(frame)
-        for row, dataset, name in zip(frame.index, datasets, frame[column], strict=True):
-            groups[dataset, spell(name)].append(row)
-        return groups
-
+    Two different folders are ignored, unless folders tell clips apart: both tables have one of them, or both are
+    named after codecs.
+    """
+    has_datasets = "dataset" in clips and "dataset" in other
+    our_sets, their_sets = (t["dataset"].fillna("") if has_datasets else pd.Series("", t.index) for t in (clips, other))
     matched: dict[int, int] = {}
     doubtful: list[str] = []
-    for column in (name for name in ("clip", "dis") if name in clips):
+    for column in clips.columns.intersection(["clip", "dis"]).sort_values():
+        ours, theirs = clips[column].dropna(), other["clip"]
+        shared = set(map(_folder, ours)) & set(map(_folder, theirs))
         for spell in _SPELLINGS:
             if len(matched) in (len(clips), len(other)):
-                return matched, doubtful
-            all_rows = grouped(clips.dropna(subset=column), column, spell)
-            all_lines, taken = grouped(other, "clip", spell), set(matched.values())
-            for key, alike in all_rows.items():
+                break
+            all_lines, taken = _grouped(theirs, their_sets, spell), set(matched.values())
+            for key, alike in _grouped(ours, our_sets, spell).items():
                 rows = [row for row in alike if row not in matched]
                 if not rows or not (lines := [line for line in all_lines[key] if line not in taken]):
                     continue
+                names = ours[rows[0]], theirs[lines[0]]
+                folders = set(map(_folder, names)) - {""}
+                if len(folders) > 1 and (folders & shared or all(map(_CODEC.fullmatch, folders))):
+                    continue
                 if len(rows) > 1 or len(lines) > 1:
                     raise InputError(
-                        f"{path}: ambiguous names. {few(other.loc[lines, 'clip'])} (lines "
-                        f"{few(lines)}) could be any of the clips {few(clips.loc[rows, 'clip'])}. "
-                        "Spell the names in full, or give both tables a 'dataset' column."
+                        f"{path}: ambiguous names. {few(theirs[lines])} (lines {few(lines)}) could be any of the "
+                        f"clips {few(ours[rows])}. Spell the names in full, or give both tables a 'dataset' column."
                     )
-                if _at_odds(*(names := (clips.at[rows[0], column], other.at[lines[0], "clip"]))):
+                if _at_odds(names):
                     if len(alike) > 1 or len(all_lines[key]) > 1:
                         continue  # Here folders or extensions tell clips apart, so these two are merely left over.
                     doubtful.append(" with ".join(names))
@@ -81,68 +87,61 @@ def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[in
 
 
 def loose_names(names: Iterable[object]) -> set[str]:
-    return {_loose(name) for name in set(names) if isinstance(name, str)}
+    return {_tail(name) for name in set(names) if isinstance(name, str)}
+
+
+def candidates(table: Table) -> list[str]:
+    """The columns that could name clips: text, or whole numbers."""
+    never = (*LABEL_COLUMNS, "source", "ref", "dataset", "competitor", "order", "trial", *table.told)
+    return [column for column in table.frame if column not in never and table.frame[column].dtype.kind != "f"]
+
+
+def _is_unique(table: Table, column: str) -> bool:
+    by = [key for key in ("dataset", "competitor", "rater", "frame") if key in table.frame]
+    return bool(table.frame[column].notna().all() and not table.frame.duplicated([*by, column]).any())
+
+
+def own_names(table: Table) -> list[str]:
+    """The columns that could name the clips by themselves: the one so headed, or else text that differs in every row."""
+    if headed := [column for column in ("clip", "dis") if column in table.frame]:
+        return headed[:1]
+    text = [column for column in candidates(table) if column not in table.numeric() and _is_unique(table, column)]
+    return [column for column in text if not table.frame[column].str.fullmatch(_TIME).all()]
 
 
 def _counts_rows(values: pd.Series) -> bool:
     return values.dtype.kind == "i" and values.iloc[0] in (0, 1) and bool((values.diff().dropna() == 1).all())
 
 
-def _unique_text(table: Table) -> list[str]:
-    """The columns of text, in which no row repeats another."""
-    by = [column for column in ("dataset", "competitor") if column in table.frame]
-    never = {*table.numeric(), "source"}
-    text = [column for column in candidates(table) if column not in never]
-    return [c for c in text if table.frame[c].notna().all() and not table.frame.duplicated([*by, c]).any()]
-
-
-def candidates(table: Table) -> list[str]:
-    """The columns that could name clips: text, or whole numbers."""
-    frame, never = table.frame, (*LABEL_COLUMNS, "ref", "dataset", "competitor", "order", "trial")
-    return [column for column in frame if frame[column].dtype.kind != "f" and column not in never]
-
-
-def _has_names(table: Table) -> bool:
-    return bool({"clip", "dis"} & set(table.frame) or _unique_text(table))
-
-
 def possible_names(table: Table) -> set[str]:
     """What it may call its clips. The row numbers of any two tables match, so they count only for want of names."""
-    columns = candidates(table)
-    if _has_names(table):
-        columns = [column for column in columns if not _counts_rows(table.frame[column])]
-    return loose_names(name for column in columns for name in table.text(column))
+    columns = [c for c in candidates(table) if not (_counts_rows(table.frame[c]) and own_names(table))]
+    return loose_names(table.cells[["clip"] if "clip" in table.told else columns].to_numpy().ravel())
 
 
-def _matching_column(table: Table, wanted: set[str]) -> str | None:
-    found = {column: loose_names(table.text(column)) & wanted for column in candidates(table)}
-    most = max(map(len, found.values()), default=0)
-    close = [column for column, names in found.items() if names and 2 * len(names) >= most]
-    # Numbers can match by chance, so a header's word and then text count for more.
-    headed = [column for column in close if column in ("clip", "dis")]
-    likely = headed[:1] or [column for column in close if table.frame[column].dtype.kind != "i"] or close
-    likely = [column for column in likely if len(found[column]) == max(len(found[other]) for other in likely)]
-    if len({tuple(table.text(column).map(_bare, na_action="ignore").str.lower()) for column in likely}) > 1:
-        raise InputError(f"{table.path}: each of {few(likely)} could name the clips. Choose one with --clip-column.")
-    return likely[0] if likely else None
+def _matching_columns(table: Table, wanted: set[str]) -> list[str]:
+    """Numbers can match by chance, and a column that repeats names no clips. So those count for less."""
+    counts = {column: len(loose_names(table.cells[column]) & wanted) for column in candidates(table)}
+    ranks = {
+        column: (column == "clip", column == "dis", column not in table.numbers, _is_unique(table, column), count)
+        for column, count in counts.items()
+        if count and 2 * count >= max(counts.values())
+    }
+    return [column for column in ranks if ranks[column] == max(ranks.values())]
 
 
-def name_clips(table: Table, stated: str | None, wanted: set[str] | None = None) -> bool:
-    """Give the table its `clip` column: the `stated` one, else the one whose names are most among the `wanted`.
-
-    Returns whether it has the stated column.
-    """
-    if stated and (column := table.column_headed(stated)):
-        table.name_clips_by(column)
-        return True
-    column = _matching_column(table, wanted) if wanted else None
-    why = "since its names match the other table's"
-    if column is None and not {"clip", "dis"} & set(table.frame) and len(text := _unique_text(table)) == 1:
-        column, why = text[0], "being the only text that differs in every row"
-    if column is None and wanted and not _has_names(table):
-        numbered = (column for column in candidates(table) if _counts_rows(table.frame[column]))
-        column, why = next(numbered, None), "for want of other names"
-    if column is not None and column != "clip" and (column != "dis" or "clip" in table.frame):
-        table.name_clips_by(column)
-        table.notes.append(f"{table.path.name}: the column {column!r} names the clips, {why} (see --clip-column).")
-    return False
+def name_clips(table: Table, wanted: set[str] | None = None) -> None:
+    """Give the table its `clip` column, unless it was told one: above all, the one whose names are the `wanted`."""
+    if "clip" in table.told:
+        return
+    columns, why = _matching_columns(table, wanted or set()), "its names match the other table's"
+    if not columns:
+        columns, why = own_names(table), "the only names that differ in every row"
+    if not columns and wanted:
+        columns, why = [c for c in candidates(table) if _counts_rows(table.frame[c])][:1], "there are no other names"
+    if len({tuple(table.cells[column].map(_tail, na_action="ignore")) for column in columns}) > 1:
+        raise InputError(
+            f"{table.path}: each of {few(columns)} could name the clips. Choose one, as in --columns clip={columns[0]}."
+        )
+    if columns and columns[0] != "clip":
+        table.assign("clip", columns[:1], why, keep=columns[0] == "dis" and "clip" in table.frame)

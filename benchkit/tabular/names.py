@@ -1,8 +1,8 @@
 """What columns are called, and finding the one that a user means."""
 
+import functools
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
 
@@ -38,56 +38,75 @@ VIDEO_SUFFIXES = (
 )
 MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, *PICTURE_SUFFIXES)
 
-# Our name for a column, then the others it goes by, the likeliest first.
-ALIASES = {
-    "clip": "clip_id clip_name video_name videoname video name filename file_name file stimulus pvs",
-    "source": "src source_name src_name source_id content_name content content_id",
-    "dis": "distorted dist dis_path distorted_path",
-    "ref": "reference ref_path reference_path",
-    "dataset": "data_set",
-    "mos": "mean_opinion_score mosfull mos_full",
-    "dmos": "",
-    "mos_std": "mos_sd mos_std_dev mos_stdev dmos_std std stdev stddev std_dev sd stdfull",
-    "mos_ci95": "mos_ci dmos_ci ci95 ci_95 ci",
-    "n_ratings": "num_ratings n_votes num_votes n_raters n_subjects",
-    "pixfmt": "pix_fmt pixel_format",
-    "frame_offset": "",
-    "frame_limit": "",
+# What --columns may name.
+ROLES = (
+    *("clip", "source", "dataset", "codec", "kbps", "width", "height", "fps"),
+    *("frame", "rater", "vote", "competitor", "score", *LABEL_COLUMNS, *PAIR_COLUMNS),
+)
+RATER = "rater|subject|subj|user|observer|viewer|voter|assessor|participant|worker"
+_PANEL = "(mean|avg|subjective|raw|acr|dcr|dsis)"
+_FILE = "(_?(path|file|filename|name|img|image|video))?"
+# The usual headers of each role, as patterns for their slugs, the likeliest first.
+USUAL_HEADERS = {
+    "clip": "clip clip_id clip_name video_?name video name file_?name file stimulus pvs",
+    "source": "source src (source|src)_name source_id content_name content content_id",
+    "dis": f"dis dis(t|torted)?{_FILE} input_file_dist",
+    "ref": f"ref ref(erence)?{_FILE} input_file_ref",
+    "dataset": "dataset data_set",
+    "mos": rf"mos mean_opinion_score mos_?full {_PANEL}_mos|mos(_{_PANEL}|_?\({_PANEL}.*\)|/\d+)",
+    "dmos": rf"dmos {_PANEL}_dmos|dmos(_{_PANEL}|_?\({_PANEL}.*\)|/\d+)",
+    "mos_std": "mos_std d?mos_(sd|std(_?dev)?|stdev) std(_?dev)?|stdev|sd|stdfull",
+    "mos_ci95": "mos_ci95 d?mos_ci ci_?95|95_?%?_?ci|ci",
+    "n_ratings": "n_ratings (n|num)_(ratings|votes|raters|subjects)",
+    "pixfmt": "pixfmt pix_fmt pixel_format",
+    "frame_offset": "frame_offset",
+    "frame_limit": "frame_limit",
 }
-NAME_HEADERS = {name for key in ("clip", "dis") for name in (key, *ALIASES[key].split())}
 
 _CONDITION = re.compile(
-    r"(.*[_ ])?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|ms|var|test|session|hrc|trial|order|time|seconds|[km]b(it|/s|it/s))"
-    r"|bpp|(d?mos[_ ])?ci(95)?[_ ](low|high|lower|upper|lo|hi|min|max)|(d?mos[_ ])?\d\d ?%[_ ]?ci"
-    r"|d?mos[_ ](z|z[_ -]?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc",
-    re.I,
+    r"(.*_)?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
+    r"frames|depth|bitdepth|preset|gop|id|hrc|time|seconds|version|[km]b(it|/s|it/s))"
+    r"|(.*(time|duration|latency|delay|stall|cpu|wall|cod(e|ing))_)?ms|bpp|(d?mos_)?(var|ci(95)?_(low|high|lower|"
+    r"upper|lo|hi|min|max)|\d\d_?%?_?ci)|d?mos_(z|z_?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc"
 )
-_WHOLE_CONDITION = re.compile(r"no\.?|nr\.?|(.*[_ ])?res", re.I)  # With decimals, `nr` is a no-reference metric.
+# With decimals, `nr` is a no-reference metric, and `model_test` a model.
+_WHOLE_CONDITION = re.compile(r"no\.?|nr\.?|w|h|group|(.*_)?(res|ms|test|session|trial|order|num|idx|lev|level|type)")
 _CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
-# Other ways to head opinion scores, as slugs.
-_OF_VIEWERS = r"(mean|avg|subjective|raw|acr|dcr|dsis)"
-_OPINION_HEADER = re.compile(rf"{_OF_VIEWERS}_d?mos|d?mos(_{_OF_VIEWERS}|_?\({_OF_VIEWERS}.*\)|/\d+)")
 RATE_UNITS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}  # In kb/s.
+_RATE_IN_HEADER = re.compile(r"(?i)(?<=\S)\s*[(\[]\s*(?:in )?([km]?)(?-i:b)(?:ps|it/s|/s)\s*[)\]]$")
 _UNIT_IN_HEADER = re.compile(
-    r"(.+?)\s*[(\[]\s*(?:in )?"
-    r"(db|%|jod|px|fps|hz|m?s|[kmg]b|[km]?b(?:ps|it/s|/s)|-?[\d.]+ ?(?:-|–|\.\.|to) ?[\d.]+)\s*[)\]]",
-    re.I,
+    r"(?i)(?<=\S)\s*[(\[]\s*(in )?"
+    r"(db|%|jod|px|fps|hz|m?s|[kmg]b|[km]?b(ps|/s)|-?[\d.]+ ?(-|–|\.\.|to) ?[\d.]+)\s*[)\]]$"
 )
 
 
-def opinion_column(header: str) -> str | None:
-    """`mos` for `MOS (ACR)`, and so on."""
-    if not _OPINION_HEADER.fullmatch(slug(header)):
-        return None
-    return "dmos" if "dmos" in slug(header) else "mos"
+def without_unit(name: str) -> str:
+    """`MOS (1-5)` is `MOS`. A bitrate keeps its unit, as in `bitrate_kbps`."""
+    return _UNIT_IN_HEADER.sub("", _RATE_IN_HEADER.sub(r"_\1bps", name))
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", without_unit(name.strip()).lower())
+
+
+def usual_headers(role: str, headers: Collection[str]) -> list[str]:
+    """Those of the headers that are usual for this role, the likeliest first."""
+    return [header for usual in USUAL_HEADERS[role].split() for header in headers if re.fullmatch(usual, slug(header))]
+
+
+@functools.lru_cache(4096)
+def usual_role(header: str) -> str | None:
+    return next((role for role in USUAL_HEADERS if usual_headers(role, [header])), None)
+
+
+def is_whole(values: pd.Series) -> bool:
+    return values.dtype.kind not in "fi" or not (values.dropna() % 1).any()
 
 
 def is_condition(values: pd.Series) -> bool:
     """Whether a column of numbers describes the clips or their votes, and is neither a metric nor a rater."""
-    name = str(values.name)
-    has_decimals = values.dtype.kind == "f" and (values.dropna() % 1).any()
-    return bool(_CONDITION.fullmatch(name) or (_WHOLE_CONDITION.fullmatch(name) and not has_decimals))
+    name = slug(str(values.name))
+    return bool(_CONDITION.fullmatch(name) or (_WHOLE_CONDITION.fullmatch(name) and is_whole(values)))
 
 
 def codec_column(clips: pd.DataFrame) -> str | None:
@@ -96,46 +115,28 @@ def codec_column(clips: pd.DataFrame) -> str | None:
     return min(named, key=lambda column: (clips[column].nunique() < 2, column != "codec"), default=None)
 
 
-def rate_unit(text: str) -> str | None:
-    """`kbps` for `kbit/s`, and so on. `kB/s` is bytes to some and bits to others, so it is none."""
-    if re.search("B(ps|/s)", text):
-        return None
-    found = re.fullmatch(r"([km]?)b(?:ps|it/s|/s)", text.lower())
-    return f"{found[1]}bps" if found else None
-
-
-def without_unit(name: str) -> str:
-    """`MOS (1-5)` is `MOS`. A bitrate keeps its unit, as in `bitrate_kbps`."""
-    found = _UNIT_IN_HEADER.fullmatch(name)
-    if not found:
-        return name
-    unit = rate_unit(found[2])
-    return f"{found[1]}_{unit}" if unit else found[1]
-
-
-def slug(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", without_unit(name.strip()).lower())
-
-
 def find_name(name: str, among: Iterable[str]) -> str | None:
     """The column that a user means, whatever its case or alias."""
-    among = list(among)
-    ours = [key for key, aliases in ALIASES.items() if slug(name) in aliases.split()]
-    if opinions := opinion_column(name):
-        ours.append(opinions)
-    alike = [column for column in among if slug(column) == slug(name)]
-    with_unit = [column for column in among if slug(column) in (f"{slug(name)}_{unit}" for unit in RATE_UNITS)]
+    among, wanted = list(among), slug(name)
+    alike = [column for column in among if slug(column) == wanted]
+    with_unit = [column for column in among if re.fullmatch(f"{re.escape(wanted)}_[km]?bps", slug(column))]
     # A column of rates whose cells state their units is turned into kb/s, and named so.
-    in_kbps = ["kbps" if slug(name) in RATE_UNITS else re.sub(r"_m?bps$", "_kbps", slug(name))]
-    matches = [name, *alike, *ours, *with_unit, *in_kbps]
-    return next((match for match in matches if match in among), None)
+    in_kbps = re.sub(r"(?<![^_])m?bps$", "kbps", wanted)
+    return next((match for match in [name, *alike, usual_role(name), *with_unit, in_kbps] if match in among), None)
 
 
-def named_among(names: tuple[str, ...], among: list[str]) -> list[str]:
+def _listed(names: Iterable[str], among: Collection[str]) -> Iterator[str]:
+    """One string may list several names, unless something has that very name."""
+    for name in names:
+        for parts in ([name], [part.strip(" '\"") for part in name.strip("[]").split(",")], words(name) or [name]):
+            if all(find_name(part, among) for part in parts):
+                break
+        yield from parts
+
+
+def named_among(names: Iterable[str], among: Collection[str]) -> list[str]:
     """Those of the names that this table has. The analysis reports any that no table has."""
-    spellings = [
-        word for name in names for word in ([name] if find_name(name, among) else (*name.split(","), *words(name)))
-    ]
+    spellings = _listed((part for name in names for part in dict.fromkeys([name, *name.split(",")])), among)
     return list(dict.fromkeys(filter(None, (find_name(word, among) for word in spellings))))
 
 
@@ -146,19 +147,7 @@ def need_name(what: str, name: str, among: Collection[str], choices: Iterable[st
     return found
 
 
-def same_text(text: str) -> str:
-    """macOS and Windows spell accents differently."""
-    return unicodedata.normalize("NFC", text)
-
-
 def need_names(
     what: str, names: Iterable[str], among: Collection[str], choices: Iterable[str] | None = None
 ) -> list[str]:
-    """`need_name` for each. One string may list several names, unless something has that very name."""
-    single = [word for name in names for word in ([name] if find_name(name, among) else _listed(name, among))]
-    return list(dict.fromkeys(need_name(what, name, among, choices) for name in single))
-
-
-def _listed(text: str, among: Collection[str]) -> list[str]:
-    by_commas = [part.strip(" '\"") for part in text.strip("[]").split(",")]
-    return by_commas if all(find_name(part, among) for part in by_commas) else words(text) or [text]
+    return list(dict.fromkeys(need_name(what, name, among, choices) for name in _listed(names, among)))

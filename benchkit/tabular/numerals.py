@@ -1,77 +1,48 @@
-"""Numbers as people write them: with decimal commas, thousands marks, or a word for missing."""
+"""Numbers as people write them: with decimal commas, thousands marks, units, or a word for missing."""
 
 import math
 import re
-from collections.abc import Iterable
 
-from benchkit.tabular.cells import Cell
+import pandas as pd
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
-_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(\.\d{3}){2,}", re.ASCII)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
-_WITH_UNIT = re.compile(r"(.*\d)\s?(db|%|jod|fps|ms|[km]?b(?:ps|it/s|/s))", re.I)
-_SIMPLE = re.compile(r"-?(\d+|\d+\.(\d{1,2}|\d{4,})|0\.\d+)", re.ASCII)  # Most cells, and never ambiguous.
+MISSING = r"(?i)|na|#?n/a|nan|null|none|--?|–|—|<na>"
+EITHER = r"[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\D.*)?"  # 1,234 or 1.234: decimals or thousands
+UNIT = r"(?i)\s?(db|%|jod|fps|ms|[km]?(?-i:b)(?:ps|it/s|/s))$"  # kB/s is bytes to some and bits to others.
 
-
-def _plain(cell: Cell) -> str:
-    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
-        return cell
-    return re.sub(r"(?<=\d)[ '\u00a0\u202f’](?=\d{3}\b)", "", str(cell).lower().replace("−", "-"))
+_PLAIN = re.compile(r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)")
+_DECIMAL_COMMA = re.compile(r"(?i)[+-]?((\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[1-9]\d{0,2}(\.\d{3}){2,})")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_UNIT_OR_SPACE = re.compile(rf"{UNIT}|(?<=\d)[ '\u00a0\u202f’](?=\d{{3}}\b)")
 
 
-def split_unit(cell: Cell) -> tuple[Cell, str]:
-    """`38.6 dB` is `38.6` and `db`."""
-    found = _WITH_UNIT.fullmatch(cell) if isinstance(cell, str) and not cell[-1:].isdigit() else None
-    return (found[1], found[2] if re.search("B(ps|/s)", found[2]) else found[2].lower()) if found else (cell, "")
-
-
-def is_missing(cell: Cell) -> bool:
-    return str(cell).lower() in _MISSING
-
-
-def is_number(cell: Cell) -> bool:
-    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
-        return True
-    text = _plain(split_unit(cell)[0])
-    return any(pattern.fullmatch(text) for pattern in (_PLAIN, _COMMA, _GROUPED))
-
-
-def decimal_marks(cells: Iterable[Cell]) -> set[str]:
-    """The decimal marks that these cells prove to be in use."""
-    marks = set()
-    for text in (_plain(cell) for cell in cells if isinstance(cell, str)):
-        if _EITHER.fullmatch(text):
-            continue
-        if _COMMA.fullmatch(text):
-            marks.add(",")
-        elif _GROUPED.fullmatch(text) or ("." in text and _PLAIN.fullmatch(text)):
-            marks.add(".")
-    return marks
-
-
-def parse(cell: Cell, marks: set[str]) -> float:
-    if not isinstance(cell, str):
+def number(cell: str) -> float:
+    """NaN if it is none. The mark in a cell that could be `EITHER` is taken as decimal."""
+    if _PLAIN.fullmatch(cell):
         return float(cell)
-    if _SIMPLE.fullmatch(cell):
-        return float(cell)
-    text = _plain(cell)
-    if text in _MISSING:
-        return math.nan
-    if _EITHER.fullmatch(text):
-        if marks == {","} or marks == {"."}:
-            (mark,) = marks
-            return float(text.replace(mark, "_").replace(",", "").replace(".", "").replace("_", "."))
-        raise ValueError("is ambiguous: the mark may set off decimals or thousands. Write plain numbers")
-    if _PLAIN.fullmatch(text):
-        return float(text)
-    if _COMMA.fullmatch(text):
-        return float(text.replace(".", "").replace(",", "."))
-    if _GROUPED.fullmatch(text):
-        return float(text.replace(",", ""))
-    raise ValueError("is not a number")
+    text = _UNIT_OR_SPACE.sub("", cell).replace("−", "-")
+    if _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
+    elif _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    return float(text) if _PLAIN.fullmatch(text) else math.nan
 
 
-def is_value(cell: Cell) -> bool:
-    return is_number(cell) or is_missing(cell)
+def is_number(cell: str) -> bool:
+    return not math.isnan(number(cell))
+
+
+def units(cells: pd.Series) -> pd.Series:
+    """The unit of each cell in lower case, or "". `kbit/s` is `kbps`."""
+    return cells.str.extract(UNIT)[0].fillna("").str.lower().str.replace("b(it)?/s", "bps", regex=True)
+
+
+def decimal_marks(numbers: pd.Series) -> set[str]:
+    """The decimal marks that the first of these cells prove to be in use."""
+    sample = numbers.head(2000)
+    sure = sample[~sample.str.fullmatch(EITHER)]
+    return set(sure.str.extract(r"^[^.,]*([.,])[^.,]*$")[0].dropna())
+
+
+def are_versions(cells: pd.Series) -> bool:
+    """Whether they have both 1.1 and 1.10, which would be one number."""
+    return bool(cells[cells.str.fullmatch(r"\d+\.\d+0")].str[:-1].isin(cells).any())

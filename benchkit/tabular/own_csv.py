@@ -12,6 +12,7 @@ import pandas as pd
 from benchkit.errors import InputError, explain
 from benchkit.system import files
 from benchkit.tabular.names import TEXT_COLUMNS
+from benchkit.tabular.numerals import are_versions
 
 _FORMULA = re.compile(r"'*([=+@\t\r]|-.*[(|!=+])", re.S)
 # From pandas 3.1 this is the default, and asking for it warns.
@@ -40,9 +41,10 @@ def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
 def read_own_csv(path: Path) -> pd.DataFrame:
     """A file from `write_csv`, of any size, with every name and number exactly as it was."""
     try:
+        top = pd.read_csv(path, dtype="str", nrows=5000)
         frame = pd.read_csv(
             path,
-            dtype=dict.fromkeys(TEXT_COLUMNS, "str"),
+            dtype={name: "str" for name in top if name in TEXT_COLUMNS or are_versions(top[name])},
             keep_default_na=False,
             na_values=[""],
             **_EXACT_FLOATS,

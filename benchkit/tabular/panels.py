@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from benchkit.errors import InputError
-from benchkit.schema import VoteMethod
+from benchkit.schema import Note, VoteMethod
 from benchkit.stats.mappings import Floats
 from benchkit.stats.votes import bt500_rejected, p910_recovery
-from benchkit.wording import few
+from benchkit.wording import few, printable
 
 MOST_VOTE_CELLS = 20_000_000  # Clips by raters, however few of the cells hold a vote
 _NINES = (9, 99, 999, 9999)
@@ -39,8 +39,9 @@ def opinion_scores(votes: pd.DataFrame, method: VoteMethod) -> tuple[pd.DataFram
     return pd.DataFrame(scores | {"n_ratings": cast.count(axis=1)}).reindex(votes.index), how
 
 
-def no_votes(name: str, method: VoteMethod) -> list[str]:
-    return [] if method == "mean" else [f"--votes {method} does not apply to {name}, which has no raw votes."]
+def no_votes(name: str, method: VoteMethod) -> list[Note]:
+    text = f"--votes {method} does not apply to {printable(name)}, which has no raw votes."
+    return [] if method == "mean" else [Note(text)]
 
 
 def _are_counts(votes: pd.DataFrame) -> bool:
@@ -61,37 +62,37 @@ def missing_code(votes: Floats) -> float | None:
         return None
     lowest, second, *_ = values
     *_, next_highest, highest = values
-    if (-lowest in (1, *_NINES) and second >= 1) or (-lowest in _NINES and second >= 0 and highest <= -lowest):
+    # A scale of comparisons, from -3 to 3, may have nothing below -1.
+    if lowest == -1 and second >= (0 if highest > 3 else 1):
+        return -1
+    if -lowest in _NINES and second >= (0 if highest <= -lowest else 1):
         return float(lowest)
     is_far_above = next_highest - lowest > 2 and next_highest <= (5 if highest == 9 else (highest + 1) / 10)
     return float(highest) if highest in _NINES and is_far_above else None
 
 
-def _doubts(votes: pd.DataFrame, name: str) -> list[str]:
-    """Counts of votes, and codes for a missing vote, would be averaged like any vote. They are refused."""
+def from_votes(
+    votes: pd.DataFrame, method: VoteMethod, name: str, datasets: pd.Series | None = None
+) -> tuple[pd.DataFrame, list[Note]]:
+    """Each data set has its own panel, even if the raters' names recur. `name` is that of the votes' file.
+
+    Counts of votes, and codes for a missing vote, would be averaged like any vote. They are refused.
+    """
+    votes = votes.where(np.isfinite(votes))
     if _are_counts(votes):
         raise InputError(
             f"In {name}, {few(votes.columns)} look like counts of votes for each grade, and not raters. "
             "Add a `mos` column."
         )
-    values = np.unique(votes.to_numpy(float))
-    values = values[np.isfinite(values)]
-    if (code := missing_code(values)) is not None:
+    if (code := missing_code(votes.to_numpy(float))) is not None:
         raise InputError(
-            f"In {name}, some votes are {code:g}, far from all the others. "
+            f"In {name}, some votes are {code:g}, outside the scale of all the others. "
             "If that stands for a missing vote, leave those cells empty, or write None in a dataset file."
         )
-    if list(values) == [0, 1, 2, 3, 4, 5]:
-        return [f"Check that 0 is a vote in {name}, whose other votes are 1 to 5. If it means none, leave it out."]
-    return []
-
-
-def from_votes(
-    votes: pd.DataFrame, method: VoteMethod, name: str, datasets: pd.Series | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Each data set has its own panel, even if the raters' names recur. `name` is that of the votes' file."""
-    notes = _doubts(votes, name)
     panels = [("", votes)] if datasets is None else votes.groupby(datasets.fillna(""), sort=False)
-    parts = {own: opinion_scores(panel.replace([np.inf, -np.inf], np.nan), method) for own, panel in panels}
-    notes += [f"{own}: {how}" if own else how for own, (_, how) in parts.items()]
+    parts = {own: opinion_scores(panel, method) for own, panel in panels}
+    notes = [Note(how, dataset=own or None) for own, (_, how) in parts.items()]
+    if np.array_equal(np.unique(votes.fillna(1)), range(6)):
+        text = f"Check that 0 is a vote in {printable(name)}, whose other votes are 1 to 5. If it means none, leave it out."
+        notes.append(Note(text, is_weighty=True))
     return pd.concat(scores for scores, _ in parts.values()), notes

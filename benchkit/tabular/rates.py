@@ -7,38 +7,44 @@ import pandas as pd
 
 from benchkit.tabular.names import RATE_UNITS, slug
 
+# A target bitrate is none.
 _NAME = re.compile(
-    r"(?:(?:video|actual|real|measured|avg|average|mean)_)?(?:bit_?rate|rate|br)?_?(?:(?P<unit>[km]?)b(?:ps|/s|it(?:/s)?))?"
+    r"((video|actual|real|measured|avg|average|mean)_)?(bit_?rate|(bit_?rate|rate|br)?_?[km]?b(ps|/s|it(/s)?))|bpp"
 )
-_SHORT = r"(?i)^(?P<number>\d+(?:\.\d+)?) ?(?P<prefix>[km])$"  # As ffmpeg takes it: 500k, 2M
+_UNIT = re.compile(r"([km]?)b(ps|/s|it(/s)?)$")
+_SHORT = r"(?i)^(\d+(?:\.\d+)?) ?([km])$"  # As ffmpeg takes it: 500k, 2M
 
 
 def is_named(column: str) -> bool:
-    """Whether it is headed as bitrates. A target bitrate is not one."""
-    found = _NAME.fullmatch(slug(column))
-    return bool(found and (found["unit"] is not None or "bit" in column.lower()))
+    """Whether it is headed as bitrates."""
+    return bool(_NAME.fullmatch(slug(column)))
 
 
-def _columns(clips: pd.DataFrame) -> dict[str, str | None]:
-    """The columns of bitrates with their units, the plainest name first."""
-    names = [column for column in clips if clips[column].dtype.kind in "fi" and is_named(column)]
-    names.sort(key=lambda column: (column != "kbps", len(column)))
-    units = {column: found["unit"] for column in names if (found := _NAME.fullmatch(slug(column)))}
-    return {column: None if unit is None else f"{unit}bps" for column, unit in units.items()}
+def factor(column: str, default: float = 1.0) -> float:
+    """What turns the unit in its name into kb/s."""
+    found = _UNIT.search(slug(column))
+    return RATE_UNITS[f"{found[1]}bps"] if found else default
+
+
+def _columns(clips: pd.DataFrame) -> list[str]:
+    """The columns of bitrates, the plainest name first. With --columns kbps=bpp, the rates are still not in kb/s."""
+    if "bpp" in clips and clips["bpp"].equals(clips.get("kbps")):
+        return ["bpp"]
+    return sorted(filter(is_named, clips), key=lambda column: (column != "kbps", len(column)))
 
 
 def stated_kbps(clips: pd.DataFrame) -> pd.Series:
     kbps = pd.Series(np.nan, clips.index)
-    for column, unit in _columns(clips).items():
-        if unit:
-            kbps = kbps.fillna(clips[column] * RATE_UNITS[unit])
-    for column in clips:
-        if slug(column) in ("bitrate", "bit_rate") and clips[column].dtype.kind not in "fi":
+    for column in _columns(clips):
+        if clips[column].dtype.kind in "fi":
+            kbps = kbps.fillna(clips[column] * factor(column, np.nan))
+        else:
             found = clips[column].astype("str").str.extract(_SHORT)
-            kbps = kbps.fillna(found["number"].astype(float) * (found["prefix"].str.lower() + "bps").map(RATE_UNITS))
+            kbps = kbps.fillna(found[0].astype(float) * (found[1].str.lower() + "bps").map(RATE_UNITS))
     return kbps
 
 
 def unitless_column(clips: pd.DataFrame) -> str | None:
     """A column of bitrates that states no unit. Ratios of them need none."""
-    return next((column for column, unit in _columns(clips).items() if not unit and clips[column].notna().any()), None)
+    numeric = clips[_columns(clips)].select_dtypes("number").dropna(axis=1, how="all")
+    return next((column for column in numeric if not factor(column, 0)), None)

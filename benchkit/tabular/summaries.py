@@ -1,148 +1,79 @@
-"""Which rows of a table are totals, means and the like, and not clips."""
+"""Which rows of a table are totals, means and the like. One would pass for a clip, and lift every PLCC to 1."""
 
-import math
+import itertools
 import re
-import statistics
-from collections import Counter
 from pathlib import Path
 
+import pandas as pd
+
 from benchkit.errors import InputError
-from benchkit.tabular import numerals
-from benchkit.tabular.cells import Cell, Rows
 
-_SUMMARY = re.compile(
-    r"((grand |sub-?)?totals?|sum|mean|average|avg|overall|median|variance|"
-    r"std?|(std?\.?|standard) ?(dev(iation)?|err(or)?)|\d\d ?% ci|(\d\d ?% )?confidence interval|"
-    r"(p?lcc|pcc|sro?cc|kro?cc|rmse|correlation|"
-    r"(pearson|spearman|kendall)('s)?( (r|rho|tau|correlation))?)( (vs\.?|with) \w+)?|"
-    r"gesamt|summe|mittelwert|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого)\.?:?",
-    re.I,
+# No clip is called so, and the table's numbers cannot confirm it.
+_STATISTIC = (
+    r"variance|std?|(std?\.?|standard) ?(dev(iation)?|err(or)?)|\d\d ?%( ci)?|(\d\d ?% )?confidence interval|"
+    r"(p?lcc|pcc|sro?cc|kro?cc|rmse|correlation|(pearson|spearman|kendall)('s)?( (r|rho|tau|correlation))?)"
+    r"( (vs\.?|with) \w+)?"
 )
-_ALSO_SUMMARY = re.compile(r"(min|max)(imum)?:?|count:?|n:?|\d\d%", re.I)  # Alone, these could be clips.
-_IN_LABEL = re.compile(r"(?<![a-z])((sub-?)?total|sum|mean|average|avg|mittelwert|ergebnis|moyenne)(?![a-z])", re.I)
-_FILLER = re.compile(r"all( \w+)?|alle|\*", re.I)
-_LIKE_A_CLIP = re.compile(r"_|\.\w|^(ref|orig)", re.I)  # A hidden reference, too, lies outside the others.
+_TOTAL = (
+    r"(grand |sub-?)?totals?|sum|mean|average|avg|overall|median|"
+    r"gesamt|summe|mittelwert|ergebnis|durchschnitt|moyenne|somme|promedio|totale|合计|总计|平均|合計|итого"
+)
+LABEL = rf"(?i)({_STATISTIC}|{_TOTAL}|(min|max)(imum)?|count|n)\.?:?"
 _MOST_FOOTER_ROWS = 8
-_COLUMNS_TRIED = 6
+_MOST_ROWS_IN_A_SUBTOTAL = 200
 
 
-def names_a_summary(text: str) -> bool:
-    return bool(_SUMMARY.fullmatch(text) or _ALSO_SUMMARY.fullmatch(text))
+def _sums_up(cells: pd.Series, own: pd.Series, block: pd.DataFrame, *, is_labelled: bool) -> bool:
+    """Whether each of a row's numbers is the same summary of its column in `block`, as far as it was rounded.
+
+    A clip may well be the best or the median in every column, so such a row must be labelled too. For any other, the
+    chance that a clip lands on all the numbers must be under 1 in 10,000.
+    """
+    columns = own.notna() & (block.nunique() > (0 if is_labelled else 2))
+    if not columns.any():
+        return False
+    own, block = own[columns], block.loc[:, columns]
+    decimals = cells[columns].str.replace(r"^[^.,]*[.,]?|\D", "", regex=True).str.len()
+    rounding = 0.51 * 0.1**decimals + 1e-9 * own.abs()
+    least, most = block.min(), block.max()
+    chances = (4 * rounding / (most - least)).clip(upper=1).where(own.between(least, most), 1e-3)
+    summaries = [block.sum(), block.mean(), block.std()]
+    if is_labelled:
+        summaries += [block.median(), least, most, block.count()]
+    return (is_labelled or chances.prod() < 1e-4) and any(((each - own).abs() <= rounding).all() for each in summaries)
 
 
-def _words(cells: list[Cell]) -> list[str]:
-    return [str(cell) for cell in cells if not numerals.is_value(cell) and not _FILLER.fullmatch(str(cell))]
+def summary_rows(cells: pd.DataFrame, numbers: pd.DataFrame, path: Path) -> pd.Series:
+    """Their labels, by line. A name alone makes no total: the numbers must agree."""
+    numbers = numbers.where(numbers.abs() < 1e150)
+    words = cells.where(numbers.isna(), "").to_numpy()
+    labels = pd.Series([next(filter(None, row), "") for row in words], cells.index, "str")
+    lines = list(cells.index)
 
+    # The foot is the last few rows, as far as each is named like a summary or alone lacks its name or its source.
+    is_odd = labels.str.fullmatch(LABEL) & ~labels.duplicated(keep=False)
+    for column in (labels, cells.get("source", labels)):
+        if all(column.iloc[: max(2, len(lines) - _MOST_FOOTER_ROWS)]):
+            is_odd |= column == ""
+    foot = list(itertools.takewhile(is_odd.get, lines[: -_MOST_FOOTER_ROWS - 1 : -1][: len(lines) - 1]))[::-1]
 
-def _labelled_summaries(body: Rows) -> dict[int, str]:
-    labels, numbered = {}, Counter[str]()
-    for line, cells in body:
-        texts = (cell for cell in cells if isinstance(cell, str) and not cell[:3].replace(".", "").isdigit())
-        if any(map(names_a_summary, texts)):
-            words = _words(cells)
-            if len(words) == 1:
-                labels[line] = words[0]
-                numbered[words[0]] += numerals.is_number(cells[0])
-            elif not words and isinstance(cells[0], str) and _ALSO_SUMMARY.fullmatch(cells[0]):
-                labels[line] = cells[0]
-    # A word that recurs among numbered clips is a condition, such as N beside Y.
-    labels = {line: label for line, label in labels.items() if numbered[label] < 3}
-    if not labels or 2 * len(labels) > len(body):
-        return {}
-    if any(map(_SUMMARY.fullmatch, labels.values())):
-        return labels
-    columns = _finite(_columns([row for row in body if row[0] not in labels]))
-    return labels if any(_is_extreme_or_count(cells, columns) for line, cells in body if line in labels) else {}
-
-
-def _is_extreme_or_count(cells: list[Cell], columns: list[list[float]]) -> bool:
-    """Whether each of its numbers is its column's least, or each its greatest, or each its count."""
-    stated = [(_number(cells, n), values) for n, values in enumerate(columns) if values]
-    stated = [(value, values) for value, values in stated if math.isfinite(value)]
-    return any(
-        all(math.isclose(value, summary(values), rel_tol=0.01) for value, values in stated)
-        for summary in (min, max, len)
-    )
-
-
-def _number(cells: list[Cell], column: int) -> float:
-    try:
-        cell = cells[column]
-        return numerals.parse(numerals.split_unit(cell)[0], {"," if "," in str(cell) else "."})
-    except (IndexError, ValueError):
-        return math.nan
-
-
-def _sums_up(cells: list[Cell], columns: list[list[float]]) -> bool:
-    """Whether each of its numbers is its column's total, or each its mean, as far as it was rounded."""
-    stated = [(_number(cells, n), values, str(cells[n])) for n, values in enumerate(columns[: len(cells)])]
-    stated = [entry for entry in stated if math.isfinite(entry[0]) and len(set(entry[1])) > 2]
-    for summary in (math.fsum, statistics.fmean):
-        chance = 1.0
-        for value, values, text in stated:
-            rounding = max(0.51 * 10.0 ** -len(re.sub(r"^[^.,]*[.,]?|\D", "", text)), 1e-9 * abs(value))
-            if abs(value - summary(values)) > rounding:
-                break
-            outside = not min(values) <= value <= max(values)
-            chance *= 1e-3 if outside else min(1, 4 * rounding / (max(values) - min(values)))
-        else:
-            if chance < 1e-4:  # A real clip could hardly land on all of them.
-                return True
-    return False
-
-
-def _columns(rows: Rows) -> list[list[float]]:
-    """The numbers of the last few columns that have any. Those tell as much as all of them, and are quicker."""
-    width = max(len(cells) for _, cells in rows)
-    numeric = [n for n in range(width) if math.isfinite(_number(rows[0][1], n))][-_COLUMNS_TRIED:]
-    return [[_number(cells, n) for _, cells in rows] if n in numeric else [] for n in range(width)]
-
-
-def _finite(columns: list[list[float]]) -> list[list[float]]:
-    return [[value for value in column if math.isfinite(value)] for column in columns]
-
-
-def _subtotals(body: Rows) -> dict[int, str]:
-    """Rows such as `park Average`, which sum up the rows just above them."""
-    found: dict[int, str] = {}
-    block: Rows = []
-    for line, cells in body:
-        label = next((cell for cell in cells[:3] if isinstance(cell, str) and _IN_LABEL.search(cell)), None)
-        if label and block and _sums_up(cells, _finite(_columns(block))):
-            found[line], block = label, []
-        else:
-            block.append((line, cells))
-    return found
-
-
-def summary_rows(body: Rows, path: Path) -> dict[int, str]:
-    """The lines of totals and the like, with their labels. One would pass for a clip, and lift every PLCC to 1."""
-    found = _labelled_summaries(body)
-    rest = [row for row in body if row[0] not in found]
-    # A column such as `pooling` may say "mean" in every row.
-    if 2 * sum(any(_IN_LABEL.search(str(cell)) for cell in cells[:3]) for _, cells in rest) < len(rest):
-        found |= _subtotals(rest)
-        rest = [row for row in rest if row[0] not in found]
-    if len(rest) < 5:
-        return found
-    if _sums_up(rest[0][1], _finite(_columns(rest[1:]))):
-        line, cells = rest.pop(0)
-        found[line] = next(iter(_words(cells)), "unnamed")
-    table = _columns(rest)
-    usual_words = min(len(_words(cells)) for _, cells in rest[: min(50, max(2, len(rest) - _MOST_FOOTER_ROWS))])
-    for start in range(max(4, len(rest) - _MOST_FOOTER_ROWS), len(rest)):
-        line, cells = rest[start]
-        columns = _finite([column[:start] for column in table])
-        if _sums_up(cells, columns):
-            footer = [row for row in rest[start:] if _sums_up(row[1], columns) or len(_words(row[1])) < usual_words]
-            return found | {line: next(iter(_words(cells)), "unnamed") for line, cells in footer}
-        own = [(column[start], above) for column, above in zip(table, columns, strict=True) if above]
-        outside = [not min(above) <= value <= max(above) for value, above in own if math.isfinite(value)]
-        words = _words(cells)
-        is_bare = len(words) < min(2, usual_words) and not any(map(_LIKE_A_CLIP.search, words))
-        if is_bare and sum(outside) > max(1, len(outside) / 2):
-            raise InputError(
-                f"{path}, line {line}: {next(iter(words), 'this row')!r} looks like a summary row, not a clip. "
-                "It lacks cells that the others have, and its numbers lie outside theirs. Remove it, or fill it in."
-            )
-    return found
+    found: list[int] = []
+    start = 0
+    for at, line in enumerate(lines):
+        blocks = []
+        if re.search(rf"(?i)(?<![a-z])({_TOTAL})(?![a-z])", " ".join(words[at])):
+            blocks.append(numbers.iloc[max(start, at - _MOST_ROWS_IN_A_SUBTOTAL) : at])
+        if at == 0 or at >= len(lines) - _MOST_FOOTER_ROWS:
+            blocks.append(numbers.iloc[: at or None].drop(index=[line, *found], errors="ignore"))
+        is_summary = any(_sums_up(cells.loc[line], numbers.loc[line], b, is_labelled=line in foot) for b in blocks)
+        if line in foot and not is_summary:
+            is_summary = lines[at - 1] in found[-1:] or bool(re.fullmatch(rf"(?i)({_STATISTIC})\.?:?", labels[line]))
+            if not is_summary:
+                raise InputError(
+                    f"{path}, line {line}: is {labels[line] or 'this row'!r} a clip, or a summary of the rows above? "
+                    "Its numbers do not sum them up. Remove a summary. Give a clip a source and a name of its own."
+                )
+        if is_summary:
+            found.append(line)
+            start = at + 1
+    return labels[found].replace("", "unnamed")

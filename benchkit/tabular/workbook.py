@@ -11,68 +11,54 @@ import openpyxl
 from openpyxl.utils import range_boundaries
 
 from benchkit.errors import InputError
-from benchkit.tabular.cells import MAX_BYTES, MAX_CELLS, Rows, to_cell, too_large
+from benchkit.tabular.text import MAX_BYTES, Rows, check_size, to_cell
 
 # openpyxl's quick reader tells of neither of these.
-_MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
-_NO_VALUE = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
+_MERGED = re.compile(r"<(?:\w+:)?mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
+_NO_VALUE = re.compile(r'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
 def _rows(sheet: Any, path: Path) -> Rows:
-    rows: Rows = []
-    count = 0
+    """The rows that are not empty, all of one length."""
+    rows, count = {}, 0
     sheet.reset_dimensions()
-    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    for line, values in enumerate(sheet.values, 1):
         count += len(values)
-        if count > MAX_CELLS:
-            raise too_large(path, f"{MAX_CELLS:,} cells, counting empty ones to the left of a formatted one")
-        if any(value is not None for value in values):
-            last = max(index for index, value in enumerate(values) if value is not None)
-            rows.append((line, [to_cell(value) for value in values[: last + 1]]))
-    return rows
-
-
-def _fill_merged(rows: Rows, xml: bytes) -> None:
-    """A cell that is merged downward belongs to each of its rows."""
-    by_line = dict(rows)
-    for area in _MERGED.findall(xml):
-        column, first, _, last = range_boundaries(area.decode())
-        top = by_line.get(first, [])
-        if column <= len(top):
-            for line in range(first + 1, min(last, rows[-1][0]) + 1):
-                if line in by_line:
-                    by_line[line] += [""] * (column - len(by_line[line]))
-                    by_line[line][column - 1] = top[column - 1]
+        check_size(path, count, unit="cells, counting empty ones to the left of a formatted one")
+        if any(cells := list(map(to_cell, values))):
+            rows[line] = cells
+    width = max(map(len, rows.values()), default=0)
+    check_size(path, width * len(rows))
+    return {line: cells + [""] * (width - len(cells)) for line, cells in rows.items()}
 
 
 def read_sheet(path: Path, data: bytes) -> Rows:
     try:
         archive = zipfile.ZipFile(io.BytesIO(data))
-        if sum(item.file_size for item in archive.infolist()) > 4 * MAX_BYTES:
-            raise too_large(path, f"{4 * MAX_BYTES >> 20} MB once unpacked")
-        parts = (archive.read(name) for name in archive.namelist() if name.endswith(".xml"))
-        if any(max(xml.count(b"<c "), xml.count(b"<c>"), xml.count(b"<si>")) > MAX_CELLS for xml in parts):
-            raise too_large(path, f"{MAX_CELLS:,} cells")
+        check_size(path, sum(item.file_size for item in archive.infolist()), 4 * MAX_BYTES, "bytes once unpacked")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        sheets = {sheet: rows for sheet in visible if (rows := _rows(sheet, path))}
+        sheets = {sheet: _rows(sheet, path) for sheet in book.worksheets if sheet.sheet_state == "visible"}
         # A sheet of notes has no second column.
-        tables = [sheet for sheet, rows in sheets.items() if sum(len(row) > 1 for _, row in rows) > 1] or list(sheets)
-        if len(tables) > 1:
-            titles = ", ".join(sheet.title for sheet in tables)
-            raise InputError(f"{path} has tables on several sheets ({titles}). Save the one to use alone.")
-        if not tables:
-            return []
-        xml = archive.read(tables[0]._worksheet_path)
+        tables = [sheet for sheet, rows in sheets.items() if sum(any(row[1:]) for row in rows.values()) > 1]
+        sheet = (tables or list(sheets))[0]
+        xml = archive.read(sheet._worksheet_path).decode()
     except InputError:
         raise
     except Exception as error:  # openpyxl raises whatever its XML and zip readers do.
         raise InputError(f"{path} is not a readable xlsx workbook: {error}") from error
+    if len(tables) > 1:
+        titles = ", ".join(sheet.title for sheet in tables)
+        raise InputError(f"{path} has tables on several sheets ({titles}). Save the one to use alone.")
     if formula := _NO_VALUE.search(xml):
         raise InputError(
-            f"{path}: the cell {formula[1].decode()} holds a formula whose value was never saved, as when a program "
+            f"{path}: the cell {formula[1]} holds a formula whose value was never saved, as when a program "
             "writes the file. Open it in a spreadsheet and save it, or write the values."
         )
-    _fill_merged(sheets[tables[0]], xml)
-    return sheets[tables[0]]
+    rows = sheets[sheet]
+    for column, first, _, last in map(range_boundaries, _MERGED.findall(xml)):
+        # A cell that is merged downward belongs to each of its rows.
+        for line in range(first + 1, last + 1):
+            if line in rows and first in rows:
+                rows[line][column - 1 : column] = rows[first][column - 1 : column]
+    return rows

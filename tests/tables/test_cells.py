@@ -1,8 +1,9 @@
-"""Tables as people save them give the clean file's result, or a message that names the cause."""
+"""A table gives the same cells however it was saved, or a message that names the cause."""
 
 import json
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -10,7 +11,9 @@ from hypothesis import strategies as st
 
 import benchkit
 from benchkit.tabular.own_csv import read_own_csv, write_csv
-from benchkit.tabular.tables import read_table
+from benchkit.tabular.text import MAX_CELLS
+from tests.support import figures, table
+from tests.tables.support import FRAME, read_labels, read_table
 
 CLEAN = pd.DataFrame(
     {
@@ -69,15 +72,6 @@ def test_a_bad_table_is_refused_with_the_cause(content, cause):
         benchkit.analyze("t.csv")
 
 
-def test_summary_rows_are_reported_and_clips_with_such_names_are_kept():
-    Path("t.csv").write_text("clip,source,mos,psnr\nmean,s,1,2\nmax,,2,3\nc,s,3,5\n")
-    assert list(read_table(Path("t.csv")).frame["clip"]) == ["mean", "max", "c"]
-    Path("t.csv").write_text("clip,mos,psnr\na,1,2\nb,2,1\nc,3,5\nTOTAL,6,8\n")
-    analysis = benchkit.analyze("t.csv")
-    assert analysis.table.loc[0, ["n_clips", "srocc"]].tolist() == [3, pytest.approx(0.5)]
-    assert "lines 5 were left out as summary rows: TOTAL" in " ".join(analysis.notes())
-
-
 def test_a_table_past_the_limit_is_refused():
     with Path("t.csv").open("wb") as stream:
         stream.truncate(2**32)
@@ -86,6 +80,8 @@ def test_a_table_past_the_limit_is_refused():
 
 
 NAMES = st.text(st.sampled_from("ab é影=+@-'\",;|$<>1.\t"), min_size=1, max_size=8).map(str.strip).filter(bool)
+
+
 NUMBERS = st.floats(-1e9, 1e9)
 
 
@@ -110,3 +106,73 @@ def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, data):
         assert isinstance(read_table(path).frame, pd.DataFrame)
     except benchkit.InputError as error:
         assert "any.csv" in str(error)
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_pandas_json_that_is_indexed_by_clip(orient):
+    FRAME.set_index("clip").to_json("t.json", orient=orient)
+    assert figures("t.json") == figures(FRAME)
+
+
+def test_a_row_of_units_a_header_of_two_levels_and_a_series():
+    header, rows = FRAME.to_csv(index=False).split("\n", 1)
+    Path("units.csv").write_text(f"{header}\n,,,1-5,dB,(dB),\n{rows}")
+    levels = FRAME.set_index(["source", "clip", "codec"])
+    pd.concat({"scores": levels}, axis=1).to_excel("levels.xlsx")
+    FRAME.set_index("clip")["mos"].rename_axis(None).to_csv("series.csv")
+    assert figures("units.csv") == figures("levels.xlsx") == figures(FRAME)
+    assert figures(FRAME.drop(columns="mos"), labels="series.csv") == figures(FRAME)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Study,Lab A,,,,,,\n" + FRAME.to_csv(),
+        FRAME.set_index("clip").rename_axis(None).to_csv().replace("\n", "\nunscored,s0,a,,,,\n", 1),
+        FRAME.replace({"clip": {"c0": "standard", "c1": "CI"}}).to_csv(index=False),
+        FRAME.assign(clip="a|" + FRAME["clip"]).rename(columns={"codec": "codec|x"}).to_csv(index=False),
+        FRAME.replace({"source": {"s1": "night/s0"}}).to_csv(index=False),
+        FRAME.assign(Frame=60)[["Frame", *FRAME]].to_csv(index=False),
+        '{"version": 1, "clips": ' + FRAME.assign(frames=60).to_json(orient="records") + "}",
+    ],
+    ids=["title", "unscored clip", "names", "pipes", "folders", "Frame", "frames"],
+)
+def test_an_honest_table_that_resembles_an_untidy_one(text):
+    Path("t.txt").write_text(text)
+    assert figures("t.txt", metrics=["good", "twin", "poor"]) == figures(FRAME)
+    assert "study" not in benchkit.analyze("t.txt").run.info.competitors
+
+
+def test_a_list_with_pipes_and_decimal_commas():
+    Path("l.txt").write_text("a.mp4|1,5\nb.mp4|3,25\nc.mp4|4,0\n")
+    assert read_labels("l.txt").frame.to_dict("list") == {"clip": ["a.mp4", "b.mp4", "c.mp4"], "mos": [1.5, 3.25, 4]}
+
+
+def test_merged_source_cells_are_filled_in_or_refused():
+    frame = table(3)
+    frame.set_index(["source", "clip"]).to_excel("merged.xlsx")
+    assert figures("merged.xlsx") == figures(frame)
+    pd.read_excel("merged.xlsx").to_csv("exported.csv", index=False)
+    with pytest.raises(benchkit.InputError, match="merged cells"):
+        figures("exported.csv")
+
+
+def test_the_cell_limit_holds_for_every_format():
+    book = openpyxl.Workbook()
+    for row in range(1, 400):
+        book.active.cell(row, 1, "a")
+        book.active.cell(row, 16384).number_format = "0.00"
+    book.save("wide.xlsx")
+    Path("t.csv").write_text("a,b\n" + "1,2\n" * (MAX_CELLS // 2))
+    Path("t.json").write_text(json.dumps([{f"c{n}": 1} for n in range(3000)]))
+    Path("d.py").write_text("dis_videos = [" + "1," * 1_100_000 + "]")
+    for name in ("wide.xlsx", "t.csv", "t.json", "d.py"):
+        with pytest.raises(benchkit.InputError, match="too large"):
+            (read_labels if name == "d.py" else read_table)(Path(name))
+
+
+@pytest.mark.parametrize("form", [lambda mos: mos, lambda mos: {"mos": mos}])
+def test_json_labels_that_are_keyed_by_name(form):
+    frame = table(3)
+    Path("l.json").write_text(json.dumps({f"{row.clip}.mp4": form(row.mos) for row in frame.itertuples()}))
+    assert figures(frame.drop(columns="mos"), labels="l.json") == figures(frame)

@@ -1,16 +1,42 @@
 """Each clip gets its own opinion score, from the file as it is now."""
 
-import json
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import benchkit
-from benchkit.tabular.labels import read_labels
-from tests.support import compare, main, table
+from tests.support import compare, figures, main, table
+from tests.tables.support import FRAME, in_one_folder, read_labels
+
+
+@pytest.mark.parametrize("header", ["clip", "path"])
+def test_row_numbers_do_not_join_tables_whose_names_differ(header):
+    scores = FRAME.drop(columns="mos").assign(clip=FRAME["clip"] + "_x264", id=range(1, 25))
+    labels = FRAME[["clip", "mos"]][::-1].assign(id=range(1, 25))
+    with pytest.raises(benchkit.InputError, match="No clip name"):
+        figures(scores.rename(columns={"clip": header}), labels=labels.rename(columns={"clip": header}))
+    assert figures(scores, labels=labels.sort_index().assign(id=range(1, 25)), clip_column="id") == figures(FRAME)
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("{:04}.mp4", "{}"), ("1.{}", "1.{}")])
+def test_ids_that_look_like_numbers_stay_ids(ours, theirs):
+    for name, form, columns in (("s.csv", ours, FRAME.drop(columns="mos")), ("l.csv", theirs, FRAME[["clip", "mos"]])):
+        ids = [form.format(number) for number in range(1, 25)]
+        columns.assign(clip=ids).rename(columns={"clip": "stim"}).to_csv(name, index=False)
+    assert figures("s.csv", labels="l.csv", clip_column="stim") == figures(FRAME)
+
+
+def test_running_ids_join_where_they_are_the_clips_names():
+    labels = FRAME[["mos"]].assign(id=range(1, 25), url="site/" + FRAME["clip"])
+    scores = FRAME.drop(columns=["clip", "mos"])
+    for names in ({"clip": [f"{n:04}.mp4" for n in labels["id"]]}, {"id": labels["id"]}):
+        assert figures(scores.assign(**names), labels=labels) == figures(FRAME)
+
 
 NAMES = [f"{source}{crf}" for source in ("bars", "fractal") for crf in (20, 32, 44)]
 
@@ -39,18 +65,6 @@ def test_a_label_that_fits_two_clips_is_refused():
     Path("l.csv").write_text("clip,mos\na,1\n")
     with pytest.raises(benchkit.InputError, match="ambiguous"):
         benchkit.analyze("t.csv", labels="l.csv")
-
-
-@pytest.mark.parametrize("method", ["mean", "bt500", "p910"])
-def test_wide_and_long_votes_agree(method):
-    random = np.random.default_rng(0)
-    wide = pd.DataFrame(random.integers(1, 6, (12, 9)).astype(float), columns=[f"user{n}" for n in range(9)])
-    wide = wide.mask(random.random(wide.shape) < 0.1).assign(clip=[f"c{n}" for n in range(12)])
-    wide.to_csv("wide.csv")
-    wide.melt("clip", var_name="Subject", value_name="Rating").to_csv("long.csv")
-    one, other = (read_labels(name, method).frame.set_index("clip")["mos"] for name in ("wide.csv", "long.csv"))
-    assert one.to_dict() == pytest.approx(other.to_dict())
-    assert method != "mean" or list(one) == list(wide.iloc[:, :9].mean(axis=1))
 
 
 def test_a_leftover_clip_does_not_take_a_leftover_label():
@@ -105,15 +119,6 @@ def test_a_votes_method_is_applied_or_said_not_to_be(manifest):
     assert "p910 does not apply to l.csv" in labelled("clip,psnr\na,1\n", "clip,mos\na,2\n", votes="p910")[1]
 
 
-def test_only_raters_are_taken_for_raters():
-    Path("l.csv").write_text("clip,anna,ben,carl,crf\na,80,90,70,40\nb,20,30,40,50\n")
-    assert list(read_labels("l.csv").frame["mos"]) == [80, 30]
-    Path("l.csv").write_text("clip,user1,user2,expert\na,1,2,5\nb,4,5,1\n")
-    assert "not read as raters: expert" in " ".join(read_labels("l.csv").notes)
-    Path("t.csv").write_text("clip,mos,s1,s2\na,1,0.5,0.1\nb,2,0.7,0.3\n")
-    assert list(benchkit.analyze("t.csv").table["competitor"]) == ["s1", "s2"]
-
-
 def test_a_reanalysed_run_keeps_its_new_options_and_a_command_that_works(manifest):
     run = compare(manifest, "ssim", "xpsnr").run
     analysis = benchkit.analyze(run, metrics=["ssim"], mapping="linear")
@@ -123,39 +128,24 @@ def test_a_reanalysed_run_keeps_its_new_options_and_a_command_that_works(manifes
     assert (done.code, "ssim" in done.out, "xpsnr" in done.out) == (0, True, False)
 
 
-def test_a_condition_may_have_any_name(manifest):
-    pd.read_csv(manifest).assign(problem="banding", scale=[1, 2] * 3).to_csv(manifest, index=False)
-    analysis = compare(manifest, "ssim")
-    analysis.run.write_scores("s.csv")
-    assert analysis.exit_code == 0
-    assert list(benchkit.analyze("s.csv", target="psnr").run.corpus.clips["condition_scale"]) == [1, 2] * 3
+@in_one_folder
+@given(
+    st.permutations(range(5)), st.sampled_from(",;\t|"), st.sampled_from(["vid", "flickr id", "Pfad"]), st.booleans()
+)
+def test_the_name_column_is_found_wherever_it_is_and_whatever_it_is_called(order, delimiter, header, numbered):
+    frame = table(3).round(4)
+    frame["clip"] = [str(7000 + 3 * n) if numbered else f"v{n}" for n in frame.index]
+    labels = frame[["clip", "mos", "source"]].assign(row=frame.index, remark="fine").rename(columns={"clip": header})
+    labels.iloc[::-1, order].to_csv("l.csv", sep=delimiter, index=False)
+    scores = frame.drop(columns=["mos", "source"]).assign(clip="videos/" + frame["clip"] + ".mp4")
+    assert figures(scores, labels="l.csv") == figures(frame)
 
 
-def write_dataset(frame):
-    entries = frame.rename(columns={"clip": "path", "source": "content_id"}).to_dict("records")
-    references = [{"content_id": name, "path": f"{name}.yuv"} for name in frame["source"].unique()]
-    Path("d.json").write_text(json.dumps({"ref_videos": references, "dis_videos": entries}))
-
-
-def test_a_dataset_files_dmos_comes_before_its_mos():
-    frame = table(3).assign(dmos=lambda f: 20 * f["good"])
-    write_dataset(frame[["clip", "source", "mos", "dmos"]])
-
-    def found(*data, **options):
-        (row,) = benchkit.analyze(*data, metrics=["good"], **options).rows()
-        return row["target"], pytest.approx(row["srocc"])
-
-    by_mos = ("mos", frame["good"].corr(frame["mos"], "spearman"))
-    scores = frame[["clip", "source", "good"]]
-    assert found(scores, labels="d.json", out="run") == found("run") == ("dmos", 1)
-    assert found(scores, labels="d.json", target="mos") == found("run", target="mos") == by_mos
-    assert found(frame) == found("run", labels=frame[["clip", "mos", "dmos"]]) == by_mos
-
-
-def test_sureals_groundtruth_std_is_a_standard_error():
-    write_dataset(
-        pd.DataFrame({"clip": ["a", "b"], "source": "s", "groundtruth": [2, 4], "groundtruth_std": [0.1, 0.2]})
-    )
-    labels = read_labels("d.json").frame
-    assert "mos_std" not in labels
-    assert list(labels["mos_ci95"]) == pytest.approx([0.196, 0.392])
+def test_two_columns_that_could_name_the_clips_need_clip_column():
+    frame = table(3)
+    pd.DataFrame({"a": frame["clip"], "b": list(frame["clip"][::-1]), "mos": frame["mos"]}).to_csv("l.csv", index=False)
+    with pytest.raises(benchkit.InputError, match="--clip-column"):
+        figures(frame, labels="l.csv")
+    assert figures(frame, labels="l.csv", clip_column="a") == figures(frame)
+    with pytest.raises(benchkit.InputError, match="none of the tables"):
+        figures(frame, clip_column="z")

@@ -1,0 +1,47 @@
+"""The roles that --columns names, and the record of how each column was read."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from benchkit.errors import unknown
+from benchkit.tabular.names import ROLES, find_name
+
+TOLD = "--columns names it"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one column was taken for. `role` is one of `ROLES`, or `metric`, `condition` or `unused`."""
+
+    table: str
+    header: str
+    role: str
+    why: str
+
+
+def told_columns(columns: Mapping[str, str], headers: Collection[str]) -> dict[str, list[str]]:
+    """The headers that play each role, for the roles that this table has them for. `a+b` names several."""
+    told = {}
+    for role, header in columns.items():
+        if role not in ROLES:
+            raise unknown("role in --columns", role, ROLES)
+        for parts in ([header], header.split("+")):
+            if len(found := list(filter(None, (find_name(part, headers) for part in parts)))) == len(parts):
+                told[role] = found
+                break
+    return told
+
+
+def joined(parts: pd.DataFrame) -> pd.Series:
+    """One name from several columns. A row in which they are all empty has none."""
+    first, *rest = (values.fillna("").astype("str") for _, values in parts.items())
+    return (first.str.cat(rest, sep="+") if rest else first).where(parts.notna().any(axis=1))
+
+
+def need_told(columns: Mapping[str, str], readings: Iterable[Reading], clips: pd.DataFrame) -> None:
+    """A header that neither a table nor the clips have is misspelt."""
+    headers = dict.fromkeys([*(each.header for each in readings), *clips])
+    for role in columns.keys() - told_columns(columns, headers):
+        raise unknown(f"{role} column", columns[role], headers)
