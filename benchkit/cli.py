@@ -160,6 +160,7 @@ def _init(args: Args) -> int:
 
 
 def _labels(args: Args) -> int:
+    from benchkit.data.corpus import tidy
     from benchkit.data.sources import told
     from benchkit.tabular.labels import read_labels
     from benchkit.tabular.own_csv import write_csv
@@ -169,7 +170,7 @@ def _labels(args: Args) -> int:
     table = read_labels(Path(args.labels), options)
     readings = table.readings.values()
     need_told(options.columns, readings, table.frame)
-    write_csv(told(table.frame, options.columns), None)
+    write_csv(tidy(told(table.frame, options.columns)), None)
     _say(*(f"{each.header}: {each.role} ({each.why})" for each in readings), *table.notes)
     return 0
 

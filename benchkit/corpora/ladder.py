@@ -178,11 +178,8 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
                 continue
             ref, sha256, own = outcome
             if above := [str(height) for height in options.heights if height > own.height]:
-                found.notes.append(
-                    Note(
-                        f"{printable(ref.path.name)} is {own.height} pixels high, so it has no rung at {', '.join(above)}."
-                    )
-                )
+                text = f"{ref.path.name} is {own.height} pixels high, so it has no rung at {', '.join(above)}."
+                found.notes.append(Note(printable(text)))
             heights = [height for height in options.heights or (own.height,) if height <= own.height]
             for encoder, height, crf in itertools.product(encoders, heights, crfs):
                 size = {"width": 2 * round(own.width * height / own.height / 2), "height": height + height % 2}

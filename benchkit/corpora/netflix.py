@@ -28,8 +28,7 @@ def _stated(*entries: Entry) -> dict[str, Any]:
     """What the entries say, each overruling those before it."""
     stated: dict[str, Any] = {}
     for entry in entries:
-        stated |= {name: getattr(entry, name) for name in Entry.model_fields if getattr(entry, name) is not None}
-        stated |= {name: value for name, value in (entry.model_extra or {}).items() if value is not None}
+        stated |= {name: value for name, value in entry if value is not None}
     if stated.get("yuv_fmt") == "notyuv":
         del stated["yuv_fmt"]
     return stated
@@ -73,7 +72,8 @@ def read_dataset(path: Path, options: Options) -> Found:
     opinions, notes = datasets.opinions(dataset, path, options)
     found = Found(notes=notes)
     stems = Counter(Path(entry.path).stem for entry in dataset.dis_videos)
-    for index, (entry, labels) in enumerate(zip(dataset.dis_videos, opinions.to_dict("index").values(), strict=True)):
+    labels = opinions.to_dict("index")
+    for index, entry in enumerate(dataset.dis_videos):
         reference = references[entry.content_id]
         is_reference = entry.path == reference.path
         ref = _video(path, reference.path, "ref")
@@ -90,7 +90,9 @@ def read_dataset(path: Path, options: Options) -> Found:
                 "ref": str(ref),
                 "dis": str(dis),
             }
-            found.rows.append(names | _columns(of_ref, of_dis, ref, dis) | labels | {"is_reference": is_reference})
+            found.rows.append(
+                names | _columns(of_ref, of_dis, ref, dis) | labels[index] | {"is_reference": is_reference}
+            )
     known = {row[side] for row in found.rows for side in ("ref", "dis")}
     for video in sorted(video for name in ("ref", "dis") for video in (path.parent / name).absolute().glob("*")):
         if str(video) not in known and str(video) not in found.skipped:

@@ -1,5 +1,7 @@
 """A run made from a table of scores that already exist."""
 
+import itertools
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,11 +24,11 @@ from benchkit.data.run import (
 )
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.schema import STATUSES, first_problem
+from benchkit.schema import STATUSES, Status, first_problem
 from benchkit.system import files
 from benchkit.tabular import labels, logs
 from benchkit.tabular.names import LABEL_COLUMNS, PAIR_COLUMNS, find_name, is_condition, named_among
-from benchkit.tabular.tables import Table, from_frame, read_table, tidy_names
+from benchkit.tabular.tables import Table, from_frame, read_table
 from benchkit.wording import few, printable
 
 Wrappers = Mapping[str, Competitor]
@@ -36,9 +38,9 @@ Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, score
 def _metrics(table: Table) -> list[str]:
     """The columns to rank: those that were asked for, or else all numbers that play no other role."""
     options, frame = table.options, table.frame
-    named = named_among((options.group or "", *options.by, "+".join(options.columns.values()).replace("+", ",")), frame)
+    named = named_among((options.group or "", *options.by, *itertools.chain(*table.told.values())), frame)
     roles = (*named, *table.told, *LABEL_COLUMNS, *PAIR_COLUMNS)
-    numeric = [column for column in table.numeric() if column not in roles]
+    numeric = [column for column in table.numeric if column in frame and column not in roles]
     if table.path.is_dir():
         usual = [column for column in numeric if not logs.FEATURE.fullmatch(column)]
     else:
@@ -69,7 +71,7 @@ def _wide(table: Table, wrappers: Wrappers) -> Parts:
     table.drop_repeats(*["frame"] * has_frames)
     labels.fold_votes(table)
     ranked = _metrics(table)
-    needed = named_among((options.target or "vmaf", options.baseline or ""), table.numeric())
+    needed = named_among((options.target or "vmaf", options.baseline or ""), table.frame.filter(table.numeric))
     metrics = list(dict.fromkeys(ranked + needed))
     table.need_numbers(metrics)
     # A column of opinion scores stays with the clips too: it can be ranked once another target is chosen.
@@ -94,7 +96,7 @@ def _long(table: Table) -> Parts:
     table.drop_repeats("competitor")
     table.need_numbers(["score", "runtime_ms", "cpu_ms", "peak_mb", "params", "gflops"])
     labels.fold_votes(table)
-    if len(odd := set(table.frame.get("status", pd.Series()).dropna()) - set(STATUSES)):
+    if odd := set(table.frame.filter(["status"]).stack().dropna()) - set(STATUSES):
         raise InputError(f"{table.path}: the status {few(odd)} is none of {few(STATUSES)}.")
     frame = tidy(table.frame)
     of_scores = [column for column in (*SCORE_COLUMNS, *ABOUT_COLUMNS) if column not in ("clip", "source")]
@@ -127,28 +129,26 @@ def open_table(source: Path | pd.DataFrame, options: Options) -> Table:
     return table
 
 
-def completed(scores: pd.DataFrame, clips: pd.DataFrame, competitors: list[str]) -> pd.DataFrame:
-    """With `SCORE_COLUMNS`, and a row for each clip and competitor."""
+def completed(scores: pd.DataFrame, clips: pd.DataFrame, competitors: list[str], lacking: Status) -> pd.DataFrame:
+    """With `SCORE_COLUMNS`, and a row for each clip and competitor. One that had no status gets `lacking`."""
     by = keys(clips)
-    every = pd.DataFrame({"competitor": competitors}, dtype="str").merge(clips.filter([*by, "source"]), how="cross")
-    rows = every.merge(scores.drop(columns="source", errors="ignore"), on=[*by, "competitor"], how="left")
-    return rows.reindex(columns=[*SCORE_COLUMNS, *by[:-1]]).astype(
-        {"score": float, "status": object, "message": object}
-    )
+    every = pd.DataFrame({"competitor": competitors}, dtype="str").merge(clips.filter([*by, "source"]), "cross")
+    rows = every.merge(scores.drop(columns="source", errors="ignore"), "left", [*by, "competitor"])
+    rows = rows.reindex(columns=[*SCORE_COLUMNS, *by[:-1]])
+    rows = rows.astype({"score": float, "status": object, "message": object}).fillna({"status": lacking})
+    rows.loc[(rows["status"] == "not_measured") & rows["message"].isna(), "message"] = "There is no score for it."
+    return rows
 
 
-def _with_statuses(scores: pd.DataFrame) -> pd.DataFrame:
+def _with_gaps(scores: pd.DataFrame) -> pd.DataFrame:
     """A metric that is empty throughout a data set was never measured there. A gap among its scores is a failure."""
-    scores["status"] = scores["status"].fillna("ok")
     is_ok = scores["status"] == "ok"
     by = [scores[column] for column in ("dataset", "competitor") if column in scores]
     never = (scores["score"].isna() & is_ok).groupby(by).transform("all")
-    scores.loc[is_ok & ~np.isfinite(scores["score"]), ["status", "message"]] = (
-        "failed",
-        "The table has no finite score for it.",
-    )
+    is_gap = is_ok & ~np.isfinite(scores["score"])
+    scores.loc[is_gap, ["status", "message"]] = "failed", "The table has no finite score for it."
     scores.loc[never, ["status", "message"]] = "not_measured", "The table has no score for it."
-    scores.loc[scores["status"] != "ok", "score"] = np.nan
+    scores.loc[is_gap | ~is_ok, "score"] = np.nan
     return scores
 
 
@@ -161,19 +161,19 @@ def run_of(table: Table, wrappers: Wrappers) -> Run:
     table.need_names("clip")
     if "ref" in table.frame and "source" not in table.frame:
         table.assign("source", ["ref"], "there is no column of sources", keep=True)
-        tidy_names(table, "source")
+        table.tidy_names("source")
     # A scores.csv says this much of its run. Its intervals must still allow for the looks that were planned.
     table.need_numbers([ABSENT_COLUMN])
-    of_run = table.frame.filter([LOOKS_COLUMN, ABSENT_COLUMN]).dropna(axis=1, how="all")
-    table.frame = table.frame.drop(columns=of_run.columns)
-    looks = [int(word) for word in str(of_run.iloc[0].get(LOOKS_COLUMN)).split("+") if word.isdigit()]
+    of_run = table.frame.filter([LOOKS_COLUMN, ABSENT_COLUMN]).iloc[0].dropna()
+    table.frame = table.frame.drop(columns=of_run.index)
+    looks = re.findall(r"(?<![.\d])\d+", str(of_run.get(LOOKS_COLUMN)))
 
     clips, scores, about = _long(table) if is_long else _wide(table, wrappers)
     corpus = CorpusInfo(
         options=options,
         notes=table.notes,
         readings=list(table.readings.values()),
-        n_absent=max(of_run.get(ABSENT_COLUMN, pd.Series([0])).dropna()),
+        n_absent=of_run.get(ABSENT_COLUMN, 0),
     )
     info = RunInfo(
         benchkit=__version__,
@@ -184,4 +184,4 @@ def run_of(table: Table, wrappers: Wrappers) -> Run:
         stopping=Stopping(looks=looks, used=sources_of(clips).nunique()) if looks else None,
     )
     frames = pd.DataFrame(columns=[*keys(clips), "competitor", "frame", "score"])
-    return Run(Corpus(clips, corpus), _with_statuses(completed(scores, clips, list(about))), frames, info)
+    return Run(Corpus(clips, corpus), _with_gaps(completed(scores, clips, list(about), "ok")), frames, info)

@@ -19,12 +19,6 @@ from benchkit.tabular.names import LABEL_COLUMNS, find_name, named_among
 from benchkit.wording import counted, printable
 
 
-def _completed(scores: pd.DataFrame, clips: pd.DataFrame, competitors: list[str]) -> pd.DataFrame:
-    rows = completed(scores, clips, competitors)
-    rows.loc[rows["status"].isna(), ["status", "message"]] = "not_measured", "There is no score for it."
-    return rows
-
-
 def _respelt(rows: pd.DataFrame, competitors: dict[str, str]) -> pd.DataFrame:
     """The rows of these competitors, under their new keys."""
     return rows.assign(competitor=rows["competitor"].astype(str).map(competitors)).dropna(subset="competitor")
@@ -73,7 +67,7 @@ def as_datasets(runs: dict[str, Run], options: dict[str, Any]) -> Run:
         n_absent=sum(run.n_absent for run in runs.values()),
         demo=all(run.corpus.info.demo for run in runs.values()),
     )
-    return Run(Corpus(tidy(clips), corpus), _completed(scores, clips, list(competitors)), frames, info)
+    return Run(Corpus(tidy(clips), corpus), completed(scores, clips, list(competitors), "not_measured"), frames, info)
 
 
 def without_added(run: Run) -> Run:
@@ -137,7 +131,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
         raise InputError(f"{path} has no competitor with a score, other than the target.")
 
     scores, frames = (_respelt(_moved(rows, theirs, ours, at), renamed) for rows in (other.scores, other.frames))
-    scores = pd.concat([run.scores, _completed(scores, ours, list(renamed.values()))], ignore_index=True)
+    scores = pd.concat([run.scores, completed(scores, ours, list(renamed.values()), "not_measured")], ignore_index=True)
     frames = pd.concat([run.frames, frames], ignore_index=True) if len(frames) else run.frames
     update = {
         "competitors": competitors,

@@ -14,46 +14,22 @@ from benchkit.schema import Note
 from benchkit.tabular import rates, spellings
 from benchkit.tabular.names import LABEL_COLUMNS
 from benchkit.tabular.roles import TOLD, Reading, joined, told_columns
-from benchkit.wording import few
-
-
-def _renamed(clips: pd.DataFrame, mark: pd.Series) -> pd.Series:
-    """Each source under the first name that shares a mark with it."""
-    source, dataset = clips["source"], clips["dataset"]
-    # If two sources of one data set share a mark, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
-    is_shared = source.groupby([dataset, mark]).transform("nunique") > 1
-    mark = mark.mask(mark.isin(mark[is_shared]))
-    first = source.groupby(mark).transform("first")
-    renamed = first.groupby([dataset, source]).transform("first").fillna(source)
-    is_taken = source.groupby([dataset, renamed]).transform("nunique") > 1  # By another source of its data set
-    return renamed.mask(is_taken, source)
 
 
 def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
-    """With one name for the sources of different data sets that are spelt alike or have the very same reference."""
-    if "source" not in clips or "dataset" not in clips or clips["source"].isna().all():
-        return clips
-    marks = [clips["source"].map(spellings.bare, na_action="ignore")]
-    if "ref" in clips:
-        marks.append(clips["ref"].map(digests))
-    for mark in marks:
-        if mark.notna().any():
-            clips = clips.assign(source=_renamed(clips, mark))
-    return clips
-
-
-def _without_copies(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
-    """With one name for the sources of a data set that share a reference, byte for byte."""
-    if "ref" not in clips:
-        return clips
-    source, digest = clips["source"], clips["ref"].map(digests)
-    dataset = clips.get("dataset", pd.Series("", clips.index))
-    while True:  # A source may have several references, each a link to others.
-        first = source.groupby([dataset, digest]).transform("min").fillna(source)
-        merged = first.groupby([dataset, source]).transform("min").fillna(first)
-        if merged.equals(source):
-            return clips.assign(source=source)
-        source = merged
+    """With one name for sources that share a reference, byte for byte, or are spelt alike in different data sets."""
+    known = clips.reindex(columns=["source", "dataset", "ref"]).dropna(subset="source")
+    source, name = known["source"], known["source"].map(spellings.bare)
+    # If two sources of one data set share a name, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
+    is_shared = source.groupby([known["dataset"].factorize()[0], name]).transform("nunique") > 1
+    marks = name.mask(name.isin(name[is_shared])), known["ref"].map(digests), source
+    codes, names = source.factorize()
+    first, before = pd.Series(codes, source.index), None
+    while not first.equals(before):  # A source may have several references, each a link to others.
+        before = first
+        for mark in marks:
+            first = first.groupby(mark).transform("min").fillna(first).astype(int)
+    return clips.assign(source=first.map(pd.Series(names))) if len(source) else clips
 
 
 def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
@@ -72,20 +48,16 @@ def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
 
 def named(run: Run, columns: Mapping[str, str]) -> Run:
     """The run with the roles that it was told. Unless it was told its sources, each footage gets one name."""
-    before, digests, notes = run.corpus.clips, run.info.digests, run.info.notes
+    before, about, notes = run.corpus.clips, run.corpus.info, run.info.notes
     clips = told(before, columns)
+    changed = [role for role in columns if role in clips and not clips[role].equals(before.get(role))]
+    readings = about.readings + [Reading(run.corpus.name, columns[role], role, TOLD) for role in changed]
     if "source" not in columns and "source" in clips:
-        clips = across_data_sets(_without_copies(clips, digests), digests)
-        if len(alike := (before["source"] + " = " + clips["source"])[before["source"] != clips["source"]].dropna()):
-            text = f"These sources are the same footage, and count as one: {few(alike.unique())}."
-            notes = [*notes, Note(text, is_weighty=True)]
-    readings, known = list(run.corpus.info.readings), {(each.role, each.header.lower()) for each in run.readings}
-    for role, headers in told_columns(columns, before).items():
-        if role in (*LABEL_COLUMNS, "source", "codec", "kbps") and (role, header := "+".join(headers)) not in known:
-            readings.append(Reading(run.corpus.name, header, role, TOLD))
-    corpus = replace(run.corpus, clips=tidy(clips), info=run.corpus.info.model_copy(update={"readings": readings}))
-    by = keys(clips)
-    scores = run.scores.assign(
-        source=run.scores[by].merge(clips.reindex(columns=[*by, "source"]), "left")["source"].array
+        clips = across_data_sets(clips, run.info.digests)
+        if alike := spellings.changes(before["source"], clips["source"]):
+            notes = [*notes, Note(f"These sources are the same footage, and count as one: {alike}.", is_weighty=True)]
+    corpus = replace(run.corpus, clips=tidy(clips), info=about.model_copy(update={"readings": readings}))
+    sources = run.scores[keys(clips)].merge(clips.reindex(columns=[*keys(clips), "source"]), "left")["source"]
+    return Run(
+        corpus, run.scores.assign(source=sources.array), run.frames, run.info.model_copy(update={"notes": notes})
     )
-    return Run(corpus, scores, run.frames, run.info.model_copy(update={"notes": notes}))

@@ -3,8 +3,10 @@
 import ast
 import json
 import math
+import operator
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -20,7 +22,7 @@ from benchkit.tabular.text import MAX_BYTES, check_size, read_bytes, to_cell
 
 # Python's parser takes some 400 bytes for each.
 MAX_TOKENS = 2_000_000
-_LONGEST_SUM = 10**4  # Sums are for paths. Repeated, they could double a value without end.
+_LONGEST_PATH = 10**4  # Repeated, sums could double a text without end.
 
 _Id = Annotated[str, BeforeValidator(to_cell)]
 _T = TypeVar("_T")
@@ -61,55 +63,43 @@ class Dataset(Entry):
     dis_videos: _List[Distorted]
 
 
-def _filled(template: str, slot: str, values: list[Any]) -> str | None:
+def _filled(template: str, values: Any, slot: str = "%[sd]") -> str | None:
     """`%` and `format`, for plain slots only. A width could ask for any amount of memory."""
     if re.search(r"[%{}]", re.sub(slot, "", template)):
         return None
-    return re.sub(slot, "{}", template).format(*values)
+    return re.sub(slot, "{}", template).format(*(values if isinstance(values, list) else [values]))
 
 
-def _text(node: ast.expr, names: dict[str, Any]) -> str | None:
-    """The ways in which such files put a path together."""
-    match node:
-        case ast.BinOp(op=ast.Mod(), left=template, right=right):
-            parts = _value(right, names)
-            return _filled(_value(template, names), "%[sd]", parts if isinstance(parts, list) else [parts])
-        case ast.Call(func=ast.Attribute(value=template, attr="format"), args=parts, keywords=[]):
-            return _filled(_value(template, names), r"\{\}", [_value(part, names) for part in parts])
-        case ast.FormattedValue(value=inner, conversion=-1, format_spec=None):
-            return str(_value(inner, names))
-        case ast.JoinedStr(values=parts):
-            return "".join(_value(part, names) for part in parts)
-        # os.path.join, and VmafConfig's test_resource_path and its kin
-        case ast.Call(func=ast.Attribute(attr=name), args=parts) if name == "join" or name.endswith("_path"):
-            return "/".join(_value(part, names) for part in parts)
-    return None
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {ast.Add: operator.add, ast.Div: operator.truediv, ast.Mod: _filled}
 
 
 def _value(node: Any, names: dict[str, Any]) -> Any:
+    """Of a plain value, or of one of the ways in which such files put a path together."""
+    made: Any = None
     match node:
-        case ast.Constant(value=value):
-            return value
-        case ast.Name(id=name) if name in names:
+        case ast.Constant() | ast.UnaryOp():
+            return ast.literal_eval(node)
+        case ast.Name(name) if name in names:
             # A list is moved and not copied, so that a small file cannot stand for a huge table.
             return names.pop(name) if isinstance(names[name], list | dict) else names[name]
-        case ast.List(elts=items) | ast.Tuple(elts=items):
+        case list(items) | ast.List(items) | ast.Tuple(items):
             return [_value(item, names) for item in items]
-        case ast.Dict(keys=keys, values=values) if None not in keys:
-            return {_value(key, names): _value(value, names) for key, value in zip(keys, values, strict=True)}
-        case ast.UnaryOp(op=ast.USub(), operand=number):
-            return -_value(number, names)
-        case ast.BinOp(op=ast.Div(), left=left, right=right):
-            return _value(left, names) / _value(right, names)
-        case ast.Call(func=ast.Name(id="float"), args=[text]):
-            return float(_value(text, names))
-        case ast.Attribute(attr="nan"):
+        case ast.Dict(keys, values) if all(keys):
+            return dict(zip(_value(keys, names), _value(values, names), strict=True))
+        case ast.Attribute(attr="nan") | ast.Call(ast.Name("float"), [ast.Constant("nan" | "NaN")]):
             return math.nan
-        case ast.BinOp(op=ast.Add(), left=left, right=right):
-            made = _value(left, names) + _value(right, names)
-        case _:
-            made = _text(node, names)
-    if made is None or len(made) >= _LONGEST_SUM:
+        case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+            made = _OPERATORS[type(sign)](*_value([left, right], names))
+        case ast.Call(ast.Attribute(template, "format"), parts, []):
+            made = _filled(_value(template, names), _value(parts, names), r"\{\}")
+        case ast.FormattedValue(inner, -1, None):
+            made = str(_value(inner, names))
+        case ast.JoinedStr(parts):
+            made = "".join(_value(parts, names))
+        # os.path.join, and VmafConfig's test_resource_path and its kin
+        case ast.Call(ast.Attribute(attr=name), parts) if name.endswith(("join", "_path")):
+            made = "/".join(_value(parts, names))
+    if made is None or (isinstance(made, str) and len(made) > _LONGEST_PATH):
         raise ValueError(
             f"line {node.lineno}: `{ast.unparse(node)[:60]}` is code. A dataset file is parsed, never executed, so it "
             "may only assign plain values."
@@ -125,9 +115,9 @@ def _assignments(path: Path, source: bytes) -> dict[str, Any]:
         statements = ast.parse(source).body
     for statement in statements:
         match statement:
-            case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
+            case ast.Import() | ast.ImportFrom() | ast.Expr(ast.Constant()):
                 pass
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            case ast.Assign([ast.Name(name)], value):
                 names[name] = _value(value, names)
             case _:
                 _value(statement, names)  # It is none, and is refused as code.

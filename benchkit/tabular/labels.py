@@ -8,8 +8,8 @@ import pandas as pd
 
 from benchkit.errors import InputError
 from benchkit.options import Options
-from benchkit.tabular import datasets, matching, summaries
-from benchkit.tabular.names import LABEL_COLUMNS, RATER, find_name, is_condition, is_whole, slug, usual_role
+from benchkit.tabular import datasets, matching
+from benchkit.tabular.names import LABEL_COLUMNS, RATER, find_name, is_condition, is_whole, usual_role
 from benchkit.tabular.panels import MOST_VOTE_CELLS, from_votes, no_votes
 from benchkit.tabular.roles import TOLD
 from benchkit.tabular.tables import Table, from_frame, read_table
@@ -17,7 +17,8 @@ from benchkit.tabular.text import check_size
 from benchkit.wording import few
 
 _RATERS_COLUMN = re.compile(rf"({RATER}|vote|s)[ _-]?\d+")
-_LONG_HEADERS = {"rater": rf"({RATER})(_?id)?", "vote": "vote|rating|score|opinion_score|os"}
+_RATER, _VOTE = rf"^({RATER})([ _-]?id)?$", r"^(vote|rating|score|opinion[ _-]score|os)$"
+_MOST_GRADES = 11  # Columns that are headed by so few numbers could be counts of votes for each grade.
 _REPETITION = re.compile(r"rep.*|trial|order|run|round")
 _MOST_PANELS = 12
 _USUAL_RATES = (15, 24, 25, 30, 50, 60)
@@ -40,13 +41,16 @@ def has_opinions(frame: pd.DataFrame) -> bool:
     return "mos" in frame or "dmos" in frame
 
 
-def _numbered_raters(table: Table) -> list[str]:
-    """The columns that --columns names as votes, or else those headed like `user1`."""
+def _raters(table: Table) -> list[str]:
+    """The columns that --columns names as votes, or else those headed like `user1`, or by a rater's number alone."""
+    frame = table.frame
     if len(told := table.told.get("vote", [])) > 1:
         return told
-    raters = list(filter(_RATERS_COLUMN.fullmatch, table.frame))
+    if len(numbered := list(filter(str.isdigit, frame))) > _MOST_GRADES:
+        return numbered
+    raters = list(filter(_RATERS_COLUMN.fullmatch, frame))
     # s1 and s2 could as well be two systems' scores.
-    are_systems = has_opinions(table.frame) and not is_whole(table.frame.filter(regex=r"^s[ _-]?\d+$").stack())
+    are_systems = has_opinions(frame) and not is_whole(frame.filter(regex=r"^s[ _-]?\d+$").stack())
     return [] if len(raters) < 2 or are_systems else raters
 
 
@@ -59,7 +63,7 @@ def _fold(table: Table, votes: pd.DataFrame) -> None:
 
 def fold_votes(table: Table, raters: list[str] | None = None) -> None:
     """Replace one column per rater by MOS, unless the table already has opinion scores."""
-    raters = raters or _numbered_raters(table)
+    raters = raters or _raters(table)
     if has_opinions(table.frame) and not raters:
         table.notes += no_votes(table.path.name, table.options.votes)
     elif has_opinions(table.frame) and table.options.votes == "mean":
@@ -77,7 +81,7 @@ def _fold_long(table: Table) -> None:
     table.need_names("rater")
     table.need_numbers(["vote"])
     frame, keys = table.frame, table.keys()
-    about = [*keys, *frame.columns.intersection(["source"])]
+    about = table.keys("source")
     others = frame.columns.difference([*about, "rater", "vote"])
     if repeats := frame.duplicated([*keys, "rater"]).sum():
         for column in [] if "rater" in table.told else others:
@@ -111,21 +115,21 @@ def _is_dovers_list(values: pd.DataFrame) -> bool:
 
 def _are_votes(values: pd.DataFrame, fewest: int) -> bool:
     """Raters use one scale. A mean beside its spread and its count does not."""
-    if values.shape[1] < (fewest if is_whole(values.stack()) else _FEWEST_SLIDERS):
-        return False
-    return bool(values.mean().std() <= 0.25 * np.ptp(values.stack().dropna()) and values.nunique().median() > 1)
+    votes = values.stack().dropna()
+    is_panel = values.shape[1] >= (fewest if is_whole(votes) else _FEWEST_SLIDERS)
+    return bool(is_panel and values.mean().std() <= 0.25 * np.ptp(votes) and values.nunique().median() > 1)
 
 
 def _read_without_header(table: Table) -> list[str]:
     """Take the one reading that is possible. Returns the raters' columns, if it holds votes."""
-    columns, is_named = table.numeric(), "clip" in table.frame
+    is_named = "clip" in table.frame
+    columns = [column for column in table.numeric if column in table.frame]
     table.need_numbers(columns)
     values = table.frame[columns]
     varying = [column for column in columns if values[column].nunique() > 1] or columns
     if is_named and (len(varying) == 1 or _is_dovers_list(values)):
         table.mark(table.frame.columns.drop("clip"), "unused", "it has no header")
-        table.rename(varying[-1], "mos")
-        table.mark(["mos"], "mos", "the one reading of a list with no header")
+        table.assign("mos", varying[-1:], "that is the one reading of a list with no header")
         table.frame = table.frame[["clip", "mos"]]
         table.note(f"it has no header. Its {varying[-1]} was read as MOS, where higher is better.", is_weighty=True)
         return []
@@ -140,24 +144,16 @@ def _read_without_header(table: Table) -> list[str]:
     return columns
 
 
-def _raters_by_name(table: Table) -> list[str]:
-    """Columns headed by people's names count as votes only if all are whole numbers on one scale."""
+def _no_opinions(table: Table) -> InputError:
     frame = table.frame
-    rows = table.cells.get("clip", table.cells.iloc[:, 0]).head(20).dropna()
-    headers = [slug(each.header) for each in table.readings.values()]
-    has_rater_rows = any(re.fullmatch(_LONG_HEADERS["rater"], header) for header in headers) and rows.is_unique
-    if has_rater_rows or {"mos", "dmos"} & set(map(usual_role, rows)):
-        raise InputError(f"{table.path} has a column for each clip. Transpose it, so that each clip has a row.")
-    columns = [c for c in table.numeric() if c not in LABEL_COLUMNS and not is_condition(frame[c])]
-    table.need_numbers(columns)
-    people = [column for column in columns if not re.fullmatch(summaries.LABEL, column)]
-    if people == columns and is_whole(frame[columns].stack()) and _are_votes(frame[columns], 3):
-        table.note(f"these columns were read as raters: {few(columns, 30)}.", is_weighty=True)
-        return columns
-    raise InputError(
+    has_rater_rows = "clip" in frame and re.match(_RATER, table.readings["clip"].header.lower())
+    if has_rater_rows or {"mos", "dmos"} & set(map(usual_role, table.cells.iloc[:20, 0].dropna())):
+        return InputError(f"{table.path} has a column for each clip. Transpose it, so that each clip has a row.")
+    columns = [column for column in frame.select_dtypes("number") if not is_condition(frame[column])]
+    return InputError(
         f"{table.path} has no opinion scores: no 'mos' or 'dmos' column, no rater columns (user1, user2, ...) and no "
-        f"'rater' and 'vote' pair. It has: {few(frame.columns, 12)}. Name the scores with --columns mos=HEADER"
-        + (f", or the raters with --columns vote={'+'.join(people)}." if len(people) > 1 else ".")
+        f"'rater' and 'vote' pair. It has: {few(frame, 12)}. Name the scores with --columns mos=HEADER. If each of "
+        f"these is one rater, and not counts of votes or a summary, give --columns 'vote={'+'.join(columns)}'."
     )
 
 
@@ -178,36 +174,28 @@ def open_labels(path: Path, options: Options) -> Table:
     return table
 
 
-def as_labels(table: Table, wanted: set[str] | None = None) -> Table:
+def as_labels(table: Table, wanted: set[str]) -> Table:
     """One row per clip, with `mos` or `dmos`, from opinion scores or from raw votes, wide or long.
 
     `wanted` are the names of the clips that it is for.
     """
     matching.name_clips(table, wanted)
-    raters = _read_without_header(table) if table.headerless and not table.told.keys() & {"mos", "dmos"} else []
-    found = {}
-    for role, usual in _LONG_HEADERS.items():
-        found[role] = (
-            role if role in table.frame else next((c for c in table.frame if re.fullmatch(usual, slug(c))), "")
-        )
-    is_long = all(found.values())
-    is_stated = has_opinions(table.frame) or find_name(table.options.target or "", table.frame)
-    if not (raters or is_long or is_stated or _numbered_raters(table)):
-        raters = _raters_by_name(table)
+    raters = _read_without_header(table) if table.headerless and not has_opinions(table.frame) else _raters(table)
+    frame = table.frame
+    long = {"rater": list(frame.filter(regex=_RATER)), "vote": list(frame.filter(regex=_VOTE))}
+    if not (raters or all(long.values()) or has_opinions(frame) or find_name(table.options.target or "", frame)):
+        raise _no_opinions(table)
     table.need_names("clip")
-    if is_long and not (has_opinions(table.frame) and table.frame["clip"].is_unique):
-        for role in found.keys() - table.told:
-            table.rename(found[role], role)
-            table.mark([role], role, "a usual header")
+    if all(long.values()) and not (has_opinions(frame) and frame["clip"].is_unique):
+        for role in long.keys() - table.told:
+            table.assign(role, [role] if role in frame else long[role][:1], "its header is a usual one")
         _fold_long(table)
     else:
         table.drop_repeats()
         fold_votes(table, raters)
-    first = table.frame.columns.intersection(["clip", "source"]).sort_values()
-    table.frame = table.frame[[*first, *table.frame.columns.drop(first)]]
     return table
 
 
 def read_labels(path: Path, options: Options) -> Table:
     """A file of labels alone, with no clips to match it against."""
-    return as_labels(open_labels(path, options))
+    return as_labels(open_labels(path, options), set())

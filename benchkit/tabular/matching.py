@@ -1,7 +1,6 @@
 """Matching the clip names of two tables, and finding the column that holds them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from benchkit.tabular.tables import Table
 from benchkit.wording import few
 
 _CODEC = re.compile(r"(lib)?([hx]\.?26\d|vp\d|(svt-?)?av1|hevc|avc|vvc)")
-_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ].*)?|\d\d?:\d\d.*"
+_TIME = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([T ]|$)|\d\d?:\d\d"
 
 
 def _path(name: str) -> str:
@@ -41,11 +40,8 @@ def _at_odds(names: tuple[str, str]) -> bool:
     return not long.endswith(short) or len(extensions) > 1
 
 
-def _grouped(names: pd.Series, datasets: pd.Series, spell: Callable[[str], str]) -> dict[object, list[int]]:
-    groups = defaultdict(list)
-    for row, name, dataset in zip(names.index, names, datasets[names.index], strict=True):
-        groups[dataset, spell(name)].append(row)
-    return groups
+def _grouped(names: pd.Series, datasets: pd.Series, spell: Callable[[str], str]) -> dict[object, pd.Index]:
+    return names.groupby([datasets, names.map(spell)]).groups
 
 
 def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[int, int], list[str]]:
@@ -58,7 +54,7 @@ def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[in
     our_sets, their_sets = (t["dataset"].fillna("") if has_datasets else pd.Series("", t.index) for t in (clips, other))
     matched: dict[int, int] = {}
     doubtful: list[str] = []
-    for column in clips.columns.intersection(["clip", "dis"]).sort_values():
+    for column in clips.filter(["clip", "dis"]):
         ours, theirs = clips[column].dropna(), other["clip"]
         shared = set(map(_folder, ours)) & set(map(_folder, theirs))
         for spell in _SPELLINGS:
@@ -67,7 +63,7 @@ def match(clips: pd.DataFrame, other: pd.DataFrame, path: Path) -> tuple[dict[in
             all_lines, taken = _grouped(theirs, their_sets, spell), set(matched.values())
             for key, alike in _grouped(ours, our_sets, spell).items():
                 rows = [row for row in alike if row not in matched]
-                if not rows or not (lines := [line for line in all_lines[key] if line not in taken]):
+                if not rows or not (lines := [line for line in all_lines.get(key, ()) if line not in taken]):
                     continue
                 names = ours[rows[0]], theirs[lines[0]]
                 folders = set(map(_folder, names)) - {""}
@@ -97,48 +93,44 @@ def candidates(table: Table) -> list[str]:
 
 
 def _is_unique(table: Table, column: str) -> bool:
-    by = [key for key in ("dataset", "competitor", "rater", "frame") if key in table.frame]
-    return bool(table.frame[column].notna().all() and not table.frame.duplicated([*by, column]).any())
+    rows = table.frame.filter([column, "dataset", "competitor", "rater", "frame"])
+    return not (rows[column].hasnans or rows.duplicated().any())
 
 
-def own_names(table: Table) -> list[str]:
-    """The columns that could name the clips by themselves: the one so headed, or else text that differs in every row."""
-    if headed := [column for column in ("clip", "dis") if column in table.frame]:
-        return headed[:1]
-    text = [column for column in candidates(table) if column not in table.numeric() and _is_unique(table, column)]
-    return [column for column in text if not table.frame[column].str.fullmatch(_TIME).all()]
-
-
-def _counts_rows(values: pd.Series) -> bool:
-    return values.dtype.kind == "i" and values.iloc[0] in (0, 1) and bool((values.diff().dropna() == 1).all())
+def _own_names(table: Table) -> list[str]:
+    """The column that is headed as the clips' names, or else those of text that differs in every row."""
+    text = [column for column in candidates(table) if column not in table.numeric and _is_unique(table, column)]
+    return list(table.frame.filter(["clip", "dis"]))[:1] or [
+        c for c in text if not table.frame[c].str.match(_TIME).all()
+    ]
 
 
 def possible_names(table: Table) -> set[str]:
-    """What it may call its clips. The row numbers of any two tables match, so they count only for want of names."""
-    columns = [c for c in candidates(table) if not (_counts_rows(table.frame[c]) and own_names(table))]
-    return loose_names(table.cells[["clip"] if "clip" in table.told else columns].to_numpy().ravel())
+    """What it may call its clips. The row numbers of any two tables match, so they do not count."""
+    numbers = table.frame.select_dtypes("integer")
+    counters = numbers.columns[(numbers.diff()[1:] == 1).all() & (numbers.min() <= 1)]
+    columns = ["clip"] if "clip" in table.told else table.frame[candidates(table)].columns.difference(counters)
+    return loose_names(table.cells[columns].stack())
 
 
 def _matching_columns(table: Table, wanted: set[str]) -> list[str]:
     """Numbers can match by chance, and a column that repeats names no clips. So those count for less."""
     counts = {column: len(loose_names(table.cells[column]) & wanted) for column in candidates(table)}
     ranks = {
-        column: (column == "clip", column == "dis", column not in table.numbers, _is_unique(table, column), count)
+        column: (column == "clip", column == "dis", column not in table.numeric, _is_unique(table, column), count)
         for column, count in counts.items()
         if count and 2 * count >= max(counts.values())
     }
     return [column for column in ranks if ranks[column] == max(ranks.values())]
 
 
-def name_clips(table: Table, wanted: set[str] | None = None) -> None:
+def name_clips(table: Table, wanted: set[str]) -> None:
     """Give the table its `clip` column, unless it was told one: above all, the one whose names are the `wanted`."""
     if "clip" in table.told:
         return
-    columns, why = _matching_columns(table, wanted or set()), "its names match the other table's"
+    columns, why = _matching_columns(table, wanted), "its names match the other table's"
     if not columns:
-        columns, why = own_names(table), "the only names that differ in every row"
-    if not columns and wanted:
-        columns, why = [c for c in candidates(table) if _counts_rows(table.frame[c])][:1], "there are no other names"
+        columns, why = _own_names(table), "the only names that differ in every row"
     if len({tuple(table.cells[column].map(_tail, na_action="ignore")) for column in columns}) > 1:
         raise InputError(
             f"{table.path}: each of {few(columns)} could name the clips. Choose one, as in --columns clip={columns[0]}."

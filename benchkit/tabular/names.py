@@ -29,7 +29,7 @@ PAIR_COLUMNS = (
 LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings", "prefer_dmos")
 TEXT_COLUMNS = {
     *("clip", "source", "dis", "ref", "dataset", "pixfmt", "ref_pixfmt"),
-    *("competitor", "status", "message", "encoding_error"),
+    *("competitor", "status", "message", "encoding_error", "rater"),
 }
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".m2ts", ".mts", ".mpg", ".mpeg", ".mxf", ".flv"),
@@ -91,7 +91,8 @@ def slug(name: str) -> str:
 
 def usual_headers(role: str, headers: Collection[str]) -> list[str]:
     """Those of the headers that are usual for this role, the likeliest first."""
-    return [header for usual in USUAL_HEADERS[role].split() for header in headers if re.fullmatch(usual, slug(header))]
+    patterns = USUAL_HEADERS[role].split()
+    return list(dict.fromkeys(header for usual in patterns for header in headers if re.fullmatch(usual, slug(header))))
 
 
 @functools.lru_cache(4096)
@@ -118,26 +119,21 @@ def codec_column(clips: pd.DataFrame) -> str | None:
 def find_name(name: str, among: Iterable[str]) -> str | None:
     """The column that a user means, whatever its case or alias."""
     among, wanted = list(among), slug(name)
-    alike = [column for column in among if slug(column) == wanted]
-    with_unit = [column for column in among if re.fullmatch(f"{re.escape(wanted)}_[km]?bps", slug(column))]
-    # A column of rates whose cells state their units is turned into kb/s, and named so.
-    in_kbps = re.sub(r"(?<![^_])m?bps$", "kbps", wanted)
-    return next((match for match in [name, *alike, usual_role(name), *with_unit, in_kbps] if match in among), None)
+    # `bitrate (kbps)` is named `bitrate_kbps`.
+    alike = [c for end in ("", "_[km]?bps") for c in among if re.fullmatch(re.escape(wanted) + end, slug(c))]
+    return next((match for match in [name, *alike, usual_role(name)] if match in among), None)
 
 
 def _listed(names: Iterable[str], among: Collection[str]) -> Iterator[str]:
     """One string may list several names, unless something has that very name."""
     for name in names:
-        for parts in ([name], [part.strip(" '\"") for part in name.strip("[]").split(",")], words(name) or [name]):
-            if all(find_name(part, among) for part in parts):
-                break
-        yield from parts
+        for part in [name] if find_name(name, among) else re.split(r"""['"]?\s*,\s*['"]?""", name.strip("[]'\"")):
+            yield from [part] if find_name(part, among) else words(part) or [part]
 
 
 def named_among(names: Iterable[str], among: Collection[str]) -> list[str]:
     """Those of the names that this table has. The analysis reports any that no table has."""
-    spellings = _listed((part for name in names for part in dict.fromkeys([name, *name.split(",")])), among)
-    return list(dict.fromkeys(filter(None, (find_name(word, among) for word in spellings))))
+    return list(dict.fromkeys(filter(None, (find_name(word, among) for word in _listed(names, among)))))
 
 
 def need_name(what: str, name: str, among: Collection[str], choices: Iterable[str] | None = None) -> str:

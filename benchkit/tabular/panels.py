@@ -46,13 +46,8 @@ def no_votes(name: str, method: VoteMethod) -> list[Note]:
 
 def _are_counts(votes: pd.DataFrame) -> bool:
     """Raters rise and fall together. Where one grade is given more often, the others are given less often."""
-    if len(votes) <= 3 or votes.min().min() != 0:
-        return False
-    totals = votes.sum(axis=1)
-    have_one_sum = totals.std() < 0.1 * totals.mean() < votes.std().mean()
-    could_be_counts = len(votes) >= 10 and votes.max().max() > 5 and (votes == 0).mean().mean() > 0.1
-    trade_off = totals.var() < 0.6 * votes.var().sum()
-    return bool(have_one_sum or (could_be_counts and trade_off and votes.notna().all(axis=None)))
+    could_be = len(votes) > 3 and votes.min(axis=None, skipna=False) == 0 and votes.max(axis=None) > 5
+    return bool(could_be and votes.sum(axis=1).var() < 0.6 * votes.var().sum())
 
 
 def missing_code(votes: Floats) -> float | None:
@@ -93,6 +88,6 @@ def from_votes(
     parts = {own: opinion_scores(panel, method) for own, panel in panels}
     notes = [Note(how, dataset=own or None) for own, (_, how) in parts.items()]
     if np.array_equal(np.unique(votes.fillna(1)), range(6)):
-        text = f"Check that 0 is a vote in {printable(name)}, whose other votes are 1 to 5. If it means none, leave it out."
+        text = f"Check that 0 is a vote in {printable(name)}, among votes of 1 to 5. If it means none, leave it out."
         notes.append(Note(text, is_weighty=True))
     return pd.concat(scores for scores, _ in parts.values()), notes

@@ -7,22 +7,20 @@ import pandas as pd
 
 from benchkit.tabular.names import RATE_UNITS, slug
 
-# A target bitrate is none.
-_NAME = re.compile(
-    r"((video|actual|real|measured|avg|average|mean)_)?(bit_?rate|(bit_?rate|rate|br)?_?[km]?b(ps|/s|it(/s)?))|bpp"
-)
-_UNIT = re.compile(r"([km]?)b(ps|/s|it(/s)?)$")
-_SHORT = r"(?i)^(\d+(?:\.\d+)?) ?([km])$"  # As ffmpeg takes it: 500k, 2M
+_UNIT = r"([km]?)b(?:ps|/s|it(?:/s)?)"
+_NAME = rf"((video|actual|real|measured|avg|average|mean)_)?(bit_?rate|(bit_?rate|rate|br)?_?{_UNIT})|bpp"
+# 2.5 Mbps, or as ffmpeg takes it, 500k. Three decimals of kb/s could be thousands.
+_CELL = r"(?i)^(\d+(?:[.,]\d\d?|\.\d+(?= ?m))?) ?([km]|(?=b))(?:(?-i:b)(?:ps|/s|it/s))?$"
 
 
 def is_named(column: str) -> bool:
-    """Whether it is headed as bitrates."""
-    return bool(_NAME.fullmatch(slug(column)))
+    """Whether it is headed as bitrates. A target bitrate is not one."""
+    return bool(re.fullmatch(_NAME, slug(column)))
 
 
 def factor(column: str, default: float = 1.0) -> float:
     """What turns the unit in its name into kb/s."""
-    found = _UNIT.search(slug(column))
+    found = re.search(f"{_UNIT}$", slug(column))
     return RATE_UNITS[f"{found[1]}bps"] if found else default
 
 
@@ -39,8 +37,10 @@ def stated_kbps(clips: pd.DataFrame) -> pd.Series:
         if clips[column].dtype.kind in "fi":
             kbps = kbps.fillna(clips[column] * factor(column, np.nan))
         else:
-            found = clips[column].astype("str").str.extract(_SHORT)
-            kbps = kbps.fillna(found[0].astype(float) * (found[1].str.lower() + "bps").map(RATE_UNITS))
+            found = clips[column].astype("str").str.extract(_CELL)
+            kbps = kbps.fillna(
+                found[0].str.replace(",", ".").astype(float) * (found[1].str.lower() + "bps").map(RATE_UNITS)
+            )
     return kbps
 
 

@@ -1,11 +1,13 @@
 """One name in several spellings."""
 
+import functools
 import re
 import unicodedata
 
 import pandas as pd
 
 from benchkit.tabular.names import MEDIA_SUFFIXES
+from benchkit.wording import few
 
 
 def same_text(text: str) -> str:
@@ -19,6 +21,7 @@ def without_extension(name: str) -> str:
     return name.rpartition(".")[0] if is_file else name
 
 
+@functools.lru_cache(4096)
 def plain(name: str) -> str:
     """`Park Joy`, `park_joy` and `ParkJoy.yuv` are one, and so are `01`, `1` and `1.0`.
 
@@ -33,6 +36,11 @@ def plain(name: str) -> str:
 def bare(name: str) -> str:
     """The same, without its folder."""
     return plain(re.sub(r".*[/\\]", "", name))
+
+
+def changes(before: pd.Series, after: pd.Series) -> str:
+    """`Park = park`, for the first few names that differ."""
+    return few((before + " = " + after)[before != after].dropna().unique())
 
 
 def unified(written: pd.Series) -> pd.Series:

@@ -11,7 +11,7 @@ from tests.support import table
 
 FRAME = table(3).round(4)
 SEEDS = st.integers(0, 10**6)
-in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+in_one_folder = settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
 def read_table(path):

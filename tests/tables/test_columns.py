@@ -8,7 +8,7 @@ import pytest
 
 import benchkit
 from tests.support import compare, figures, main, table
-from tests.tables.support import FRAME
+from tests.tables.support import FRAME, reading
 
 
 @pytest.mark.parametrize(("plain", "other"), [("s{}", "refs/s{}.yuv"), ("{}", "{}.0")])
@@ -113,7 +113,7 @@ def test_units_and_sources_in_two_cases_give_the_clean_result():
     untidy.loc[::2, "source"] = untidy["source"].str.upper()
     untidy.rename(columns={"mos": "MOS (1-5)", "poor": "poor [dB]"}).to_csv("t.csv", index=False)
     assert figures("t.csv") == figures(frame)
-    assert "codec" in " ".join(benchkit.analyze("t.csv").notes())
+    assert reading(benchkit.analyze("t.csv"))["poor [dB]"] == "metric"
 
 
 def test_sources_taken_from_references_or_spelt_with_an_extension_are_not_split():
@@ -136,3 +136,7 @@ def test_merged_cells_that_were_saved_as_blanks_are_refused_wherever_they_are(co
 def test_opinion_scores_under_another_header_are_the_target(header):
     frame = table(3).rename(columns={"mos": header}).assign(ci_low=table(3)["mos"] - 0.1)
     assert figures(frame) == figures(frame, target=header) == figures(table(3))
+
+
+def test_a_trailing_underscore_makes_another_source():
+    assert figures(FRAME.assign(source=np.repeat(["IMG_5971", "IMG_5971_", "tram"], 8))) == figures(FRAME)

@@ -31,11 +31,13 @@ def test_ids_that_look_like_numbers_stay_ids(ours, theirs):
     assert figures("s.csv", labels="l.csv", clip_column="stim") == figures(FRAME)
 
 
-def test_running_ids_join_where_they_are_the_clips_names():
+def test_running_ids_join_where_they_are_the_clips_names_or_are_told_to():
     labels = FRAME[["mos"]].assign(id=range(1, 25), url="site/" + FRAME["clip"])
     scores = FRAME.drop(columns=["clip", "mos"])
-    for names in ({"clip": [f"{n:04}.mp4" for n in labels["id"]]}, {"id": labels["id"]}):
-        assert figures(scores.assign(**names), labels=labels) == figures(FRAME)
+    assert figures(scores.assign(clip=[f"{n:04}.mp4" for n in labels["id"]]), labels=labels) == figures(FRAME)
+    with pytest.raises(benchkit.InputError, match="--columns clip="):
+        figures(scores.assign(id=labels["id"]), labels=labels)
+    assert figures(scores.assign(id=labels["id"]), labels=labels, clip_column="id") == figures(FRAME)
 
 
 NAMES = [f"{source}{crf}" for source in ("bars", "fractal") for crf in (20, 32, 44)]
@@ -86,7 +88,7 @@ def test_the_labels_sources_and_conditions_are_used_but_not_their_alignment():
         "clip,ref,psnr\na,x_4k,1\nb,x_hd,2\nc,x_hd,3\nd,y,4\n", "clip,src,mos,session,trim\na,x,1,1,1\nb,x,2,2,1\n"
     )
     assert list(clips["source"]) == ["x", "x", "x", "y"]
-    assert "The sources are the 2" in notes
+    assert "its 2 sources replace" in notes
     assert ("session" in clips, "trim" in clips) == (True, False)
 
 
@@ -144,8 +146,33 @@ def test_the_name_column_is_found_wherever_it_is_and_whatever_it_is_called(order
 def test_two_columns_that_could_name_the_clips_need_clip_column():
     frame = table(3)
     pd.DataFrame({"a": frame["clip"], "b": list(frame["clip"][::-1]), "mos": frame["mos"]}).to_csv("l.csv", index=False)
-    with pytest.raises(benchkit.InputError, match="--clip-column"):
+    with pytest.raises(benchkit.InputError, match=r"each of a, b .* --columns clip=a"):
         figures(frame, labels="l.csv")
     assert figures(frame, labels="l.csv", clip_column="a") == figures(frame)
-    with pytest.raises(benchkit.InputError, match="none of the tables"):
+    with pytest.raises(benchkit.InputError, match="Unknown clip column 'z'"):
         figures(frame, clip_column="z")
+
+
+def test_paths_that_differ_only_in_their_leading_folders_match():
+    scores = "clip,psnr\n../out/sharp/a.png,1\n../out/plain/a.png,2\n"
+    clips, _ = labelled(scores, "clip,mos\n./shown/plain/a.png,4\n./shown/sharp/a.png,3\n")
+    assert list(clips["mos"]) == [3, 4]
+
+
+def test_a_column_whose_names_repeat_does_not_name_the_clips():
+    scores = "out_file,out_path,psnr\na.png,data/x/a.png,1\na.png,data/y/a.png,2\n"
+    assert list(labelled(scores, "scene,picture,mos\na,y/a.png,4\na,x/a.png,3\n")[0]["mos"]) == [3, 4]
+
+
+def test_labels_in_another_codecs_folder_are_not_these_clips():
+    scores = "clip,psnr\nh264/a.mp4,1\nh264/b.mp4,2\n"
+    with pytest.raises(benchkit.InputError, match="No clip name"):
+        labelled(scores, "clip,mos\nvp9/a.mp4,3\nvp9/b.mp4,4\n")
+    clips, _ = labelled(scores, "clip,mos\nh264/a.mp4,3\nnew/b.mp4,4\n")
+    assert list(clips["mos"].fillna(0)) == [3, 0]
+
+
+def test_a_no_break_space_loses_no_label_and_unmatched_rows_are_weighty():
+    labelled("clip,psnr\npark\u00a0joy,1\n", "clip,mos\npark joy,3\nspare,4\n")
+    run = benchkit.analyze("t.csv", labels="l.csv").run
+    assert (list(run.corpus.clips["mos"]), [note.is_weighty for note in run.notes], run.n_absent) == ([3], [True], 1)

@@ -66,3 +66,20 @@ def test_logs_may_share_an_ending_and_one_that_is_cut_off_is_refused():
     Path("logs/a_vmaf.csv").write_text("Frame,integer_motion,vmaf,\n0,0.0,81.2,\n1,2.5,8")
     with pytest.raises(benchkit.InputError, match="cut off"):
         benchkit.analyze("logs", labels=labels)
+
+
+def test_a_folder_of_ffmpeg_quality_metrics_csv_files():
+    Path("logs").mkdir()
+    for n, score in enumerate((40, 30, 35)):
+        rows = [f"{frame},9.5,{score + frame},enc/c{n}.mp4,park.y4m" for frame in (1, 2)]
+        Path(f"logs/{n}.csv").write_text("\n".join(["n,mse_avg,psnr_avg,input_file_dist,input_file_ref", *rows]))
+    analysis = benchkit.analyze("logs", labels=pd.DataFrame({"clip": ["c0", "c1", "c2"], "mos": [4, 2, 3]}))
+    assert analysis.scores[["source", "competitor", "score"]].to_numpy().tolist() == [
+        ["park.y4m", "psnr_avg", score] for score in (41.5, 31.5, 36.5)
+    ]
+
+
+def test_a_log_may_be_larger_than_a_table():
+    Path("logs").mkdir()
+    Path("logs/a.json").write_text(json_log([80, 90], pooled=85) + " " * 57 * 2**20)
+    assert list(read_logs(Path("logs"), Options()).frame["vmaf"]) == [85]

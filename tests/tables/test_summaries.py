@@ -68,3 +68,17 @@ def test_subtotals_counts_and_a_summary_on_top_are_no_clips():
     greatest = frame.max(numeric_only=True).to_frame().T.assign(clip="Max")
     for parts in (blocks, [summary(frame, "All videos"), frame], [frame, counts], [frame, greatest]):
         assert figures(pd.concat(parts, ignore_index=True)[list(frame)]) == figures(frame)
+
+
+def test_a_clip_is_not_dropped_for_its_name():
+    frame = FRAME.drop(columns=["source", "codec"])
+    assert figures(frame.replace({"clip": {"c1": "total", "c20": "mean"}})) == figures(frame)
+    with pytest.raises(benchkit.InputError, match="line 24: is 'total' a clip, or a summary"):
+        figures(frame.replace({"clip": {"c23": "total"}}))
+
+
+def test_a_footer_in_any_language_is_known_by_its_numbers_and_its_lack_of_a_source():
+    footers = FRAME.select_dtypes("number").agg(["median", "std"]).round(4).assign(clip=["Mediana", "Desviación"])
+    assert figures(pd.concat([FRAME, footers], ignore_index=True)) == figures(FRAME)
+    with pytest.raises(benchkit.InputError, match="is 'Mediana' a clip"):
+        figures(pd.concat([FRAME, footers.assign(good=1.0)], ignore_index=True))

@@ -41,16 +41,18 @@ def test_counts_of_votes_and_a_row_for_each_rater_are_refused():
     counts = [np.bincount(row[: 8 + n % 7], minlength=6)[1:] for n, row in enumerate(VOTES)]
     votes(np.array(counts), [1, 2, 3, 4, 5]).to_csv("counts.csv", index=False)
     votes(VOTES).set_index("clip").T.rename_axis("subject").to_csv("turned.csv")
+    votes(np.array(counts), [f"vote{grade}" for grade in range(1, 6)]).to_csv("graded.csv", index=False)
     assert "counts of votes" in main("labels", "counts.csv").err
-    assert "a row for each subject" in main("labels", "turned.csv").err
+    assert "look like counts of votes" in main("labels", "graded.csv").err
+    assert "Transpose it" in main("labels", "turned.csv").err
 
 
-def test_a_rater_called_max_counts_and_the_highest_vote_does_not():
-    people = votes(VOTES, [*"ABCDEFGHIJKL", "N", "Max"])
-    numbered = votes(VOTES, [1, 2, 3, *range(5, 16)]).rename(columns={"clip": "Sequence"})
-    for frame in (people, votes(VOTES, [*"ABCDEFGHIJKLMO"]).assign(Max=VOTES.max(1)), numbered):
-        frame.to_csv("l.csv", index=False)
-        assert list(read_labels("l.csv").frame["mos"]) == pytest.approx(VOTES.mean(1))
+def test_raters_are_numbered_or_told():
+    votes(VOTES, [1, 2, 3, *range(5, 16)]).rename(columns={"clip": "Sequence"}).to_csv("l.csv", index=False)
+    assert list(read_labels("l.csv").frame["mos"]) == pytest.approx(VOTES.mean(1))
+    Path("l.csv").write_text("clip,Anna,Ben,Max,crf\na,80,90,70,40\nb,20,30,40,50\n")
+    assert "--columns 'vote=anna+ben+max'" in main("labels", "l.csv").err
+    assert list(read_labels("l.csv", vote="anna+ben+max").frame["mos"]) == [80, 30]
 
 
 @pytest.mark.parametrize("more", [{"fps": 30, "seconds": FRAME["poor"].abs() + 8}, FRAME[["good", "twin", "poor"]]])
@@ -87,10 +89,8 @@ def test_wide_and_long_votes_agree(method):
 
 
 def test_only_raters_are_taken_for_raters():
-    Path("l.csv").write_text("clip,anna,ben,carl,crf\na,80,90,70,40\nb,20,30,40,50\n")
-    assert list(read_labels("l.csv").frame["mos"]) == [80, 30]
     Path("l.csv").write_text("clip,user1,user2,expert\na,1,2,5\nb,4,5,1\n")
-    assert "not read as raters: expert" in " ".join(read_labels("l.csv").notes)
+    assert "user2: vote (a rater's column)\nexpert: condition" in main("labels", "l.csv").err
     Path("t.csv").write_text("clip,mos,s1,s2\na,1,0.5,0.1\nb,2,0.7,0.3\n")
     assert list(benchkit.analyze("t.csv").table["competitor"]) == ["s1", "s2"]
 
@@ -132,3 +132,15 @@ def test_numbers_that_are_not_opinions_are_refused(text, cause):
     Path("l.csv").write_text(text)
     with pytest.raises(benchkit.InputError, match=cause):
         read_labels("l.csv")
+
+
+def test_minus_one_is_refused_on_a_scale_from_0_and_is_a_vote_in_a_comparison():
+    Path("l.csv").write_text("clip,user1,user2\na,-1,0\nb,40,55\n")
+    assert "missing vote" in main("labels", "l.csv").err
+    Path("l.csv").write_text("clip,user1,user2\na,-1,0\nb,2,3\n")
+    assert list(read_labels("l.csv").frame["mos"]) == [-0.5, 2.5]
+
+
+def test_a_column_for_each_clip_is_to_be_transposed():
+    Path("l.csv").write_text("Sequence,a,b,c\nMOS,3.1,1.8,3.7\nstd,0.2,0.6,0.5\n")
+    assert "Transpose" in main("labels", "l.csv").err
