@@ -47,7 +47,7 @@ def _find_paths(table: Table, role: str, columns: list[str]) -> None:
     for column in columns:
         paths = (_beside(table.path, name) for name in table.cells.get(column, pd.Series()).dropna())
         if role not in table.frame and any(map(os.path.isfile, paths)):
-            table.assign(role, [column], "it names files", keep=True)
+            table.assign(role, column, "it names files", keep=True)
 
 
 def read_manifest(path: Path, options: Options) -> Found:

@@ -160,7 +160,7 @@ def run_of(table: Table, wrappers: Wrappers) -> Run:
         table.frame["clip"] = [f"row{line}" for line in table.frame.index]
     table.need_names("clip")
     if "ref" in table.frame and "source" not in table.frame:
-        table.assign("source", ["ref"], "there is no column of sources", keep=True)
+        table.assign("source", "ref", "there is no column of sources", keep=True)
         table.tidy_names("source")
     # A scores.csv says this much of its run. Its intervals must still allow for the looks that were planned.
     table.need_numbers([ABSENT_COLUMN])

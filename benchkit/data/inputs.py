@@ -110,7 +110,7 @@ def _shared_options(runs: list[Run], given: Options) -> dict[str, Any]:
 def _relabelled(run: Run, given: Options, options: Options) -> Run:
     """A run keeps the opinion scores that it was made with, unless their file, method or columns are given anew."""
     other_votes = options.votes != run.info.options.get("votes", "mean")
-    of_labels = given.columns.keys() - roles.told_columns(given.columns, run.corpus.clips)
+    of_labels = given.columns.keys() - roles.told_later(given.columns, run.corpus.clips)
     if (given.labels or other_votes or of_labels) and (labels := Labels.of(options)):
         return run.labelled(labels)
     if other_votes:
@@ -168,9 +168,8 @@ def load(
         paths = {"scores": list(map(printable, sources))} if all(isinstance(s, Path) for s in sources) else {}
         run = merging.as_datasets(dict(zip(names or _names(sources), opened, strict=True)), paths)
     if not run.info.competitors:
-        columns = run.corpus.conditions
         if asked := options.metrics or options.competitors:
-            raise unknown("metric", asked[0], columns)
+            raise unknown("metric", asked[0], run.corpus.conditions)
         raise InputError(f"{run.corpus.name} has no metric columns. It has: {few(run.corpus.clips.columns, 12)}.")
     if labels:
         run = run.labelled(labels)

@@ -12,8 +12,7 @@ from benchkit.data.corpus import keys, tidy
 from benchkit.data.run import Run
 from benchkit.schema import Note
 from benchkit.tabular import rates, spellings
-from benchkit.tabular.names import LABEL_COLUMNS
-from benchkit.tabular.roles import TOLD, Reading, joined, told_columns
+from benchkit.tabular.roles import TOLD, Reading, joined, told_later
 
 
 def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
@@ -34,14 +33,12 @@ def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.Data
 
 def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
     """With the roles that --columns gives to their conditions. A data set that lacks such a column keeps its own."""
-    for role, headers in told_columns(columns, clips).items():
+    for role, headers in told_later(columns, clips).items():
         if role in ("source", "codec"):
             stated = joined(clips[headers].convert_dtypes().astype("str"))
             stated = stated if headers == ["clip"] else spellings.unified(stated)
-        elif role in ("kbps", *LABEL_COLUMNS):
-            stated = pd.to_numeric(clips[headers[0]], "coerce") * rates.factor(headers[0])
         else:
-            continue
+            stated = pd.to_numeric(clips[headers[0]], "coerce") * rates.factor(headers[0])
         clips = clips.assign(**{role: stated.fillna(clips[role]) if role in clips else stated})
     return clips
 

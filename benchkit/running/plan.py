@@ -21,6 +21,7 @@ from benchkit.predictors.base import Job, Predictor, Unscored
 from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
 from benchkit.running.collect import Cell, Collector
+from benchkit.schema import Note
 from benchkit.scoring import models
 from benchkit.system import privacy
 from benchkit.system.files import anchored
@@ -188,7 +189,7 @@ class Runner:
                 )
                 for key in self.predictors
             },
-            notes=list(filter(None, self._notes(scores))),
+            notes=[Note(text, "predictors", is_weighty=True) for text in self._notes(scores) if text],
             cached=sum(row in clips.index for row, _ in set(collector.cached)),
             exit_code=_exit_code(scores, {*lineup.named, self.target}),
             scored_at=now(),

@@ -33,8 +33,9 @@ def read_rows(path: Path) -> Rows:
 
         rows = read_sheet(path, data)
     else:
-        text = decode(path, data).rstrip("\x1a")  # DOS ends a file so.
-        rows = _json(path, text) if re.match(r"\s*(\{\s*\"|\[\s*[\[{])", text) else _delimited(path, text)
+        text = re.sub("[\0\x1a]", "", decode(path, data))  # Padding, and the end of a DOS file
+        is_json = path.suffix.lower() == ".json" or re.match(r"\s*(\{\s*\"|\[\s*[\[{])", text)
+        rows = _json(path, text) if is_json else _delimited(path, text)
     rows = {line: cells for line, cells in rows.items() if any(cells)}
     if not rows:
         raise InputError(f"{path} is empty.")
@@ -44,6 +45,7 @@ def read_rows(path: Path) -> Rows:
 
 def _delimited(path: Path, text: str) -> Rows:
     text = re.sub(r'(?m)^("?sep=|# |```)[^\r\n]*', "", text)  # Excel's hint, comments and code fences
+    check_size(path, max(map(text.count, ",;\t|")) + text.count("\n"))  # Parsed, a cell takes many times its length.
     lines = [line.strip(" ") for line in text.splitlines()]
     dialect = clevercsv.Detector().detect("\n".join(filter(None, lines[:_SAMPLE_LINES])), delimiters=",;\t|")
     delimiter = dialect.delimiter if dialect else ","

@@ -45,7 +45,7 @@ def split(rows: Rows) -> tuple[list[str] | None, Rows]:
         filled = [sum(map(bool, cells[1:])) for cells in top]
         wide = [at for at, count in enumerate(filled) if 2 * count >= statistics.median_high(filled)]
         naming = [at for at in wide if at < max(start, 5) and {"clip", "dis"} & set(map(usual_role, top[at]))]
-        at = (naming or wide)[0]
+        at = naming[0] if naming else max(range(wide[0], max(start, wide[0] + 1)), key=filled.__getitem__)
         header, start = top[at], at + 1
         if start in naming and top[start][0] == header[0]:  # Cells that are merged downward stand in both rows.
             header, start = top[start], start + 1

@@ -129,7 +129,7 @@ def _read_without_header(table: Table) -> list[str]:
     varying = [column for column in columns if values[column].nunique() > 1] or columns
     if is_named and (len(varying) == 1 or _is_dovers_list(values)):
         table.mark(table.frame.columns.drop("clip"), "unused", "it has no header")
-        table.assign("mos", varying[-1:], "that is the one reading of a list with no header")
+        table.assign("mos", varying[-1], "that is the one reading of a list with no header")
         table.frame = table.frame[["clip", "mos"]]
         table.note(f"it has no header. Its {varying[-1]} was read as MOS, where higher is better.", is_weighty=True)
         return []
@@ -188,7 +188,7 @@ def as_labels(table: Table, wanted: set[str]) -> Table:
     table.need_names("clip")
     if all(long.values()) and not (has_opinions(frame) and frame["clip"].is_unique):
         for role in long.keys() - table.told:
-            table.assign(role, [role] if role in frame else long[role][:1], "its header is a usual one")
+            table.assign(role, role if role in frame else long[role][0], "its header is a usual one")
         _fold_long(table)
     else:
         table.drop_repeats()

@@ -136,4 +136,4 @@ def name_clips(table: Table, wanted: set[str]) -> None:
             f"{table.path}: each of {few(columns)} could name the clips. Choose one, as in --columns clip={columns[0]}."
         )
     if columns and columns[0] != "clip":
-        table.assign("clip", columns[:1], why, keep=columns[0] == "dis" and "clip" in table.frame)
+        table.assign("clip", columns[0], why, keep=columns[0] == "dis" and "clip" in table.frame)

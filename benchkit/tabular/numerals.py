@@ -60,6 +60,13 @@ def decimal_marks(cells: pd.Series) -> set[str]:
     return set(sure.str.extract(r"^[-+−]?\d*([.,])\d+[^.,]*$")[0].dropna())
 
 
+def table_marks(cells: pd.DataFrame) -> set[str]:
+    """Where no cell proves a mark, it is a point, unless a whole column is like 3,125."""
+    columns = [column for _, column in cells.items()]
+    has_commas = any(column.head(_SAMPLE).str.fullmatch(r"-?\d+,\d{3}").all() for column in columns)
+    return set().union(*map(decimal_marks, columns)) or {"," if has_commas else "."}
+
+
 def parse(cells: pd.Series, marks: set[str]) -> pd.Series:
     """A column's numbers, with percentages as fractions. Raises `ValueError` with the first problem.
 

@@ -1,12 +1,12 @@
 """The roles that --columns names, and the record of how each column was read."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
 
 from benchkit.errors import unknown
-from benchkit.tabular.names import ROLES, find_name
+from benchkit.tabular.names import LABEL_COLUMNS, ROLES, find_name
 
 TOLD = "--columns names it"
 
@@ -40,8 +40,16 @@ def joined(parts: pd.DataFrame) -> pd.Series:
     return (first.str.cat(rest, sep="+") if rest else first).where(parts.notna().any(axis=1))
 
 
-def need_told(columns: Mapping[str, str], readings: Iterable[Reading], clips: pd.DataFrame) -> None:
-    """A header that neither a table nor the clips have is misspelt."""
-    headers = dict.fromkeys([*(each.header for each in readings), *clips])
-    for role in columns.keys() - told_columns(columns, headers):
-        raise unknown(f"{role} column", columns[role], headers)
+def told_later(columns: Mapping[str, str], clips: pd.DataFrame) -> dict[str, list[str]]:
+    """`told_columns` for clips that are already read. Only their conditions can still take a role, and only some."""
+    told = told_columns(columns, clips.columns.difference(LABEL_COLUMNS))
+    return {role: told[role] for role in ("source", "codec", "kbps", *LABEL_COLUMNS) if role in told}
+
+
+def need_told(columns: Mapping[str, str], readings: Collection[Reading], clips: pd.DataFrame) -> None:
+    """Each role must have found its header, in a table or among the clips' conditions."""
+    for role in columns.keys() - told_later(columns, clips):
+        headers = [each.header for each in readings if each.role in (role, "unused")]
+        if not told_columns({role: columns[role]}, [*headers, *"+".join(headers).split("+")]):
+            others = [each.header for each in readings if not find_name(columns[role], [each.header])]
+            raise unknown(f"{role} column", columns[role], dict.fromkeys(others or clips))

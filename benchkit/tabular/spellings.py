@@ -12,7 +12,7 @@ from benchkit.wording import few
 
 def same_text(text: str) -> str:
     """macOS and Windows spell accents differently, and a web page has no-break spaces."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
 def without_extension(name: str) -> str:
@@ -27,7 +27,7 @@ def plain(name: str) -> str:
 
     `1_11` is not `11_1`, and `IMG_7_` is not `IMG_7`.
     """
-    name = without_extension(same_text(name)).casefold()
+    name = without_extension(same_text(name)).casefold().rstrip(".")
     name = re.sub(r"^0*(\d+)(\.0)?$", r"\1", name)
     name = re.sub(r"[ _-]+", "_", name)
     return re.sub(r"(?<=\D)_(?=.)|(?<=.)_(?=\D)", "", name)

@@ -1,6 +1,5 @@
 """Tables with typed columns under the names of their roles, from files as people save them or from a DataFrame."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +19,7 @@ from benchkit.wording import few, printable
 # Marks for "as above" and for "unknown". Each would otherwise be one more source, made of all the others' clips.
 _NO_SOURCE = r"""(?i)"|''|[〃″”–—?]|--?|ditto|idem|#?n/a"""
 # A column that is told one of these roles stays under its own header too, for --by and --group.
-_CONDITION_ROLES = re.compile("source|dataset|codec|kbps")
+_CONDITION_ROLES = ("source", "dataset", "codec", "kbps")
 
 
 class Table:
@@ -42,12 +41,12 @@ class Table:
             for column, text in written.items()
         }
         self.told = roles.told_columns(options.columns, written)
-        self._assign_roles()
+        self._assign_roles(written)
         if len(totals := summary_rows(self.frame.fillna(""), path)):
             self.note(f"lines {few(totals.index)} were left out as summary rows: {few(totals)}.")
             self.frame = self.frame.drop(index=totals.index)
         self._type_columns()
-        for column in ("source", "dataset", names.codec_column(self.frame), "ref"):
+        for column in ("source", "dataset", names.codec_column(self.frame) or "codec", "ref"):
             if column in self.frame and column not in self.numeric:
                 self.tidy_names(column)
         if "group" in self.frame and not options.group:
@@ -62,27 +61,31 @@ class Table:
         for column in self.readings.keys() & columns:
             self.readings[column] = replace(self.readings[column], role=role, why=why)
 
-    def assign(self, role: str, columns: list[str], why: str, *, keep: bool = False) -> None:
-        """Make a role's column of these, in place of any that it had. With `keep`, they stay as conditions too."""
-        header = "+".join(self.readings[column].header for column in columns)
-        if role in self.readings and columns != [role]:
+    def _set(self, role: str, cells: pd.Series, header: str, why: str) -> None:
+        if role in self.readings and self.readings[role].header != header:
             self.mark([role], "unused", f"{header} is the {role}")
             self.readings[f"former {role}"] = self.readings[role]
-        self.frame[role] = self.cells[role] = roles.joined(self.cells.loc[self.frame.index, columns])
+        self.frame[role] = self.cells[role] = cells[self.frame.index]
         self.readings[role] = roles.Reading(printable(self.path.name), header, role, why)
-        if not keep and columns != [role]:
-            del self.frame[columns[0]], self.readings[columns[0]]
 
-    def _assign_roles(self) -> None:
+    def assign(self, role: str, column: str, why: str, *, keep: bool = False) -> None:
+        """Give a column a role, in place of any that had it. With `keep`, it stays under its own name too."""
+        self._set(role, self.cells[column], self.readings[column].header, why)
+        if not keep and column != role:
+            del self.frame[column], self.readings[column]
+
+    def _assign_roles(self, written: dict[str, str]) -> None:
         """First as --columns tells, and then by the usual headers."""
         if self.told.get("source") == ["clip"]:
             del self.told["source"]  # That holds for the clips, whichever table names them.
-        # Copies are made first, since one column may play two roles.
-        kept = [role for role, columns in self.told.items() if _CONDITION_ROLES.match(role) or len(columns) > 1]
-        for role in dict.fromkeys([*kept, *self.told]):
-            columns = self.told[role]
+        # One column may play two roles, and two may swap theirs.
+        cells, used, kept = self.cells.copy(), set(), set(self.told)
+        for role, columns in self.told.items():
             if role != "vote" or len(columns) == 1:  # Several are a column for each rater.
-                self.assign(role, columns, roles.TOLD, keep=role in kept or list(self.told.values()).count(columns) > 1)
+                self._set(role, roles.joined(cells[columns]), "+".join(map(written.__getitem__, columns)), roles.TOLD)
+            (kept if role in _CONDITION_ROLES or len(columns) > 1 else used).update(columns)
+        for column in used - kept:
+            del self.frame[column], self.readings[column]
         for role in names.USUAL_HEADERS:
             found = names.usual_headers(role, self.frame.columns.drop(self.told, errors="ignore"))
             if role in self.told or not found:
@@ -91,12 +94,12 @@ class Table:
             if is_guess and found[0] != role:
                 remedy = f"To say which of {few(found)} it is, give --columns {role}=HEADER."
                 self.note(f"{found[0]!r} was taken as the {role}. {remedy}", is_weighty=True)
-            self.assign(role, found[:1], "its header is a usual one")
+            self.assign(role, found[0], "its header is a usual one")
 
     def _type_columns(self) -> None:
         frame = self.frame
         self.numeric = [name for name in frame if name not in TEXT_COLUMNS and numerals.are_amounts(frame[name])]
-        self._marks = set().union(*(numerals.decimal_marks(frame[name]) for name in self.numeric)) or {"."}
+        self._marks = numerals.table_marks(frame[[name for name in self.numeric if not rates.is_named(name)]])
         for name in self.numeric:
             try:
                 self.need_numbers([name])

@@ -34,6 +34,7 @@ SAVED = {
     "semicolons.csv": text(CLEAN.to_csv(index=False, sep=";", decimal=",")),
     "quoted_commas.csv": text(CLEAN.to_csv(index=False, decimal=",")),
     "sep.csv": text("sep=;\r\n" + CLEAN.to_csv(index=False, sep=";", lineterminator="\r\n")),
+    "padded.csv": text(CLEAN.to_csv(index=False).replace("007", "007\0")),
     "index.csv": text(CLEAN.to_csv()),
     "bom.csv": text(CLEAN.to_csv(index=False), "utf-8-sig"),
     "utf16.txt": text(CLEAN.to_csv(index=False, sep="\t"), "utf-16"),
@@ -176,3 +177,8 @@ def test_json_labels_that_are_keyed_by_name(form):
     frame = table(3)
     Path("l.json").write_text(json.dumps({f"{row.clip}.mp4": form(row.mos) for row in frame.itertuples()}))
     assert figures(frame.drop(columns="mos"), labels="l.json") == figures(frame)
+
+
+def test_three_decimals_after_a_comma_throughout_and_headings_above_an_unusual_header():
+    Path("l.csv").write_text("About;;Values\nvid;genre;MOS\na;x;1,663\nb;x;2,997\n")
+    assert list(read_labels("l.csv").frame["mos"]) == [1.663, 2.997]

@@ -164,3 +164,14 @@ def test_two_panels_that_reuse_their_raters_numbers_must_be_told_apart():
     assert list(read_labels("l.csv", dataset="context").frame["mos"]) == [4.5, 2, 3, 1]
     assert list(read_labels("l.csv", rater="rater+context").frame["mos"]) == pytest.approx([11 / 3, 2])
     assert list(read_labels("l.csv", rater="rater").frame["mos"]) == [3.75, 2]
+
+
+def test_two_columns_may_swap_their_roles(clean):
+    swapped = FRAME.rename(columns={"clip": "mos", "mos": "clip"})
+    assert figures(swapped, columns={"clip": "mos", "mos": "clip"}) == clean
+
+
+@pytest.mark.parametrize("columns", [{"mos": "good"}, {"dataset": "codec"}, {"dmos": "mos"}])
+def test_what_a_run_can_no_longer_be_told_is_refused(columns):
+    with pytest.raises(benchkit.InputError, match="column"):
+        benchkit.analyze(benchkit.analyze(FRAME).run, columns=columns)
