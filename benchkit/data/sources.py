@@ -15,20 +15,29 @@ from benchkit.tabular import rates, spellings
 from benchkit.tabular.roles import TOLD, Reading, joined, told_later
 
 
+def _linked(codes: pd.Series, *marks: pd.Series | list[pd.Series]) -> pd.Series:
+    """For each clip, the least code of those that it shares a mark with, directly or through others."""
+    before = None
+    while not codes.equals(before):
+        before = codes
+        for mark in marks:
+            codes = codes.groupby(mark).transform("min").fillna(codes).astype(int)
+    return codes
+
+
 def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
     """With one name for sources that share a reference, byte for byte, or are spelt alike in different data sets."""
-    known = clips.reindex(columns=["source", "dataset", "ref"]).dropna(subset="source")
-    source, name = known["source"], known["source"].map(spellings.bare)
-    # If two sources of one data set share a name, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
-    is_shared = source.groupby([known["dataset"].factorize()[0], name]).transform("nunique") > 1
-    marks = name.mask(name.isin(name[is_shared])), known["ref"].map(digests), source
+    known = clips.reindex(columns=["source", "dataset", "ref"]).dropna(subset="source").astype("str")
+    source, dataset, digest = known["source"], known["dataset"].fillna(""), known["ref"].map(digests)
     codes, names = source.factorize()
-    first, before = pd.Series(codes, source.index), None
-    while not first.equals(before):  # A source may have several references, each a link to others.
-        before = first
-        for mark in marks:
-            first = first.groupby(mark).transform("min").fillna(first).astype(int)
-    return clips.assign(source=first.map(pd.Series(names))) if len(source) else clips
+    within = _linked(pd.Series(codes, source.index), [dataset, digest], [dataset, source])
+    # If two sources of one data set share a name, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
+    name = source.map(spellings.bare)
+    is_shared = within.groupby([dataset, name]).transform("nunique") > 1
+    across = _linked(within, name.mask(name.isin(name[is_shared])), digest, within)
+    # Another data set never merges a set's own sources.
+    across = across.mask(within.groupby([dataset, across]).transform("nunique") > 1, within)
+    return clips.assign(source=across.map(pd.Series(names))) if len(source) else clips
 
 
 def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:

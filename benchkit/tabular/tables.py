@@ -79,7 +79,7 @@ class Table:
         if self.told.get("source") == ["clip"]:
             del self.told["source"]  # That holds for the clips, whichever table names them.
         # One column may play two roles, and two may swap theirs.
-        cells, used, kept = self.cells.copy(), set(), set(self.told)
+        cells, used, kept = self.cells.copy(), set[str](), set(self.told)
         for role, columns in self.told.items():
             if role != "vote" or len(columns) == 1:  # Several are a column for each rater.
                 self._set(role, roles.joined(cells[columns]), "+".join(map(written.__getitem__, columns)), roles.TOLD)
