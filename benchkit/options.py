@@ -123,9 +123,9 @@ class LabelOptions(Record):
     votes: VoteMethod = Field("mean", description="how raw votes become MOS: mean (the default), bt500 or p910")
     dmos: Direction | None = Field(None, description="whether a higher or a lower dmos is better")
     lower_is_better: Names = Field((), description="metrics or targets for which lower is better")
-    clip_column: str | None = Field(None, description="the column that names the clips, if it is not found")
-    columns: Annotated[dict[Literal["source"], str], BeforeValidator(_roles)] = Field(
-        {}, description="source=HEADER names the column of sources; source=clip makes every clip its own"
+    clip_column: str | None = Field(None, description="short for --columns clip=COLUMN")
+    columns: Annotated[dict[str, str], BeforeValidator(_roles)] = Field(
+        {}, description="which column plays which role, such as source=title, mos=jod or clip=a+b"
     )
 
 
@@ -176,6 +176,8 @@ class Options(AnalysisOptions, RunOptions, CorpusOptions):
         for name in values:
             if name not in cls.model_fields:
                 raise unknown("option", name, cls.model_fields)
+        if clip := values.pop("clip_column", None):
+            values["columns"] = {"clip": clip} | Options.of(columns=values.get("columns")).columns
         defaults = {name for name, value in values.items() if value is None or (isinstance(value, str) and not value)}
         stated = {name: value for name, value in values.items() if name not in defaults}
         functions: dict[str, FunctionMetric] = {}
@@ -254,7 +256,7 @@ CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
 LADDER_OPTIONS = ("encoders", "crfs", "heights")
 CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
 RUN_OPTIONS = tuple(RunOptions.model_fields)
-LABEL_OPTIONS = ("labels", "votes", "clip_column")
+LABEL_OPTIONS = ("labels", "votes", "columns")
 CHECK_OPTIONS = ("tolerance", "baseline")
 ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name != "metrics")
 

@@ -216,6 +216,11 @@ class Analysis(Brief):
         return scores if "dataset" in scores else scores.assign(dataset=None)
 
     @property
+    def columns(self) -> pd.DataFrame:
+        """How each table was read: `table`, `header`, `role` and `why`."""
+        return self.run.columns
+
+    @property
     def estimates(self) -> pd.DataFrame:
         """`competitor`, `statistic`, `value`, `low` and `high`, the leader first. Not every statistic has bounds."""
         return self._each(estimates.estimates, with_overall=True)

@@ -91,7 +91,7 @@ def _disputed_frame(comparison: Comparison, row: int, low_by: str, high_by: str)
 def disagreements(comparison: Comparison, n: int) -> pd.DataFrame:
     """The `n` clips on which the mapped predictions lie furthest apart, from as many sources as possible.
 
-    Where raw RMSE ranks, nothing is mapped. Only predictors with an SROCC above `TRACKING` count, if there are two such.
+    Where raw RMSE ranks, nothing is mapped. Only predictors with an SROCC above `TRACKING` count, if two have.
     """
     keys = comparison.order
     if comparison.options.mapping == "none":

@@ -186,8 +186,8 @@ def on_run(run: Run, verdict: Verdict) -> Iterator[Note]:
     yield from _left_out(run)
     if restricted := [key for key in about if is_non_commercial(about[key].licence)]:
         yield Note(f"Not licensed for commercial use: {listing(restricted)}.", "predictors", is_weighty=True)
-    yield from _weighty("inputs", [*_limits(run), *map(str, run.info.notes)])
-    yield from (n if isinstance(n, Note) else Note(n) for n in (*run.corpus.info.all_notes, *run.info.added_notes))
+    yield from _weighty("inputs", _limits(run))
+    yield from run.notes
     warned = scored.dropna(subset="message")
     if count := len(warned.drop_duplicates(keys(warned))):
         yield Note(f"The pair checks warn about {counted(count, 'clip')}, which still count.", "pairs", is_weighty=True)

@@ -1,4 +1,7 @@
-"""Which clips share their footage. Counted twice, a source would narrow every interval."""
+"""Which clips share their footage, and what else --columns says of clips that are already read.
+
+Counted twice, a source would narrow every interval.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,68 +10,60 @@ import pandas as pd
 
 from benchkit.data.corpus import keys, tidy
 from benchkit.data.run import Run
-from benchkit.tabular import spellings
-from benchkit.tabular.names import need_name
-from benchkit.wording import few
+from benchkit.schema import Note
+from benchkit.tabular import rates, spellings
+from benchkit.tabular.roles import TOLD, Reading, joined, told_later
 
 
-def _renamed(clips: pd.DataFrame, mark: pd.Series) -> pd.Series:
-    """Each source under the first name that shares a mark with it."""
-    source, dataset = clips["source"], clips["dataset"]
-    # If two sources of one data set share a mark, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
-    is_shared = source.groupby([dataset, mark]).transform("nunique") > 1
-    mark = mark.mask(mark.isin(mark[is_shared]))
-    first = source.groupby(mark).transform("first")
-    renamed = first.groupby([dataset, source]).transform("first").fillna(source)
-    is_taken = source.groupby([dataset, renamed]).transform("nunique") > 1  # By another source of its data set
-    return renamed.mask(is_taken, source)
+def _linked(codes: pd.Series, *marks: pd.Series | list[pd.Series]) -> pd.Series:
+    """For each clip, the least code of those that it shares a mark with, directly or through others."""
+    before = None
+    while not codes.equals(before):
+        before = codes
+        for mark in marks:
+            codes = codes.groupby(mark).transform("min").fillna(codes).astype(int)
+    return codes
 
 
 def across_data_sets(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
-    """With one name for the sources of different data sets that are spelt alike or have the very same reference."""
-    if "source" not in clips or "dataset" not in clips or clips["source"].isna().all():
-        return clips
-    marks = [clips["source"].map(spellings.bare_source, na_action="ignore")]
-    if "ref" in clips:
-        marks.append(clips["ref"].map(digests))
-    for mark in marks:
-        if mark.notna().any():
-            clips = clips.assign(source=_renamed(clips, mark))
+    """With one name for sources that share a reference, byte for byte, or are spelt alike in different data sets."""
+    known = clips.reindex(columns=["source", "dataset", "ref"]).dropna(subset="source").astype("str")
+    source, dataset, digest = known["source"], known["dataset"].fillna(""), known["ref"].map(digests)
+    codes, names = source.factorize()
+    within = _linked(pd.Series(codes, source.index), [dataset, digest], [dataset, source])
+    # If two sources of one data set share a name, as a/ref.yuv and b/ref.yuv do, it does not identify footage.
+    name = source.map(spellings.bare)
+    is_shared = within.groupby([dataset, name]).transform("nunique") > 1
+    across = _linked(within, name.mask(name.isin(name[is_shared])), digest, within)
+    # Another data set never merges a set's own sources.
+    across = across.mask(within.groupby([dataset, across]).transform("nunique") > 1, within)
+    return clips.assign(source=across.map(pd.Series(names))) if len(source) else clips
+
+
+def told(clips: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """With the roles that --columns gives to their conditions. A data set that lacks such a column keeps its own."""
+    for role, headers in told_later(columns, clips).items():
+        if role in ("source", "codec"):
+            stated = joined(clips[headers].convert_dtypes().astype("str"))
+            stated = stated if headers == ["clip"] else spellings.unified(stated)
+        else:
+            stated = pd.to_numeric(clips[headers[0]], "coerce") * rates.factor(headers[0])
+        clips = clips.assign(**{role: stated.fillna(clips[role]) if role in clips else stated})
     return clips
 
 
-def _without_copies(clips: pd.DataFrame, digests: Mapping[str, str]) -> pd.DataFrame:
-    """With one name for the sources of a data set that share a reference, byte for byte."""
-    if "ref" not in clips or "source" not in clips:
-        return clips
-    source, digest = clips["source"], clips["ref"].map(digests)
-    dataset = clips.get("dataset", pd.Series("", clips.index))
-    while True:  # A source may have several references, each a link to others.
-        first = source.groupby([dataset, digest]).transform("min").fillna(source)
-        merged = first.groupby([dataset, source]).transform("min").fillna(first)
-        if merged.equals(source):
-            return clips.assign(source=source)
-        source = merged
-
-
-def told(clips: pd.DataFrame, header: str | None) -> pd.DataFrame:
-    """With the sources that --columns names. A data set that lacks that column keeps its own."""
-    if header is None:
-        return clips
-    stated = clips[need_name("source column", header, clips)].convert_dtypes().astype("str")
-    spelt = stated if header == "clip" else stated.groupby(spellings.of_sources(stated)).transform("first")
-    return tidy(clips.assign(source=spelt.fillna(clips["source"]) if "source" in clips else spelt))
-
-
-def named(run: Run, header: str | None) -> Run:
-    """The run with the sources that it was told, or else with one name for each footage."""
-    before, digests, notes = run.corpus.clips, run.info.digests, run.info.notes
-    clips = told(before, header) if header else across_data_sets(_without_copies(before, digests), digests)
-    if "source" not in clips or clips["source"].equals(before.get("source")):
-        return run
-    if not header:
-        alike = (before["source"] + " = " + clips["source"])[before["source"] != clips["source"]].dropna()
-        notes = [*notes, f"These sources are the same footage, and count as one: {few(alike.unique())}."]
-    by = keys(clips)
-    scores = run.scores.drop(columns="source").merge(clips[[*by, "source"]], on=by)[run.scores.columns]
-    return Run(replace(run.corpus, clips=clips), scores, run.frames, run.info.model_copy(update={"notes": notes}))
+def named(run: Run, columns: Mapping[str, str]) -> Run:
+    """The run with the roles that it was told. Unless it was told its sources, each footage gets one name."""
+    before, about, notes = run.corpus.clips, run.corpus.info, run.info.notes
+    clips = told(before, columns)
+    changed = [role for role in columns if role in clips and not clips[role].equals(before.get(role))]
+    readings = about.readings + [Reading(run.corpus.name, columns[role], role, TOLD) for role in changed]
+    if "source" not in columns and "source" in clips:
+        clips = across_data_sets(clips, run.info.digests)
+        if alike := spellings.changes(before["source"], clips["source"]):
+            notes = [*notes, Note(f"These sources are the same footage, and count as one: {alike}.", is_weighty=True)]
+    corpus = replace(run.corpus, clips=tidy(clips), info=about.model_copy(update={"readings": readings}))
+    sources = run.scores[keys(clips)].merge(clips.reindex(columns=[*keys(clips), "source"]), "left")["source"]
+    return Run(
+        corpus, run.scores.assign(source=sources.array), run.frames, run.info.model_copy(update={"notes": notes})
+    )

@@ -21,12 +21,13 @@ from benchkit.predictors import format1
 from benchkit.predictors.base import Job, Outcome, Predictor, Unscored
 from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
-from benchkit.schema import Pair
+from benchkit.schema import Note, Pair
 from benchkit.scoring import models
 from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tabular.labels import default_labels
 from benchkit.tabular.names import codec_column, need_name, need_names
+from benchkit.tabular.roles import need_told
 from benchkit.video import measure
 from benchkit.wording import original, printable
 from benchkit.workers.context import Context
@@ -49,7 +50,7 @@ def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str
 
 def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
-    need_names("column", filter(None, (options.group, *options.by, *options.columns.values())), [*clips, "kbps"])
+    need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
     if options.anchor:
         codec = codec_column(clips)
         need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
@@ -95,6 +96,8 @@ class Runner:
         self.draft, self.options, self.lineup = draft, options, lineup
         self.target = _scored_target(draft.corpus.clips, options, lineup)
         _check_names(draft.corpus.clips, options, lineup)
+        if not options.add_scores:  # They bring columns of their own.
+            need_told(options.columns, draft.corpus.info.all_readings, draft.corpus.clips)
         self.predictors = lineup.prepared(filter(None, [*lineup.ranked, self.target]))
         if options.backend not in ("cpu", "auto") and DEFAULT_TARGET not in self.predictors:
             raise InputError(f"--backend applies to the {DEFAULT_TARGET} wrapper, which takes no part in this run.")
@@ -182,7 +185,7 @@ class Runner:
             benchkit=__version__,
             options=self.options.chosen(),
             competitors=competitors,
-            notes=list(filter(None, mismatches + notes)),
+            notes=[Note(text, "predictors", is_weighty=True) for text in mismatches + notes if text],
             cached=sum(row in clips.index for row in self.cached),
             exit_code=_exit_code(cells, {*lineup.named, self.target}),
             scored_at=now(),
@@ -192,4 +195,4 @@ class Runner:
         )
         scores = cells[[*SCORE_COLUMNS, *keys(clips)[:-1]]].reset_index(drop=True)
         run = Run(self.draft.with_clips(clips), scores, collector.frames(cells), info)
-        return sources.named(run, self.options.columns.get("source"))
+        return sources.named(run, self.options.columns)

@@ -1,70 +1,89 @@
-"""Which row of a sheet is its header, among titles, headings over several columns and a row of units."""
+"""A sheet's header, among titles, headings over several columns and a row of units; and the columns below it."""
 
-import itertools
-from collections import Counter
+import re
+import statistics
+from pathlib import Path
 
-from benchkit.tabular import numerals
-from benchkit.tabular.cells import Cell, Rows
-from benchkit.tabular.names import NAME_HEADERS, slug, without_unit
+import pandas as pd
 
+from benchkit.errors import InputError
+from benchkit.tabular.names import usual_role, without_unit
+from benchkit.tabular.numerals import is_number
+from benchkit.tabular.own_csv import as_written
+from benchkit.tabular.text import Rows
 
-def _names_clips(cells: list[Cell]) -> bool:
-    return any(slug(str(cell)) in NAME_HEADERS for cell in cells)
-
-
-def _number_raters(cells: list[Cell]) -> bool:
-    """1, 2, 3 and so on, perhaps without the raters who were screened out."""
-    if len(cells) < 2 or not all(str(cell).isdecimal() for cell in cells):
-        return False
-    numbers = [int(cell) for cell in cells]
-    steps = {later - earlier for earlier, later in itertools.pairwise(numbers)}
-    return (numbers[0] <= 1 and steps == {1}) or (numbers[0] <= 3 and len(numbers) >= 8 and steps <= {1, 2, 3})
+_MOST_ROWS_ABOVE = 50
+_NO_HEADING = re.compile(r"|unnamed: \d+(\.\d+)?|index|level_0|#")
 
 
-def _is_data(row: list[Cell], below: list[list[Cell]]) -> bool:
-    """Whether it has a number wherever the rows below have numbers."""
-    if all(map(numerals.is_value, row)):
-        return True
-    numeric = [n for n in range(len(row)) if below and all(n < len(r) and numerals.is_number(r[n]) for r in below)]
-    own = [row[n] for n in numeric]
-    return bool(own) and all(map(numerals.is_number, own)) and not _number_raters(own)
+def _is_data(row: list[str], below: list[str]) -> bool:
+    """Whether it has a number wherever the row below has one. The rising numbers 1, 2, 3 of raters are a header."""
+    own = [cell for cell, other in zip(row, below, strict=False) if cell and is_number(other)]
+    return bool(own) and all(map(is_number, own)) and own[:3] not in (["1", "2", "3"], ["0", "1", "2"])
 
 
-def _joined(upper: list[Cell], lower: list[Cell]) -> list[Cell] | None:
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
     """One header from two rows, or None if one of them is something else."""
-    columns = list(zip(upper, lower, strict=True))
-    with_units = [f"{name} ({str(unit).strip('()[]')})" if unit else name for name, unit in columns]
-    if all(without_unit(str(both)) != both for both, unit in zip(with_units, lower, strict=True) if unit):
+    columns = list(zip(upper, lower, strict=False))
+    with_units = [f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in columns]
+    if all(both in upper or without_unit(both) != both for both in with_units):
         return with_units
     # The upper row has some columns' names, and headings that span over the names in the lower.
     names = [below or above for above, below in columns]
-    is_title = sum(cell != "" for cell in upper) < 2
-    is_clip = upper[0] == "" and any(above != "" and below != "" for above, below in columns)  # One with no scores
-    return names if "" in upper and "" in lower and "" not in names and not (is_title or is_clip) else None
+    is_clip = not upper[0] and any(map(all, columns))  # One with no scores, below a header from pandas
+    return names if "" in upper and "" in lower and all(names) and not is_clip else None
 
 
-def with_one_header(rows: Rows) -> Rows:
-    start = next((index for index, (_, cells) in enumerate(rows[:50]) if any(map(numerals.is_number, cells))), 0)
-    if start < 2:
-        return rows
-    width = len(rows[start][1])
-    upper, lower = ([*cells, *[""] * width][:width] for _, cells in rows[start - 2 : start])
-    has_index = lower[0] == "" and str(rows[start][1][0]) == "0"  # pandas leaves the cell above it empty.
-    header = _joined(upper, lower) if any(lower) and not has_index else None
-    return [*rows[: start - 2], (rows[start - 1][0], header), *rows[start:]] if header else rows
+def split(rows: Rows) -> tuple[list[str] | None, Rows]:
+    """The header, if there is one, and the rows below it."""
+    top = list(rows.values())[:_MOST_ROWS_ABOVE]
+    start = next((at for at, cells in enumerate(top) if any(map(is_number, cells))), 0)
+    has_index = top[start][0] == "0"  # pandas leaves the cell above it empty.
+    header = _joined(*top[start - 2 : start]) if start > 1 and not has_index else None
+    if len(header or ()) < len(top[start]):
+        # A title has fewer cells than the rows. A header may lack its first, above a pandas index.
+        filled = [sum(map(bool, cells[1:])) for cells in top]
+        wide = [at for at, count in enumerate(filled) if 2 * count >= statistics.median_high(filled)]
+        naming = [at for at in wide if at < max(start, 5) and {"clip", "dis"} & set(map(usual_role, top[at]))]
+        at = naming[0] if naming else max(range(wide[0], max(start, wide[0] + 1)), key=filled.__getitem__)
+        header, start = top[at], at + 1
+        if start in naming and top[start][0] == header[0]:  # Cells that are merged downward stand in both rows.
+            header, start = top[start], start + 1
+        elif not naming and _is_data(header, [*top, header][start]):
+            header, start = None, at
+    # Files that were joined repeat the header.
+    return header, {line: cells for line, cells in list(rows.items())[start:] if cells != header}
 
 
-def header_at(rows: Rows) -> int | None:
-    """The index of the header row, below any titles. None if there is no header."""
-    top = [cells for _, cells in rows[:50]]
-    filled = [sum(cell != "" for cell in cells) for cells in top]
-    width = Counter(filled).most_common(1)[0][0]
-    # One cell may be empty, as above a pandas index. Of two columns, that would more often be a title.
-    is_series = len(top) > 1 and top[0][0] == "" and numerals.is_number(top[1][-1])
-    wide = [index for index, count in enumerate(filled) if count >= width - 1 + (width == 2 and not is_series)]
-    for index in wide:
-        if _names_clips(top[index]):
-            # A header of two rows has its first cells merged downward, and the metrics' names in the lower row.
-            below = top[index + 1] if index + 1 < len(top) else []
-            return index + 1 if _names_clips(below) and below[0] == top[index][0] else index
-    return None if _is_data(top[wide[0]], top[wide[0] + 1 : wide[0] + 6]) else wide[0]
+def named_columns(path: Path, header: list[str] | None, body: Rows) -> tuple[pd.DataFrame, dict[str, str]]:
+    """The cells as text, and the header of each column as it was written.
+
+    A column's name is its header in lower case, without a unit unless that is all that tells two apart.
+    """
+    width = max(map(len, body.values()), default=0)
+    header = header or [f"column{at + 1}" for at in range(width)]
+    if all(len(cells) == len(header) + 1 and cells[0] == str(row) for row, cells in enumerate(body.values(), 1)):
+        header = ["", *header]  # R writes no header cell above its row names.
+    for line, cells in body.items():
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
+                "Is there an unquoted separator in a name or a number?"
+            )
+    header = [" ".join(as_written(cell).replace("\ufeff", "").split()) for cell in header]
+    bare = [without_unit(text).lower() for text in header]
+    columns, written = {}, {}
+    for at, name in enumerate(bare):
+        cells = [as_written(row[at]) if at < len(row) else "" for row in body.values()]
+        if _NO_HEADING.fullmatch(name):
+            if all(cell.isdigit() or not cell for cell in cells):
+                continue  # A pandas index, or an empty margin
+            name = f"column{at + 1}"
+        elif bare.count(name) > 1:
+            name = header[at].lower()
+        if name in columns:
+            raise InputError(f"{path} has two columns named {name!r}. Rename or remove one.")
+        columns[name], written[name] = [cell or None for cell in cells], header[at] or name
+    if not body or not columns:
+        raise InputError(f"There are no rows below a header in {path}.")
+    return pd.DataFrame(columns, list(body), dtype="str"), written

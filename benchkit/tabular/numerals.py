@@ -1,77 +1,89 @@
-"""Numbers as people write them: with decimal commas, thousands marks, or a word for missing."""
+"""Numbers as people write them: with decimal commas, thousands marks, units, or a word for missing."""
 
 import math
 import re
-from collections.abc import Iterable
 
-from benchkit.tabular.cells import Cell
+import pandas as pd
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "–", "—", "<na>"}
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
-_COMMA = re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[+-]?\d{1,3}(\.\d{3}){2,}", re.ASCII)
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", re.ASCII)
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)  # 1,234 or 1.234: decimals or thousands
-_WITH_UNIT = re.compile(r"(.*\d)\s?(db|%|jod|fps|ms|[km]?b(?:ps|it/s|/s))", re.I)
-_SIMPLE = re.compile(r"-?(\d+|\d+\.(\d{1,2}|\d{4,})|0\.\d+)", re.ASCII)  # Most cells, and never ambiguous.
-
-
-def _plain(cell: Cell) -> str:
-    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
-        return cell
-    return re.sub(r"(?<=\d)[ '\u00a0\u202f’](?=\d{3}\b)", "", str(cell).lower().replace("−", "-"))
+MISSING = re.compile(r"(?i)|na|#?n/a|nan|null|none|--?|–|—|<na>")
+_EITHER = r"^[+-]?[1-9]\d{0,2}([.,])\d{3}(?:\s?[a-zA-Z%]+)?$"  # 1,234 or 1.234: decimals or thousands
+_UNIT = r"(?i)\s?(db|%|jod|fps|ms)$"
+_PLAIN = re.compile(r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)")
+_DECIMAL_COMMA = re.compile(r"(?i)[+-]?((\d*|\d{1,3}(\.\d{3})+),\d+(e[+-]?\d+)?|[1-9]\d{0,2}(\.\d{3}){2,})")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_UNIT_OR_SPACE = re.compile(rf"{_UNIT}|(?<=\d)[ '\u00a0\u202f’](?=\d{{3}}\b)")
+_SAMPLE = 2000  # Cells that tell what a column is like
+_MOST_SETTINGS = 12
 
 
-def split_unit(cell: Cell) -> tuple[Cell, str]:
-    """`38.6 dB` is `38.6` and `db`."""
-    found = _WITH_UNIT.fullmatch(cell) if isinstance(cell, str) and not cell[-1:].isdigit() else None
-    return (found[1], found[2] if re.search("B(ps|/s)", found[2]) else found[2].lower()) if found else (cell, "")
+def number(cell: str) -> float:
+    """NaN if it is none. A mark that could set off decimals or thousands is taken as decimal."""
+    if _PLAIN.fullmatch(cell):
+        return float(cell)
+    text = _UNIT_OR_SPACE.sub("", cell).replace("−", "-")
+    if _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
+    elif _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
+    return float(text) if _PLAIN.fullmatch(text) else math.nan
 
 
-def is_missing(cell: Cell) -> bool:
-    return str(cell).lower() in _MISSING
+def is_number(cell: str) -> bool:
+    return not math.isnan(number(cell))
 
 
-def is_number(cell: Cell) -> bool:
-    if isinstance(cell, str) and _SIMPLE.fullmatch(cell):
-        return True
-    text = _plain(split_unit(cell)[0])
-    return any(pattern.fullmatch(text) for pattern in (_PLAIN, _COMMA, _GROUPED))
+def _filled(cells: pd.Series) -> pd.Series:
+    return cells[cells.notna() & ~cells.str.fullmatch(MISSING)]
 
 
-def decimal_marks(cells: Iterable[Cell]) -> set[str]:
+def _units(cells: pd.Series) -> pd.Series:
+    return cells.str.extract(_UNIT)[0].fillna("").str.lower()
+
+
+def are_versions(cells: pd.Series) -> bool:
+    """Whether they have both 1.1 and 1.10, which would be one number."""
+    return bool(cells[cells.str.fullmatch(r"\d+\.\d+0")].str[:-1].isin(cells).any())
+
+
+def are_amounts(cells: pd.Series) -> bool:
+    """Whether most are numbers, and not settings such as a stall of 500ms, a loss of 0% or 1%, or version 1.10."""
+    filled = _filled(cells).head(_SAMPLE)
+    units = set(_units(filled)) - {""}
+    recur = filled.nunique() <= min(_MOST_SETTINGS, len(cells) / 2)
+    is_setting = units in ({"ms"}, {"fps"}) or (recur and (units or are_versions(filled)))
+    return 2 * sum(map(is_number, filled)) >= len(filled) and not is_setting
+
+
+def decimal_marks(cells: pd.Series) -> set[str]:
     """The decimal marks that these cells prove to be in use."""
-    marks = set()
-    for text in (_plain(cell) for cell in cells if isinstance(cell, str)):
-        if _EITHER.fullmatch(text):
-            continue
-        if _COMMA.fullmatch(text):
-            marks.add(",")
-        elif _GROUPED.fullmatch(text) or ("." in text and _PLAIN.fullmatch(text)):
-            marks.add(".")
-    return marks
+    sure = cells.head(_SAMPLE).replace(_EITHER, "", regex=True)
+    return set(sure.str.extract(r"^[-+−]?\d*([.,])\d+[^.,]*$")[0].dropna())
 
 
-def parse(cell: Cell, marks: set[str]) -> float:
-    if not isinstance(cell, str):
-        return float(cell)
-    if _SIMPLE.fullmatch(cell):
-        return float(cell)
-    text = _plain(cell)
-    if text in _MISSING:
-        return math.nan
-    if _EITHER.fullmatch(text):
-        if marks == {","} or marks == {"."}:
-            (mark,) = marks
-            return float(text.replace(mark, "_").replace(",", "").replace(".", "").replace("_", "."))
-        raise ValueError("is ambiguous: the mark may set off decimals or thousands. Write plain numbers")
-    if _PLAIN.fullmatch(text):
-        return float(text)
-    if _COMMA.fullmatch(text):
-        return float(text.replace(".", "").replace(",", "."))
-    if _GROUPED.fullmatch(text):
-        return float(text.replace(",", ""))
-    raise ValueError("is not a number")
+def table_marks(cells: pd.DataFrame) -> set[str]:
+    """Where no cell proves a mark, it is a point, unless a whole column is like 3,125."""
+    columns = [column for _, column in cells.items()]
+    has_commas = any(column.head(_SAMPLE).str.fullmatch(r"-?\d+,\d{3}").all() for column in columns)
+    return set().union(*map(decimal_marks, columns)) or {"," if has_commas else "."}
 
 
-def is_value(cell: Cell) -> bool:
-    return is_number(cell) or is_missing(cell)
+def parse(cells: pd.Series, marks: set[str]) -> pd.Series:
+    """A column's numbers, with percentages as fractions. Raises `ValueError` with the first problem.
+
+    `marks` are the table's decimal marks, which count where the column proves none.
+    """
+    filled, marks = _filled(cells), decimal_marks(cells) or marks
+    numbers, units = filled.map(number).astype(float), _units(filled)
+    either = filled.str.extract(_EITHER)[0].dropna()
+    # A bare number among decibels is surely in decibels. Among percentages it could be anything.
+    stated = units if "%" in set(units) else units[units != ""]
+    problems = {
+        "is not a number": numbers.isna(),
+        "is ambiguous: the mark may set off decimals or thousands": ~either.isin(marks) | (len(marks) > 1),
+        "mixes units with the cells above": stated.ne(stated.shift().fillna(stated)),
+    }
+    for problem, is_bad in problems.items():
+        if is_bad.any():
+            raise ValueError(f"line {is_bad.idxmax()}: {cells[is_bad.idxmax()]!r} in column {cells.name!r} {problem}.")
+    numbers = numbers.mask(units == "%", numbers / 100).reindex(cells.index)
+    return numbers.astype(int) if ((numbers % 1 == 0) & (numbers.abs() < 2**53)).all() else numbers
