@@ -23,10 +23,10 @@ if TYPE_CHECKING:
         run,
         score,
     )
-    from benchkit.data.corpus import Corpus
-    from benchkit.data.run import Run
     from benchkit.functions import metric
     from benchkit.scoring.pair import PairScore
+    from benchkit.store.corpus import Corpus
+    from benchkit.store.run import Run
 
 __version__ = "0.2.0"
 __all__ = [
@@ -59,8 +59,8 @@ __all__ = [
 _HOMES = {
     "Analysis": "analysis.analysis",
     "Verdict": "analysis.verdict",
-    "Corpus": "data.corpus",
-    "Run": "data.run",
+    "Corpus": "store.corpus",
+    "Run": "store.run",
     "PairScore": "scoring.pair",
     "estimate": "analysis.estimates",
     "metric": "functions",

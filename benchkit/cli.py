@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_origin
 
 from benchkit import __version__, api
-from benchkit.data import folder as folders
 from benchkit.errors import BenchkitError, InputError, explain
 from benchkit.options import ANALYSIS_OPTIONS, CHECK_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options, flag
 from benchkit.schema import BACKENDS
+from benchkit.store import folder as folders
 from benchkit.system import files, progress
 from benchkit.system.cache import Cache
 from benchkit.wording import fixed_width, is_non_commercial, printable
 
 if TYPE_CHECKING:
     from benchkit.analysis.analysis import Analysis
-    from benchkit.data.run import Run
+    from benchkit.store.run import Run
 
 Args = argparse.Namespace
 
@@ -150,11 +150,11 @@ def _init(args: Args) -> int:
 
 
 def _labels(args: Args) -> int:
-    from benchkit.data.corpus import tidy
-    from benchkit.data.sources import told
-    from benchkit.tabular.labels import read_labels
-    from benchkit.tabular.own_csv import write_csv
-    from benchkit.tabular.roles import need_told
+    from benchkit.inputs.sources import told
+    from benchkit.store.corpus import tidy
+    from benchkit.tables.labels import read_labels
+    from benchkit.tables.own_csv import write_csv
+    from benchkit.tables.roles import need_told
 
     options = Options.of(**_options(args))
     table = read_labels(Path(args.labels), options)

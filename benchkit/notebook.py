@@ -17,8 +17,6 @@ from matplotlib_inline.backend_inline import set_matplotlib_formats
 from benchkit import plots
 from benchkit.api import Place
 from benchkit.api.comparing import last_analysis
-from benchkit.data import folder as folders
-from benchkit.data.corpus import Corpus
 from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, Options
 from benchkit.reporting.blocks import Block, Blocks
@@ -26,8 +24,10 @@ from benchkit.reporting.closeups import closeup, sources, thumbnails
 from benchkit.reporting.driver import FUNCTIONS
 from benchkit.reporting.summary import first_screen
 from benchkit.reporting.tables import with_intervals
+from benchkit.store import folder as folders
+from benchkit.store.corpus import Corpus
 from benchkit.system import progress
-from benchkit.tabular.own_csv import write_csv
+from benchkit.tables.own_csv import write_csv
 from benchkit.wording import STATISTICS, counted, listing, original
 
 __all__ = [

@@ -105,10 +105,13 @@ class Resources(Record):
     scheduler: str | None = Field(None, description="address of a Dask scheduler to send the jobs to")
 
 
-class RunOptions(Resources):
+class Entrants(Record):
+    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
+
+
+class RunOptions(Resources, Entrants):
     """Who scores the clips."""
 
-    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
     wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
     backend: Backend = Field("cpu", description="for the vmaf wrapper, such as cuda (default cpu)")
     rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
@@ -129,7 +132,7 @@ class LabelOptions(Record):
     )
 
 
-class AnalysisOptions(LabelOptions):
+class AnalysisOptions(LabelOptions, Entrants):
     """What is asked of the scores."""
 
     add_scores: Places = Field((), description="tables or run folders with further competitors on the same clips")
@@ -258,7 +261,7 @@ CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
 RUN_OPTIONS = tuple(RunOptions.model_fields)
 LABEL_OPTIONS = ("labels", "votes", "columns")
 CHECK_OPTIONS = ("tolerance", "baseline")
-ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name != "metrics")
+ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name not in ("metrics", "competitors"))
 
 _NEVER_INHERITED = ("out", "notebooks", "study", "rescore")
 # Giving one of these replaces whichever was inherited.

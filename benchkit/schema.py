@@ -2,14 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-
-from benchkit.errors import InputError, explain
-
-# Of cache entries and run folders. Raising it needs a migration, tested on the files in tests/stored.
-FORMAT_VERSION = 1
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Backend = Literal["auto", "cpu", "cuda", "sycl", "vulkan", "hip", "metal"]
 BACKENDS: tuple[Backend, ...] = get_args(Backend)
@@ -33,27 +28,6 @@ def optional(default: Any = None, **checks: Any) -> Any:
     return Field(default=default, exclude_if=lambda value: value == default, **checks)
 
 
-class Stored(Record):
-    """A JSON file in a run folder."""
-
-    format_version: int = FORMAT_VERSION
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        try:
-            text = path.read_bytes()
-            if (version := Stored.model_validate_json(text).format_version) > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} is in a newer format ({version}; this benchkit reads {FORMAT_VERSION}). "
-                    "Upgrade benchkit to open it."
-                )
-            return cls.model_validate_json(text)
-        except OSError as error:
-            raise InputError(f"Cannot open the run folder: {explain(error)}") from error
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged: {first_problem(error)}.") from error
-
-
 @dataclass(frozen=True)
 class Note:
     """A fact that a reader should know. A weighty one could change the decision, and stands on the first screen."""
@@ -65,10 +39,6 @@ class Note:
 
     def __str__(self) -> str:
         return self.text if self.dataset is None else f"{self.dataset}: {self.text}"
-
-
-# Format 1 stored a note as its text.
-Notes = list[Annotated[Note, BeforeValidator(lambda note: Note(note) if isinstance(note, str) else note)]]
 
 
 class RawFormat(Record):

@@ -22,11 +22,11 @@ import pandas as pd
 from usage import watched
 
 import benchkit
-from benchkit.data.corpus import pair_of
 from benchkit.predictors.base import Job
 from benchkit.predictors.lineup import prepare
 from benchkit.predictors.registry import find
 from benchkit.schema import Result
+from benchkit.store.corpus import pair_of
 from benchkit.system import machine
 from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg, measure

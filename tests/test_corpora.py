@@ -9,6 +9,7 @@ import pytest
 import benchkit
 from benchkit.video.formats import locate
 from benchkit.video.probe import probe
+from tests import support
 from tests.support import compare, main, pattern, rows_of, strict_json
 
 DATASET = """
@@ -63,8 +64,8 @@ def test_encoders_heights_and_a_frame_limit():
     streams = [probe(locate(dis)) for dis in analysis.run.corpus.clips["dis"]]
     assert [(s.width, s.height) for s in streams] == [(128, 72)] * 4
     assert len({s.codec for s in streams}) == 4
-    assert (list(analysis.scores["n_frames"]), analysis.suspicions()) == ([4] * 4, [])
-    assert "no rung at 720" in analysis.notes()[0]
+    assert (list(analysis.scores["n_frames"]), support.notes(analysis, "pairs")) == ([4] * 4, [])
+    assert "no rung at 720" in support.notes(analysis)[0]
 
 
 def test_only_the_limits_rungs_are_encoded(footage):
@@ -86,7 +87,7 @@ def test_netflix_public_as_distributed(netflix):
     analysis = compare(None, "psnr", netflix_public_root=netflix, target=None)
     (row,) = analysis.rows()
     assert (row["target"], row["n_clips"], row["srocc"]) == ("mos", 3, 1)
-    assert "Bars_absent.yuv was not found" in analysis.unscored()[0]
+    assert "Bars_absent.yuv was not found" in support.notes(analysis, "left out")[0]
     (netflix / "NFLX_dataset_public.py").unlink()
     done = main("compare", "--netflix-public-root", netflix)
     assert done.code == 4
@@ -190,4 +191,4 @@ def test_the_demo_spreads_over_the_scale():
     scores = analysis.scores.groupby(analysis.run.corpus.clips["crf"])["score"].median()
     assert analysis.scores["source"].nunique() >= 6
     assert scores[46] < 42 < 90 < scores[28]
-    assert analysis.suspicions() == []
+    assert support.notes(analysis, "pairs") == []

@@ -359,10 +359,3 @@ def test_frames_that_a_wrapper_omits_from_some_clips_are_gaps(manifest):
     listing("choosy", f"$(mkdir {Path.cwd()}/once 2>/dev/null && seq 0 2 || seq 0 7)")
     listing("sparse", "0 3 6")
     assert doubts(compare(manifest, "choosy", "sparse")) == [("gaps", "choosy")]
-
-
-def test_a_stored_score_that_an_earlier_release_may_have_got_wrong_is_called_out(manifest):
-    run = compare(manifest, "xpsnr").run
-    assert "An earlier release" not in support.first_screen(benchkit.analyze(run))
-    del run.info.competitors["xpsnr"].versions["revision"]
-    assert "got it wrong above 8 bits" in support.first_screen(benchkit.analyze(run))

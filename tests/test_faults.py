@@ -139,7 +139,9 @@ for job in jobs:
 def test_a_score_from_only_some_frames_is_pointed_out(manifest):
     payload = {"summary": {"competitor": "few"}, "frames": [{"frame_idx": 0, "predicted_vmaf_or_mos": 5}]}
     wrapper("few", f"echo '{json.dumps(payload)}' > $out")
-    assert compare(manifest, "few", limit=1).notes() == ["few gave scores for only some of the frames, such as 1 of 8."]
+    assert support.notes(compare(manifest, "few", limit=1)) == [
+        "few gave scores for only some of the frames, such as 1 of 8."
+    ]
 
 
 def test_a_clip_that_changes_during_its_job_is_not_scored(manifest):

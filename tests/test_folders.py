@@ -9,7 +9,7 @@ import pytest
 
 import benchkit
 from benchkit import notebook
-from benchkit.data import folder
+from benchkit.store import folder
 from tests.support import BENCHKIT, ROOT, compare, main, table
 
 

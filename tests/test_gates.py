@@ -8,7 +8,7 @@ import pytest
 
 import benchkit
 from benchkit import wording
-from benchkit.data import folder as folders
+from benchkit.store import folder as folders
 from tests import support
 from tests.support import compare
 

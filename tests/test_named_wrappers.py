@@ -12,7 +12,6 @@ import scipy.io
 from PIL import Image
 
 import benchkit
-from benchkit.reporting import background
 from benchkit.scoring import models
 from tests import support
 from tests.support import DATA, compare, ffmpeg, needs_data, one_pair, pattern, rows_of, scores_of, use_real, variant
@@ -105,7 +104,7 @@ def test_cvvdps_display_is_in_its_identity_and_the_report(cvvdp, monkeypatch):
     monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "standard_4k")
     analysis = compare(corpus, "cvvdp")
     assert rows_of(analysis, "cvvdp")["score"].item() > near
-    told = background.small_print(analysis).markup
+    told = support.small_print(analysis)
     assert all(words in told for words in ("(standard_4k)", "8-bit RGB by bt709"))
     monkeypatch.setenv("BENCHKIT_CVVDP_DISPLAY", "cinema")
     assert "cvvdp has no 'cinema'" in cvvdp_rows(corpus)["message"].item()
@@ -118,7 +117,7 @@ def test_cvvdps_default_display_follows_the_transfer_function(cvvdp):
     used = {result["pair"]["ref"]["transfer"]: result["metadata"]["display"] for result in ours}
     hdr = {"smpte2084": "standard_hdr_pq", "arib-std-b67": "standard_hdr_hlg"}
     assert used == {None: "standard_fhd", "bt709": "standard_fhd"} | hdr
-    assert all(f"({display})" in background.small_print(analysis).markup for display in used.values())
+    assert all(f"({display})" in support.small_print(analysis) for display in used.values())
 
 
 @pytest.mark.parametrize(("display", "suits"), [("standard_4k", "sdr"), ("standard_hdr_pq", "pq")])
@@ -183,7 +182,7 @@ def test_niqe_counts_a_flat_frame_and_follows_its_parameter_file(monkeypatch):
     pair = one_pair("fade.y4m", "fade.y4m")
     analysis = compare(pair, "niqe")
     assert rows_of(analysis, "niqe")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 1]]
-    assert "niqe could not score 1 frame" in analysis.notes()[0]
+    assert "niqe could not score 1 frame" in support.notes(analysis)[0]
     Path("niqe.mat").write_text("4.25")
     assert scores_of(pair, "niqe") == {"niqe": 4.25}
     monkeypatch.delenv("BENCHKIT_NIQE_MODEL")

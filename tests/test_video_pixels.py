@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import benchkit
+from tests import support
 from tests.support import (
     DATA,
     compare,
@@ -27,7 +28,7 @@ def moving(tmp_path_factory):
 def test_clean_encodes_of_still_and_moving_footage_raise_no_warning():
     analysis = compare(DATA / "clips", "psnr", frames=16, crfs=[12, 51], heights=[180])
     assert list(analysis.scores["status"]) == ["ok"] * 8
-    assert analysis.suspicions() == []
+    assert support.notes(analysis, "pairs") == []
 
 
 @pytest.mark.parametrize(

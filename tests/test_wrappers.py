@@ -187,7 +187,7 @@ def test_real_x264_pvmaf(monkeypatch, footage):
     use_real(monkeypatch, "EXTERNAL_BENCH_X264_PVMAF")
     analysis = compare(footage / "refs", "x264-pvmaf", target="vmaf", crfs=[20, 32, 44])
     (row,) = analysis.rows()
-    assert (row["n_clips"], row["srocc_within_source"], analysis.suspicions()) == (6, 1, [])
+    assert (row["n_clips"], row["srocc_within_source"], support.notes(analysis, "pairs")) == (6, 1, [])
 
 
 def contents(folder):

@@ -16,12 +16,12 @@ from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.sample import OVERALL, falling, select, without_mere_targets
 from benchkit.analysis.verdict import Verdict, decide
-from benchkit.data.corpus import keys, sources_of
-from benchkit.data.run import Run
 from benchkit.errors import InputError, NoCorpusError, ToolError, unknown
 from benchkit.options import Options
 from benchkit.schema import Note
-from benchkit.tabular.names import find_name, need_name, need_names
+from benchkit.store.corpus import keys, sources_of
+from benchkit.store.run import Run
+from benchkit.tables.names import find_name, need_name, need_names
 from benchkit.wording import Brief
 
 _WHOLE = ("n_clips", "n_sources", "n_failed", "n_refused", "params")

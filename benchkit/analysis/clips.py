@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchkit.analysis.comparison import Comparison
 from benchkit.stats import agreement
-from benchkit.tabular.names import need_names
+from benchkit.tables.names import need_names
 
 TRACKING = 0.5  # A predictor with a lower SROCC is mapped to about the mean, and so disagrees on every extreme clip.
 _NEGLIGIBLE = 1e-4  # Of the target's spread. Fits of the same scores can differ by so much.

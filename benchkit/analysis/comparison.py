@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from benchkit.analysis.sample import OVERALL, Sample
-from benchkit.data.corpus import keys
-from benchkit.data.run import Run
 from benchkit.errors import InputError
-from benchkit.options import Options
+from benchkit.options import AnalysisOptions
 from benchkit.schema import Mapping, Statistic
 from benchkit.stats import agreement, differences, krasula, replicates, uncertainty
 from benchkit.stats.agreement import Indices
 from benchkit.stats.differences import Difference
 from benchkit.stats.mappings import Floats, Masks
 from benchkit.stats.uncertainty import Estimate
+from benchkit.store.corpus import keys
+from benchkit.store.run import Run
 from benchkit.wording import few
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ _CLEAR_RELATION = 0.3  # One further from 0 has, even if few sources leave its i
 class Comparison:
     """A competitor's own figures use all the clips that it scored. A pair is compared on the clips that both scored."""
 
-    def __init__(self, run: Run, options: Options, sample: Sample, rank_by: Statistic | None = None) -> None:
+    def __init__(self, run: Run, options: AnalysisOptions, sample: Sample, rank_by: Statistic | None = None) -> None:
         self.run, self.options, self.sample = run, options, sample
         self.alpha = run.info.stopping.alpha if run.info.stopping else uncertainty.ALPHA
         self._rank_by = rank_by or options.rank_by

@@ -12,8 +12,8 @@ import pandas as pd
 from benchkit.analysis.comparison import Comparison
 from benchkit.stats import bd_rate, replicates, uncertainty
 from benchkit.stats.mappings import Floats
-from benchkit.tabular import rates
-from benchkit.tabular.names import codec_column, find_name, slug
+from benchkit.tables import rates
+from benchkit.tables.names import codec_column, find_name, slug
 from benchkit.wording import few, listing
 
 _FORMAT = re.compile(r"(.*_)?(height|width|res|resolution|fps|frame_?rate)")

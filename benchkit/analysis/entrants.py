@@ -3,7 +3,7 @@
 from benchkit.analysis.comparison import Comparison
 from benchkit.schema import Statistic
 from benchkit.system import shipped
-from benchkit.tabular.names import named_among, need_name
+from benchkit.tables.names import named_among, need_name
 
 
 def baseline_of(comparison: Comparison) -> str | None:

@@ -11,13 +11,13 @@ from benchkit.analysis import checks, doubts
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
 from benchkit.analysis.verdict import Verdict
-from benchkit.data.corpus import keys
-from benchkit.data.run import Run
 from benchkit.schema import Note
 from benchkit.stats import krasula
 from benchkit.stats.agreement import FEWEST_CLIPS
 from benchkit.stats.mappings import PARAMETERS
 from benchkit.stats.uncertainty import FEWEST_SOURCES
+from benchkit.store.corpus import keys
+from benchkit.store.run import Run
 from benchkit.system import files
 from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable
 
@@ -170,6 +170,9 @@ def _limits(run: Run) -> Iterator[str]:
             "because the answer was settled. That need not hold for a target that was chosen afterwards. "
             "Estimates at an early stop lean toward the winner."
         )
+    for key, about in run.info.competitors.items():
+        if about.wrong_when:
+            yield f"An earlier release scored {key} here, and got it wrong {about.wrong_when}. Score such video again."
     for path, sha256 in run.tables_read.items():
         if path.is_file() and files.sha256(path) != sha256:
             is_labels = printable(path) == run.info.options.get("labels")

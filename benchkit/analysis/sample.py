@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from benchkit.data import merging
-from benchkit.data.corpus import keys, sources_of
-from benchkit.data.run import Run
-from benchkit.data.sources import across_data_sets
 from benchkit.errors import InputError
-from benchkit.options import Options
+from benchkit.inputs import merging
+from benchkit.inputs.sources import across_data_sets
+from benchkit.options import AnalysisOptions
 from benchkit.schema import Note, Status
 from benchkit.stats.agreement import FEWEST_CLIPS, Indices, spearman
 from benchkit.stats.mappings import Floats, Masks
-from benchkit.tabular import rates
-from benchkit.tabular.labels import default_label
-from benchkit.tabular.names import find_name, named_among, need_name, need_names
-from benchkit.tabular.panels import missing_code
+from benchkit.store.corpus import keys, sources_of
+from benchkit.store.run import Run
+from benchkit.tables import rates
+from benchkit.tables.labels import default_label
+from benchkit.tables.names import find_name, named_among, need_name, need_names
+from benchkit.tables.panels import missing_code
 from benchkit.wording import few, listing
 
 OVERALL = "overall"
@@ -136,7 +136,7 @@ def with_namesakes(names: Iterable[str], run: Run) -> set[str]:
     return meant | {key for key in about if about[key].added_from and key.partition("@")[0] in meant}
 
 
-def falling(run: Run, options: Options) -> set[str]:
+def falling(run: Run, options: AnalysisOptions) -> set[str]:
     """The competitors and label columns for which lower is better."""
     declared = {key for key, about in run.info.competitors.items() if about.direction == "lower"}
     return declared | with_namesakes(options.lower_is_better, run)
@@ -147,7 +147,7 @@ def targets(run: Run) -> list[str]:
     return list(dict.fromkeys([*run.info.competitors, *(c for c in clips if clips[c].dtype.kind in "fi")]))
 
 
-def _target(run: Run, clips: pd.DataFrame, options: Options) -> str:
+def _target(run: Run, clips: pd.DataFrame, options: AnalysisOptions) -> str:
     if options.target is None:
         if found := default_label(clips) or find_name("vmaf", run.info.competitors):
             return found
@@ -158,7 +158,7 @@ def _target(run: Run, clips: pd.DataFrame, options: Options) -> str:
     return need_name("target", options.target, targets(run))
 
 
-def _on_scale(run: Run, target: str, truth: pd.Series, options: Options) -> frozenset[str]:
+def _on_scale(run: Run, target: str, truth: pd.Series, options: AnalysisOptions) -> frozenset[str]:
     """Sharing a unit is not enough: PSNR does not predict XPSNR, though both are in dB."""
     about = run.info.competitors
     scales = {target.lower()}
@@ -206,7 +206,7 @@ def _status(outcomes: pd.Series) -> Status:
     return next((status for status in order if status in seen), "not_measured")
 
 
-def ranked(run: Run, options: Options) -> list[str]:
+def ranked(run: Run, options: AnalysisOptions) -> list[str]:
     """Those that were asked for, with any that were added and the baseline."""
     about = run.info.competitors
     asked = resolve(options.metrics or options.competitors, run)
@@ -223,7 +223,7 @@ def ranked(run: Run, options: Options) -> list[str]:
     return [key for key in about if key in asked]
 
 
-def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: Options) -> dict[str, str]:
+def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: AnalysisOptions) -> dict[str, str]:
     """The columns of a table that would win by being the target, or other viewers' scores; each with the reason."""
     about, found = run.info.competitors, {}
     told = (
@@ -251,7 +251,7 @@ def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: O
     return found
 
 
-def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options) -> Sample:
+def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: AnalysisOptions) -> Sample:
     by, about = keys(clips), run.info.competitors
     outcomes = run.scores.merge(clips[by].assign(row=clips.index), on=by)
     scores = outcomes.pivot(index="row", columns="competitor", values="score").reindex(
@@ -293,7 +293,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Options)
         values = clips.loc[kept, group]
         small = ~(values.map(values.value_counts()) >= options.min_group)
         kept = kept[~small]
-    elif "min_group" in options.chosen():
+    elif options.min_group != AnalysisOptions().min_group:
         notes.append("--min-group has no effect without --group.")
     return Sample(
         dataset=dataset,

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from benchkit.data import folder
 from benchkit.errors import InputError
 from benchkit.options import Options, flag
+from benchkit.store import folder
 from benchkit.system.cache import Cache, key_of
 
 Place = str | Path
@@ -49,8 +49,8 @@ def _with_frames_saved(options: Mapping[str, Any]) -> dict[str, Any]:
             return [saved(f"{name}{number}", item) for number, item in enumerate(value, 1)]
         if not _is_frame(value):
             return value
-        from benchkit.tabular.cells import with_index
-        from benchkit.tabular.own_csv import write_csv
+        from benchkit.tables.cells import with_index
+        from benchkit.tables.own_csv import write_csv
 
         frame = with_index(value)
         for side in {"ref", "dis"} & set(frame) if name == "corpus" else ():

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchkit.api.arguments import Place, checked_options, takes, writing_to
-from benchkit.data import folder as folders
 from benchkit.errors import InputError
 from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, RUN_OPTIONS, Options
+from benchkit.store import folder as folders
 from benchkit.system import files, shipped
 from benchkit.system.cache import Cache
 from benchkit.wording import original
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from benchkit.analysis.analysis import Analysis
-    from benchkit.data.corpus import Corpus
-    from benchkit.data.run import Competitor, Run
+    from benchkit.store.corpus import Corpus
+    from benchkit.store.run import Competitor, Run
 
 _FOR_VIDEO = (*CORPUS_OPTIONS[1:], *RUN_OPTIONS, *ANALYSIS_OPTIONS, "title", "out")
 _ONLY_REPORT = dict.fromkeys(("notebooks", "study"), "is for `report`.")
@@ -87,10 +87,10 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     >>> run.scores
     """
     from benchkit.corpora import build
-    from benchkit.data.corpus import Corpus
     from benchkit.predictors.lineup import Lineup
     from benchkit.running import early
     from benchkit.running.plan import Runner
+    from benchkit.store.corpus import Corpus
     from benchkit.workers.pool import open_pool
 
     built = corpus if isinstance(corpus, Corpus) else None
@@ -135,8 +135,8 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
 
 
 def _known_wrappers(wrappers_dir: Path | None) -> dict[str, Competitor]:
-    from benchkit.data.run import Competitor
     from benchkit.predictors import registry
+    from benchkit.store.run import Competitor
 
     found = registry.find(wrappers_dir)
     return {key: Competitor(kind=each.kind, scale=each.scale, direction=each.direction) for key, each in found.items()}
@@ -161,16 +161,16 @@ def analyze(scores: Any, **options: Any) -> Analysis:
     >>> benchkit.analyze(["test1.csv", "test2.csv"]).leaderboard
     """
     from benchkit.analysis.analysis import Analysis
-    from benchkit.data import inputs
-    from benchkit.data.run import Run
+    from benchkit.inputs import loading
+    from benchkit.store.run import Run
 
     names = [str(name) for name in scores] if isinstance(scores, dict) else []
     listed = list(scores.values()) if names else list(scores) if isinstance(scores, list | tuple) else [scores]
-    sources = [inputs.checked(source.run if isinstance(source, Analysis) else source) for source in listed]
-    is_one_run = len(sources) == 1 and (isinstance(sources[0], Run) or inputs.is_run_folder(sources[0]))
+    sources = [loading.checked(source.run if isinstance(source, Analysis) else source) for source in listed]
+    is_one_run = len(sources) == 1 and (isinstance(sources[0], Run) or loading.is_run_folder(sources[0]))
     paths = {"scores": sources} if not is_one_run and all(isinstance(source, Path) for source in sources) else {}
     given = checked_options(options | paths, refused=_ONLY_REPORT)
-    analysis = Analysis.of(*inputs.load(sources, given, _known_wrappers(given.wrappers_dir), names))
+    analysis = Analysis.of(*loading.load(sources, given, _known_wrappers(given.wrappers_dir), names))
     if out := given.out:
         from benchkit.reporting import summary
 

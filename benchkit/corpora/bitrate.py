@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from benchkit.data.corpus import pair_of
 from benchkit.schema import Pair, Record
+from benchkit.store.corpus import pair_of
 from benchkit.system.cache import key_of
-from benchkit.tabular import rates
+from benchkit.tables import rates
 from benchkit.video import ffmpeg, measure, pairing
 from benchkit.video.formats import has_picture_suffix
 from benchkit.workers.context import Context, Failure

@@ -8,13 +8,13 @@ import pandas as pd
 
 from benchkit.corpora import bitrate, demo, ladder, layouts
 from benchkit.corpora.manifest import Found
-from benchkit.data.corpus import Corpus, CorpusInfo, tidy
-from benchkit.data.joining import Labels
 from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, LABEL_OPTIONS, LADDER_OPTIONS, CorpusOptions, Options, flag
 from benchkit.predictors.lineup import Lineup
 from benchkit.predictors.recheck import Rechecks
+from benchkit.store.corpus import Corpus, CorpusInfo, tidy
 from benchkit.system import files
+from benchkit.tables.joining import Labels
 from benchkit.wording import original, printable
 from benchkit.workers.pool import Pool
 

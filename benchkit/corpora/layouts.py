@@ -9,8 +9,8 @@ from benchkit.corpora import netflix
 from benchkit.corpora.manifest import Found, read_manifest
 from benchkit.errors import InputError, NoCorpusError, RefusedError
 from benchkit.options import Options
-from benchkit.tabular.datasets import is_dataset
-from benchkit.tabular.names import VIDEO_SUFFIXES
+from benchkit.tables.datasets import is_dataset
+from benchkit.tables.names import VIDEO_SUFFIXES
 from benchkit.video.formats import fps_in, is_raw, locate, pixfmt_in, size_in
 from benchkit.wording import few
 

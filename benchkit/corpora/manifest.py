@@ -9,10 +9,10 @@ import pandas as pd
 
 from benchkit.options import Options
 from benchkit.schema import Note
-from benchkit.tabular import matching
-from benchkit.tabular.labels import fold_votes
-from benchkit.tabular.roles import Reading
-from benchkit.tabular.tables import Table, read_table
+from benchkit.tables import matching
+from benchkit.tables.labels import fold_votes
+from benchkit.tables.roles import Reading
+from benchkit.tables.table import Table, read_table
 from benchkit.wording import original
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from benchkit.corpora.manifest import Found
 from benchkit.options import Options
-from benchkit.tabular import datasets
-from benchkit.tabular.datasets import Entry
-from benchkit.tabular.names import ALIGNMENT_COLUMNS
+from benchkit.tables import datasets
+from benchkit.tables.datasets import Entry
+from benchkit.tables.names import ALIGNMENT_COLUMNS
 from benchkit.video.formats import fps_in, is_raw
 
 # Keys that change the measurement. Those of the first kind have a column in the manifest.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchkit.data.corpus import Corpus, pair_of, sources_of
 from benchkit.errors import ToolError
 from benchkit.schema import Alignment, Pair, Record
+from benchkit.store.corpus import Corpus, pair_of, sources_of
 from benchkit.system.cache import key_of
 from benchkit.video import decoding, ffmpeg, pairing, stills
 from benchkit.workers.context import Context, Failure

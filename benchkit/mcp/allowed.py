@@ -45,7 +45,7 @@ def path(name: str | Path, called: str = "") -> Path:
 def corpus(name: str) -> tuple[Path, bool]:
     """The path of a corpus whose videos are all allowed, and whether they are listed in a file."""
     from benchkit.corpora.layouts import discover
-    from benchkit.tabular.datasets import is_dataset
+    from benchkit.tables.datasets import is_dataset
 
     whole = path(name)
     datasets = [path(file) for file in whole.glob("*") if is_dataset(file)]

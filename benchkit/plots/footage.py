@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from benchkit.analysis.analysis import Analysis
 from benchkit.plots import style
 from benchkit.plots.style import INK, Data, Drawn
-from benchkit.tabular.names import codec_column
+from benchkit.tables.names import codec_column
 
 
 def information(data: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -8,10 +8,10 @@ from PIL import Image
 
 from benchkit.analysis.analysis import Analysis
 from benchkit.corpora import previews
-from benchkit.data.corpus import Corpus, pair_of
 from benchkit.errors import BenchkitError, RefusedError, explain
 from benchkit.options import Options
 from benchkit.reporting.blocks import Block, Blocks
+from benchkit.store.corpus import Corpus, pair_of
 from benchkit.system.cache import Cache
 from benchkit.video import pairing, stills
 from benchkit.wording import printable

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchkit.data import folder as folders
 from benchkit.errors import InputError, unknown
 from benchkit.options import CORPUS_SOURCES, Options
 from benchkit.reporting.kernel import Kernel
+from benchkit.store import folder as folders
 from benchkit.system import files, privacy, shipped
 from benchkit.wording import printable
 

@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchkit.data import folder as folders
 from benchkit.errors import InputError
 from benchkit.options import CorpusOptions, Options
 from benchkit.reporting import driver
 from benchkit.reporting.driver import ANALYSIS, CORPUS, RUN
-from benchkit.system import files, scratch, swap
+from benchkit.store import folder as folders
+from benchkit.store import swap
+from benchkit.system import files, scratch
 from benchkit.system.cache import Cache
 
 _OTHER_DATA = '<div class="care"><p>This is not about the data of the verdict: 02_run changed the corpus.</p></div>'
@@ -61,7 +62,7 @@ def make(options: Options, last_analysis: Callable[[Path], Any]) -> Any:
         scratch.sweep(out)
         staging, kept = stack.enter_context(scratch.folder(out)), set()
         if [path.resolve() for path in options.inputs] == [out.resolve()]:  # A run that is reported in place stays.
-            from benchkit.data.run import Run
+            from benchkit.store.run import Run
 
             Run.load(out).save(staging)
             steps[0].parameters["scores"], kept = str(staging), {*folders.STORED_FILES, CORPUS, RUN}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchkit.analysis.analysis import Analysis
-from benchkit.data.run import Run
 from benchkit.reporting.blocks import Block, Blocks
+from benchkit.store.run import Run
 from benchkit.wording import counted, few
 
 _HEADINGS = {
@@ -42,7 +42,10 @@ def _checksums(run: Run) -> Iterator[str]:
     digests = run.info.digests
     videos = set(run.corpus.clips.reindex(columns=["ref", "dis"]).stack().dropna()) & set(digests)
     tables = {Path(path): digest for path, digest in digests.items() if path not in videos} | run.tables_read
-    yield from (f"{path.name}: {digest}" for path, digest in tables.items())
+    yield from (
+        f"{path.parent.name + '/' if path.name == 'scores.csv' else ''}{path.name}: {digest}"
+        for path, digest in tables.items()
+    )
     if videos:
         together = hashlib.sha256("\n".join(sorted(digests[path] for path in videos)).encode()).hexdigest()
         yield f"The sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}"
@@ -58,4 +61,8 @@ def blocks(analysis: Analysis) -> Blocks:
     )
     lists["Licences, versions and settings"] = list(_competitors(analysis.run))
     lists["SHA-256 of the inputs"] = list(_checksums(analysis.run))
+    lists["How the tables were read"] = [
+        f"{table}: {few(own['header'], 12)} as {role}, since {why}."
+        for (table, role, why), own in analysis.columns.groupby(["table", "role", "why"], sort=False)
+    ]
     return Blocks(Block("heading", heading, lines) for heading, lines in lists.items() if lines)

@@ -8,11 +8,11 @@ import pandas as pd
 
 from benchkit.analysis import checks
 from benchkit.analysis.analysis import Analysis
-from benchkit.data.run import now
 from benchkit.reporting import reproduce, tables
 from benchkit.reporting.blocks import Block, Blocks
+from benchkit.store.run import now
 from benchkit.system import files
-from benchkit.tabular.own_csv import write_csv
+from benchkit.tables.own_csv import write_csv
 from benchkit.wording import STATISTICS, confidence
 
 _MEANINGS = {

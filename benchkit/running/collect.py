@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchkit.data.corpus import keys
-from benchkit.data.run import SCORE_COLUMNS, Competitor
 from benchkit.predictors.base import Outcome, Unscored
 from benchkit.predictors.registry import About
+from benchkit.store import format1
+from benchkit.store.corpus import keys
+from benchkit.store.run import SCORE_COLUMNS, Competitor
 from benchkit.wording import counted, printable
 
 Cell = tuple[int, str]  # A clip's row, and a competitor's key
@@ -87,15 +88,15 @@ class Collector:
     def competitor(self, key: str, about: About, own: pd.DataFrame, **more: Any) -> Competitor:
         """`own` are its cells."""
         gflops = own["gflops"].dropna()
-        found = Competitor(
+        return Competitor(
             **about.model_dump(include=set(About.model_fields) - {"caveats"}),
-            caveats=tuple(self._caveats[key])[:20],
-            versions=self.versions[key],
+            # An earlier release cached what predictors said as it was.
+            caveats=about.caveats + about.concealed(tuple(self._caveats[key])[:20]),
+            versions=format1.without_secrets(self.versions[key], about.concealed),
             params=max(own["params"].dropna(), default=None),
             gflops=gflops.median() if len(gflops) else None,
             **more,
-        ).without_secrets(about.concealed)  # An earlier release cached what predictors said as it was.
-        return found.model_copy(update={"caveats": about.caveats + found.caveats})
+        )
 
 
 def notes(key: str, about: About, own: pd.DataFrame) -> Iterator[str]:

@@ -9,14 +9,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchkit.data.corpus import sources_of
-from benchkit.data.run import Run, Stopping
-from benchkit.data.sources import told
 from benchkit.errors import InputError
+from benchkit.inputs.sources import told
 from benchkit.running.plan import Runner
 from benchkit.stats.differences import planned_looks
+from benchkit.store.corpus import sources_of
+from benchkit.store.run import Run, Stopping
 from benchkit.system import process, progress
-from benchkit.tabular.labels import default_labels
+from benchkit.tables.labels import default_labels
 from benchkit.workers.pool import Pool
 
 # Whether a run so far settles everything that was asked, and its standing in a sentence.

@@ -12,10 +12,8 @@ import pandas as pd
 
 from benchkit import __version__
 from benchkit.corpora.build import Draft
-from benchkit.data import sources
-from benchkit.data.corpus import keys, pair_of
-from benchkit.data.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.errors import BenchkitError, InputError, UnavailableError, explain
+from benchkit.inputs import sources
 from benchkit.options import Options
 from benchkit.predictors import format1
 from benchkit.predictors.base import Job, Outcome, Predictor, Unscored
@@ -23,11 +21,13 @@ from benchkit.predictors.lineup import DEFAULT_TARGET, Lineup
 from benchkit.running import collect, schedule
 from benchkit.schema import Note, Pair
 from benchkit.scoring import models
+from benchkit.store.corpus import keys, pair_of
+from benchkit.store.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.system import privacy
 from benchkit.system.files import anchored
-from benchkit.tabular.labels import default_labels
-from benchkit.tabular.names import codec_column, need_name, need_names
-from benchkit.tabular.roles import need_told
+from benchkit.tables.labels import default_labels
+from benchkit.tables.names import codec_column, need_name, need_names
+from benchkit.tables.roles import need_told
 from benchkit.video import measure
 from benchkit.wording import original, printable
 from benchkit.workers.context import Context

@@ -18,11 +18,12 @@ from typing import Any, Literal, TypeVar, get_args
 from pydantic import BaseModel
 
 from benchkit.errors import InputError
-from benchkit.schema import FORMAT_VERSION, Record
+from benchkit.schema import Record
 from benchkit.system import files, process, scratch
 
 log = logging.getLogger(__name__)
 
+FORMAT_VERSION = 1  # Raising it needs a migration, tested on the entries in tests/stored.
 Shelf = Literal[
     "results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos", "tables"
 ]

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchkit import wording
-from benchkit.options import Options
+from benchkit.options import RunOptions
 from benchkit.system import machine, process
 from benchkit.system.cache import Cache
 from benchkit.video import ffmpeg
@@ -123,7 +123,7 @@ class Pool:
 
 
 @contextlib.contextmanager
-def open_pool(options: Options, client: Any = None) -> Iterator[Pool]:
+def open_pool(options: RunOptions, client: Any = None) -> Iterator[Pool]:
     """However the block ends, its tools are stopped and their temporary files removed."""
     cache = Cache.at(options.cache_dir)
     cache.check_writable()

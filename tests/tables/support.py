@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from benchkit.options import Options
-from benchkit.tabular import labels, tables
+from benchkit.tables import labels, tables
 from tests.support import table
 
 FRAME = table(3).round(4)

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
-from benchkit.tabular.own_csv import read_own_csv, write_csv
-from benchkit.tabular.text import MAX_CELLS
+from benchkit.tables.own_csv import read_own_csv, write_csv
+from benchkit.tables.text import MAX_CELLS
 from tests.support import figures, table
 from tests.tables.support import FRAME, read_labels, read_table
 

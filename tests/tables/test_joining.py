@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
+from tests import support
 from tests.support import compare, figures, main, table
 from tests.tables.support import FRAME, in_one_folder, read_labels
 
@@ -47,7 +48,7 @@ def labelled(clips, labels, **options):
     Path("t.csv").write_text(clips)
     Path("l.csv").write_text(labels)
     analysis = benchkit.analyze("t.csv", labels="l.csv", **options)
-    return analysis.run.corpus.clips, " ".join(analysis.notes())
+    return analysis.run.corpus.clips, " ".join(support.notes(analysis))
 
 
 def write_labels(names=NAMES, **columns):
@@ -59,7 +60,7 @@ def test_labels_match_with_or_without_folder_and_extension_and_the_rest_is_repor
     Path("l.csv").write_text("name,MOS\na,1\nD:\\x\\b.mkv,2\nc_59.94fps.mp4,3\nc_59.94fps.mp4,3\nspare,5\n")
     analysis = benchkit.analyze("t.csv", labels="l.csv")
     assert list(analysis.run.corpus.clips["mos"].fillna(0)) == [1, 2, 3, 0]
-    assert all(word in " ".join(analysis.notes()) for word in ("duplicate", "lonely", "spare"))
+    assert all(word in " ".join(support.notes(analysis)) for word in ("duplicate", "lonely", "spare"))
 
 
 def test_a_label_that_fits_two_clips_is_refused():
@@ -95,13 +96,13 @@ def test_the_labels_sources_and_conditions_are_used_but_not_their_alignment():
 def test_a_run_is_relabelled_from_an_edited_file_and_only_when_asked(manifest):
     write_labels(NAMES[:5], mos=[5, 3, 1, 5, 3], panel="first")
     first = compare(manifest, "psnr", labels="l.csv", target="mos")
-    assert " ".join(first.notes()).count("unmatched") == 1
+    assert " ".join(support.notes(first)).count("unmatched") == 1
     first.run.save("run")
     write_labels(mos=[1, 3, 5, 1, 3, 5], panel="second", dataset=["x"] * 3 + ["y"] * 3)
     assert benchkit.analyze("run").rows() == first.rows()
     again = benchkit.analyze("run", labels="l.csv")
     assert again.table[["dataset", "srocc"]].to_numpy().tolist() == [["x", -1], ["y", -1]]
-    assert (set(again.run.corpus.clips["panel"]), again.notes()) == ({"second"}, [])
+    assert (set(again.run.corpus.clips["panel"]), support.notes(again)) == ({"second"}, [])
     again.run.save("again")
     Path("l.csv").unlink()
     assert benchkit.analyze("again").rows() == benchkit.analyze("again/scores.csv").rows() == again.rows()
@@ -126,7 +127,7 @@ def test_a_reanalysed_run_keeps_its_new_options_and_a_command_that_works(manifes
     analysis = benchkit.analyze(run, metrics=["ssim"], mapping="linear")
     analysis.run.save("run")
     assert benchkit.analyze("run").options.mapping == "linear"
-    done = main("compare", *shlex.split(analysis.command())[2:])
+    done = main("compare", *shlex.split(support.command(analysis))[2:])
     assert (done.code, "ssim" in done.out, "xpsnr" in done.out) == (0, True, False)
 
 

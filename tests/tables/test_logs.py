@@ -8,7 +8,7 @@ import pytest
 
 import benchkit
 from benchkit.options import Options
-from benchkit.tabular.logs import read_logs
+from benchkit.tables.logs import read_logs
 from tests.support import compare, ffmpeg, main, rows_of
 
 

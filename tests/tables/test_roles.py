@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import benchkit
-from benchkit.data.run import Run
+from benchkit.store.run import Run
 from tests.support import ROOT, compare, figures, main
 from tests.tables.support import FRAME, read_labels, reading
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import benchkit
+from tests import support
 from tests.support import figures, table
 from tests.tables.support import FRAME, SEEDS, in_one_folder, read_table
 
@@ -18,7 +19,7 @@ def test_summary_rows_are_reported_and_clips_with_such_names_are_kept():
     Path("t.csv").write_text("clip,mos,psnr\na,1,2\nb,2,1\nc,3,5\nTOTAL,6,8\n")
     analysis = benchkit.analyze("t.csv")
     assert analysis.table.loc[0, ["n_clips", "srocc"]].tolist() == [3, pytest.approx(0.5)]
-    assert "lines 5 were left out as summary rows: TOTAL" in " ".join(analysis.notes())
+    assert "lines 5 were left out as summary rows: TOTAL" in " ".join(support.notes(analysis))
 
 
 @pytest.mark.parametrize("label", ["Variance", "Std. deviation", "Pearson r", "PCC", "95% CI", "SROCC vs MOS"])
