@@ -293,7 +293,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Analysis
         values = clips.loc[kept, group]
         small = ~(values.map(values.value_counts()) >= options.min_group)
         kept = kept[~small]
-    elif options.min_group != AnalysisOptions().min_group:
+    elif options.min_group != AnalysisOptions.model_fields["min_group"].default:
         notes.append("--min-group has no effect without --group.")
     return Sample(
         dataset=dataset,

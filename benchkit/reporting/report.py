@@ -12,8 +12,7 @@ from benchkit.options import CorpusOptions, Options
 from benchkit.reporting import driver
 from benchkit.reporting.driver import ANALYSIS, CORPUS, RUN
 from benchkit.store import folder as folders
-from benchkit.store import swap
-from benchkit.system import files, scratch
+from benchkit.system import files, scratch, swap
 from benchkit.system.cache import Cache
 
 _OTHER_DATA = '<div class="care"><p>This is not about the data of the verdict: 02_run changed the corpus.</p></div>'

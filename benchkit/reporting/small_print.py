@@ -42,10 +42,8 @@ def _checksums(run: Run) -> Iterator[str]:
     digests = run.info.digests
     videos = set(run.corpus.clips.reindex(columns=["ref", "dis"]).stack().dropna()) & set(digests)
     tables = {Path(path): digest for path, digest in digests.items() if path not in videos} | run.tables_read
-    yield from (
-        f"{path.parent.name + '/' if path.name == 'scores.csv' else ''}{path.name}: {digest}"
-        for path, digest in tables.items()
-    )
+    for path, digest in tables.items():
+        yield f"{Path(path.parent.name, path.name) if path.name == 'scores.csv' else path.name}: {digest}"
     if videos:
         together = hashlib.sha256("\n".join(sorted(digests[path] for path in videos)).encode()).hexdigest()
         yield f"The sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}"

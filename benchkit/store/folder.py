@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchkit.errors import InputError
-from benchkit.store import format1, swap
-from benchkit.system import files, scratch
+from benchkit.store import format1
+from benchkit.system import files, scratch, swap
 
 LEDGER = ".benchkit.json"  # The hash of each file that benchkit wrote there.
 _LOCK = ".benchkit.lock"

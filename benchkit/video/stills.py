@@ -9,7 +9,7 @@ from PIL import Image
 
 from benchkit.errors import ToolError
 from benchkit.schema import Pair
-from benchkit.store import swap
+from benchkit.system import swap
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, export, ffmpeg, measure, pairing
 from benchkit.video.formats import has_picture_suffix

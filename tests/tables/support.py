@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from benchkit.options import Options
-from benchkit.tables import labels, tables
+from benchkit.tables import labels
+from benchkit.tables import table as tables
 from tests.support import table
 
 FRAME = table(3).round(4)
