@@ -144,3 +144,9 @@ def test_what_was_cached_of_a_misread_picture_is_not_served(monkeypatch, tmp_pat
         assert seen() == (False, LIGHT)
     (tmp_path / "dis.png").touch()  # So that this process probes it again
     assert seen() == (True, CODED)
+
+
+def test_a_huge_picture_is_refused_before_it_is_decoded(tmp_path):
+    Image.new("1", (13_000, 13_000)).save(tmp_path / "huge.png")
+    with pytest.raises(benchkit.RefusedError, match="over 80,000,000 pixels"):
+        benchkit.score(tmp_path / "huge.png", tmp_path / "huge.png")

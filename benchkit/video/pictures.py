@@ -17,6 +17,7 @@ from benchkit.errors import RefusedError
 from benchkit.system import privacy
 
 _FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "BMP", "TIFF", "PPM")
+_MOST_PIXELS = 80_000_000  # Scoring takes about 15 bytes of memory for each.
 # The H.273 primaries and transfer function, which Pillow does not read
 _CODING_TAGS = {"PNG": rb"\0\0\0\x04cICP(.)(.)", "AVIF": rb"colrnclx\0(.)\0(.)"}
 # H.273's transfer functions. The first are those that a display shows as it does sRGB, or that say nothing.
@@ -32,6 +33,8 @@ def _opened(path: Path, role: str) -> Iterator[ImageFile.ImageFile]:
         with warnings.catch_warnings(action="ignore"):
             image = Image.open(path, formats=_FORMATS)
         with image:
+            if image.width * image.height > _MOST_PIXELS:
+                raise RefusedError(f"The {role} {path.name} has over {_MOST_PIXELS:,} pixels. Crop it or scale it down.")
             yield image
     except UnidentifiedImageError:
         raise RefusedError(f"The {role} {path.name} is not a picture that can be read.") from None
