@@ -21,7 +21,7 @@ from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, Options
 from benchkit.reporting.blocks import Block, Blocks
 from benchkit.reporting.closeups import closeup, sources, thumbnails
-from benchkit.reporting.driver import FUNCTIONS
+from benchkit.reporting.driver import FUNCTIONS, MORE_FLAGS
 from benchkit.reporting.summary import first_screen
 from benchkit.reporting.tables import with_intervals
 from benchkit.store import folder as folders
@@ -79,6 +79,7 @@ def stated(variables: Mapping[str, Any], /, **options: Any) -> dict[str, Any]:
     papermill only warns of a parameter that the notebook does not use. So in a batch run it is an error if one of the
     `variables` is named like an option, or nearly, and is not among these.
     """
+    options |= variables.get(MORE_FLAGS, {})
     for name, value in variables.items() if not progress.live_notebook() else ():
         is_unused = isinstance(value, str | int | float | list | dict) and name not in (*options, "out", "scores")
         if is_unused and (meant := difflib.get_close_matches(name, Options.model_fields, 1, cutoff=0.85)):

@@ -161,7 +161,7 @@ def test_pruning_is_refused_during_a_run(footage, command):
 def test_a_ladder_that_was_pruned_between_the_notebooks_is_made_again(footage):
     benchkit.build_corpus(footage / "refs", crfs=[30], competitors=["ssim"], target="psnr", out="r")
     main("cache", "prune", "--all")
-    assert set(notebook.run_for({"out": "r"}).scores["status"]) == {"ok"}
+    assert set(benchkit.run(**notebook.after_corpus("r", {})).scores["status"]) == {"ok"}
 
 
 def test_a_version_1_cache_entry_opens():

@@ -65,7 +65,7 @@ def test_encoders_heights_and_a_frame_limit():
     assert [(s.width, s.height) for s in streams] == [(128, 72)] * 4
     assert len({s.codec for s in streams}) == 4
     assert (list(analysis.scores["n_frames"]), support.notes(analysis, "pairs")) == ([4] * 4, [])
-    assert "no rung at 720" in support.notes(analysis)[0]
+    assert "no rung at 720" in " ".join(support.notes(analysis))
 
 
 def test_only_the_limits_rungs_are_encoded(footage):

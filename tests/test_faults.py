@@ -139,7 +139,7 @@ for job in jobs:
 def test_a_score_from_only_some_frames_is_pointed_out(manifest):
     payload = {"summary": {"competitor": "few"}, "frames": [{"frame_idx": 0, "predicted_vmaf_or_mos": 5}]}
     wrapper("few", f"echo '{json.dumps(payload)}' > $out")
-    assert support.notes(compare(manifest, "few", limit=1)) == [
+    assert support.notes(compare(manifest, "few", limit=1), "predictors") == [
         "few gave scores for only some of the frames, such as 1 of 8."
     ]
 

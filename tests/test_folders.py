@@ -18,7 +18,7 @@ def test_a_users_own_file_is_never_replaced(name):
     table().to_csv("t.csv", index=False)
     Path(name).write_text("mine")
     done = main("report", "--scores", "t.csv", "--out", ".")
-    assert (done.code, f"overwrite your {name}" in done.err) == (2, True)
+    assert (done.code, f"overwrite your {Path(name).absolute()}" in done.err) == (2, True)
     assert Path(name).read_text() == "mine"
 
 

@@ -104,7 +104,7 @@ def test_frames_with_no_score_are_counted(manifest):
     some = benchkit.metric(lambda ref, dis: [None, 1, 2, 3, 4, 5, 6, None], name="some", per="clip")
     analysis = compare(manifest, some, limit=1)
     assert rows_of(analysis, "some")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 2]]
-    assert "some could not score 2 frames" in support.notes(analysis)[0]
+    assert "some could not score 2 frames" in support.notes(analysis, "predictors")[0]
 
 
 def test_renaming_a_metric_keeps_its_description():

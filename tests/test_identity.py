@@ -88,7 +88,7 @@ def test_an_ffmpeg_that_lacks_a_model_makes_its_wrapper_unavailable(manifest, mo
 def test_a_variants_misspelt_variable_is_pointed_out(manifest):
     wrapper("model", 'answer "${MY_MODEL_DIR:-1}"', 'reads = ["MY_MODEL_DIR"]')
     variant("v2", 'extends = "model"\n[env]\nMY_MODELS_DIR = "2"\n')
-    assert "If that should be MY_MODEL_DIR" in support.notes(compare(manifest, "v2", limit=1))[0]
+    assert "If that should be MY_MODEL_DIR" in support.notes(compare(manifest, "v2", limit=1), "predictors")[0]
 
 
 def test_a_declared_file_that_changes_during_a_run_is_named_and_not_cached(manifest):

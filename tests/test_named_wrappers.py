@@ -182,7 +182,7 @@ def test_niqe_counts_a_flat_frame_and_follows_its_parameter_file(monkeypatch):
     pair = one_pair("fade.y4m", "fade.y4m")
     analysis = compare(pair, "niqe")
     assert rows_of(analysis, "niqe")[["score", "n_frames_unscored"]].to_numpy().tolist() == [[3.5, 1]]
-    assert "niqe could not score 1 frame" in support.notes(analysis)[0]
+    assert "niqe could not score 1 frame" in " ".join(support.notes(analysis, "predictors"))
     Path("niqe.mat").write_text("4.25")
     assert scores_of(pair, "niqe") == {"niqe": 4.25}
     monkeypatch.delenv("BENCHKIT_NIQE_MODEL")

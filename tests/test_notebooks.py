@@ -192,7 +192,7 @@ def test_03_and_the_studies_say_nothing_impossible_of_awkward_data(name):
 def test_the_encoding_study_writes_its_tables_only_where_the_data_allow():
     analysis = benchkit.analyze(ladders(), out="r")
     said = run_cells("studies/encoding", out="r", goals=[50, 60])["said"]
-    assert ("the goals are 50 and 60" in said[0], "picks the same encode" in said[-1]) == (True, True)
+    assert ("For the goals 50 and 60" in said[0], "picks the same encode" in said[-1]) == (True, True)
     assert len(pd.read_csv("r/bd_rates.csv")) == len(analysis.bd_rates) > 0
     shutil.copy("r/choices.csv", "kept.csv")
     benchkit.analyze(table(), out="r")

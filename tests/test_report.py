@@ -236,3 +236,33 @@ def test_notebooks_that_cannot_run_are_refused_before_any_work(flags, cause):
     )
     done = main("report", "--demo", *flags)
     assert (done.code, cause in done.err, Path("cache/results").exists()) == (2, True, False)
+
+
+def test_a_flag_leaves_a_notebooks_own_options_alone(manifest):
+    benchkit.init("mine")
+    nbformat.write(edited("01_corpus", "more_options = {'tolerance': 0.001}"), "mine/01_corpus.ipynb")
+    analysis = benchkit.report(manifest, competitors=["vmaf-neg"], notebooks="mine", title="Mine")
+    assert (analysis.options.title, [check["threshold"] for check in analysis.verdict.checks]) == ("Mine", [0.001])
+
+
+def test_no_cell_may_undo_a_flag():
+    benchkit.init("mine")
+    book = edited("03_analysis")
+    book.cells = [*book.cells[:2], new_code_cell("tolerance = 1000"), *book.cells[2:4]]
+    nbformat.write(book, "mine/03_analysis.ipynb")
+    with pytest.raises(benchkit.InputError, match="overrules --tolerance"):
+        benchkit.report(scores=ladders(), same_scale=["high"], tolerance=0.01, notebooks="mine", out="r")
+    assert not Path("r/verdict.json").exists()
+
+
+def test_a_study_that_would_read_another_run_is_refused():
+    nbformat.write(new_notebook(cells=[new_code_cell("out = 'benchkit-report'")]), "ours.ipynb")
+    with pytest.raises(benchkit.InputError, match="would read another run"):
+        benchkit.report(scores=ladders(), study="ours.ipynb", out="r")
+
+
+def test_a_leader_that_fails_its_check_is_not_shown_as_winning():
+    clips = table()[["clip", "source", "mos", "poor"]]
+    analysis = benchkit.analyze(clips.assign(biased=clips["mos"] + 2), same_scale=["biased"], tolerance=1)
+    shown = support.first_screen(analysis)
+    assert (analysis.verdict.leader, "fails a check" in shown, "wins" in shown) == ("biased", True, False)

@@ -268,7 +268,7 @@ def test_the_same_footage_under_two_names_and_crf_0_for_svt_av1_are_not_silent(p
     for name in ("a.y4m", "b.y4m"):
         Path("refs", name).write_bytes(plain[0].read_bytes())
     assert "count as one: b = a" in " ".join(
-        benchkit.run("refs", crfs=[30], competitors=["psnr"], target="psnr").info.notes
+        map(str, benchkit.run("refs", crfs=[30], competitors=["psnr"], target="psnr").info.notes)
     )
     with pytest.raises(benchkit.InputError, match="CRF 0 as unset"):
         benchkit.build_corpus("refs", encoders=["svt-av1"], crfs=[0])

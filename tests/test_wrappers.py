@@ -105,7 +105,7 @@ def test_a_missing_tool_gives_exit_3_and_the_remedy(key, raw_flags):
     assert done.returncode == 3
     assert "EXTERNAL_BENCH_" in done.stderr
     assert run_sh(key, "--bogus").returncode == 2
-    assert re.search(rf"^{key} .*unavailable: Set EXTERNAL_BENCH_", main("wrappers").out, re.M)
+    assert re.search(rf"^{key} is unavailable. Set EXTERNAL_BENCH_", main("wrappers").out, re.M)
 
 
 @needs_data

@@ -261,7 +261,7 @@ class _Words:
         have, needed = comparison.n_sources(), verdict.sources_needed
         still_open = [key for key in verdict.undecided if key not in self.level and not self.checks]
         if verdict.deciding_doubts and comparison.compared:
-            return "Settling the doubt. More sources would not."
+            return "Settling the doubt comes first: more sources would not remove it."
         if not self.best:
             return "There must be three clips or more with both a score and a target."
         if not self.checks and not rises_with_target(comparison, self.best):

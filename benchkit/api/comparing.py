@@ -128,7 +128,10 @@ def compare(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any 
     >>> analysis = benchkit.compare("clips.csv", competitors=["psnr", mae], labels="mos.csv")
     >>> analysis.verdict
     """
+    from benchkit.store.corpus import Corpus
+
     given = checked_options(options, refused=_NOT_FOR_VIDEO)
+    given = given.inheriting(corpus.info.options) if isinstance(corpus, Corpus) else given
     # The run and its results arrive together, and the analysis reads the DataFrames that the run left in the cache.
     with writing_to(given.out, given), Cache.at(given.cache_dir).in_use():
         return analyze(run(corpus, client=client, **options | {"out": None}), out=given.out)

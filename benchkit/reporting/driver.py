@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchkit.errors import InputError, unknown
-from benchkit.options import CORPUS_SOURCES, Options
+from benchkit.options import CORPUS_SOURCES, Options, flag
 from benchkit.reporting.kernel import Kernel
 from benchkit.store import folder as folders
 from benchkit.system import files, privacy, shipped
@@ -20,7 +20,9 @@ from benchkit.wording import printable
 
 CORPUS, RUN, ANALYSIS = STEPS = ("01_corpus.ipynb", "02_run.ipynb", "03_analysis.ipynb")
 FUNCTIONS = "_BENCHKIT_FUNCTIONS"  # Names a pickle of the competitors that are functions, which no parameter can carry.
+MORE_FLAGS = "more_flags"  # The parameter that carries the options for which a notebook has no line
 _PRINTED = ("text", "evalue", "traceback")
+_SETS_OUT = re.compile(r"""(?m)^out *= *([\w.]*Path\()?["']""")
 _NAMES_FILES = re.compile(r"EXTERNAL_BENCH_|BENCHKIT_|VMAF_")
 
 
@@ -45,10 +47,13 @@ def _declared(path: Path) -> dict[str, str]:
     """The variables that its parameters cell sets, each with the first word of its value."""
     try:
         cells = json.loads(path.read_bytes())["cells"]
-        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
+        code = [cell for cell in cells if cell["cell_type"] == "code"]
+        tagged = [cell for cell in code if "parameters" in cell["metadata"].get("tags", ())]
         text = "\n".join("".join(cell["source"]) for cell in tagged)
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a notebook: {error}") from error
+    if any(_SETS_OUT.search("".join(cell["source"])) for cell in code if cell not in tagged):
+        raise InputError(f"{path} sets `out`, so it would read another run. Set it only in a cell tagged `parameters`.")
     return dict(re.findall(r"(?m)^(\w+) *= *(\S*)", text))
 
 
@@ -95,8 +100,17 @@ def plan(options: Options) -> list[Step]:
         raise InputError("Two of the report's notebooks have the same name. Rename your study.")
     steps = [Step(path, {name: given[name] for name in _declared(path) if name in given}) for path in paths]
     if rest := {name: value for name, value in given.items() if name not in steps[0].parameters and value is not None}:
-        steps[0].parameters["more_options"] = rest
+        steps[0].parameters[MORE_FLAGS] = rest
     return steps
+
+
+def check_obeyed(options: Options, used: Options) -> None:
+    """Flags overrule the parameters cell, but a cell below that could overrule them."""
+    obeyed = used.model_dump(mode="json")
+    for name, value in options.chosen().items() if options.notebooks else ():
+        is_extended = name == "competitors" and set(value) <= set(obeyed[name])
+        if name != "scores" and value != obeyed[name] and not is_extended:
+            raise InputError(f"A cell in {options.notebooks} overrules {flag(name)}. Remove one of the two.")
 
 
 def check_out(options: Options, out: Path, steps: list[Step]) -> None:

@@ -72,6 +72,7 @@ def make(options: Options, last_analysis: Callable[[Path], Any]) -> Any:
         if not (staging / folders.ANALYSIS_OPTIONS).exists():
             raise InputError(f"{ANALYSIS} wrote no analysis to `out`. It must call benchkit.analyze(..., out=out).")
         analysis = replace(last_analysis(staging), answers=_answers(cells))
+        driver.check_obeyed(options, analysis.options)
         folders.check_apart(out, analysis.options.add_scores)  # A run folder may have handed on its own.
         asked = options.given() | {"out": str(out)} | ({"notebooks": None} if options.functions else {})
         summary.write(analysis, staging, asked)

@@ -44,6 +44,9 @@ def ranking(comparison: Comparison, verdict: Verdict) -> pd.DataFrame:
     standings |= dict.fromkeys(verdict.ahead_of, "behind")
     if verdict.leader:
         standings[verdict.leader] = "wins" if verdict.winner else "leads"
+    # A check may go by another statistic than the ranking, so one that ranks first can fail.
+    for outcome, standing in (("undecided", "undecided in a check"), ("fail", "fails a check")):
+        standings |= {check.competitor: standing for check in verdict.checks if check.outcome == outcome}
 
     def cell(*figures: float) -> str:
         return _cell(*(amount(figure, comparison.decimals(verdict.statistic)) for figure in figures))

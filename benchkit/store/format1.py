@@ -45,6 +45,8 @@ def record(stored: Json, path: Path) -> Json:
     if stored.get("labels"):
         stored["labels"]["notes"] = _notes(stored["labels"]["notes"])
     if "competitors" not in stored:
+        if header := stored["options"].get("clip_column"):  # All that it recorded of how its tables were read
+            stored["readings"] = [{"table": "a table", "header": header, "role": "clip", "why": "an option names it"}]
         return stored
     variables = stored.get("variables", {})
     conceal = partial(privacy.concealed, read=variables)

@@ -34,7 +34,9 @@ def _opened(path: Path, role: str) -> Iterator[ImageFile.ImageFile]:
             image = Image.open(path, formats=_FORMATS)
         with image:
             if image.width * image.height > _MOST_PIXELS:
-                raise RefusedError(f"The {role} {path.name} has over {_MOST_PIXELS:,} pixels. Crop it or scale it down.")
+                raise RefusedError(
+                    f"The {role} {path.name} has over {_MOST_PIXELS:,} pixels. Crop it or scale it down."
+                )
             yield image
     except UnidentifiedImageError:
         raise RefusedError(f"The {role} {path.name} is not a picture that can be read.") from None
