@@ -22,12 +22,12 @@ from benchkit.system import files
 from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable
 
 _UNSCORED = {
-    "unavailable": "not available for",
+    "unavailable": "unavailable for",
     "failed": "failed on",
     "not_applicable": "does not apply to",
     "not_measured": "not measured on",
 }
-_LONGEST_CAUSE = 240
+_LONGEST_CAUSE = 320
 _MOST_CAUSES = 3  # On the first screen
 
 
@@ -65,7 +65,7 @@ def _about_sample(comparison: Comparison) -> Iterator[str]:
     if sample.target in about:
         yield f"The target, {sample.target}, is itself a predictor: agreeing with it is not agreeing with viewers."
         if blind := [key for key in comparison.compared if about[key].kind == "no-reference"]:
-            yield f"It is not what a no-reference predictor ({few(blind)}) predicts: judge that against viewers."
+            yield f"{sample.target} is not what a no-reference predictor predicts. Judge {few(blind)} against viewers."
     bare = [key for key in comparison.order if not comparison.estimate(key, comparison.statistic).interval]
     if bare and not sample.n_unnamed:
         yield f"Too few sources for an interval of {few(bare)}: {FEWEST_SOURCES} are needed."

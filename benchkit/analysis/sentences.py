@@ -183,7 +183,7 @@ class _Words:
         best, *others = comparison.stand_ins
         error = self._figure("rmse_raw", comparison.estimate(best, "rmse_raw").value)
         is_shown = all(comparison.lead(best, key, "rmse_raw").low > 0 for key in others)
-        place = f", the closest of {len(others) + 1}{'' if is_shown else ' so far'}" if others else ""
+        place = f", the closest of {len(others) + 1} stand-ins{'' if is_shown else ' so far'}" if others else ""
         yield f"As a stand-in for {self.target}, {best} has a raw RMSE of {error}{place}."
 
     def details(self) -> Iterator[str]:
@@ -197,12 +197,12 @@ class _Words:
         if not sample.n_unnamed:
             basis += f" from {counted(comparison.n_sources(key), 'source')}"
         if sample.group:
-            basis += f", within each {'data set' if comparison.is_overall else sample.group}"
+            basis += f", pooled over {'the data sets' if comparison.is_overall else f'each {sample.group}'}"
         name, figure = STATISTICS[comparison.statistic], self._estimate(key, comparison.statistic)
         yield f"On {basis}, {key}'s {name} against {self.target} is {figure}."
         if key in comparison.stand_ins:
             worst = self._figure("bias", np.nanmax(abs(comparison.raw_errors(key))))
-            yield f"Its bias is {self._estimate(key, 'bias')}, and its worst error on a clip is {worst}."
+            yield f"Its bias (above 0: too high) is {self._estimate(key, 'bias')}. Its worst error on a clip is {worst}."
         if not self.checks:
             yield from self._on_rivals()
         if not comparison.is_overall:
@@ -227,7 +227,7 @@ class _Words:
             yield f"{it} is shown to be ahead of {nearest} by {by}{others}."
         not_open = {*verdict.closer, *doubts.blocking(verdict.doubts), *self.level}
         if each := [f"{key} ({self._behind(key)})" for key in verdict.undecided if key not in not_open]:
-            yield f"Still open, since the lead may not hold on other sources: {listing(each, 3)}."
+            yield f"Still open, since the gap varies too much between sources: {listing(each, 3)}."
         if comparison.is_overall:
             return
         table = comparison.table.loc[comparison.order]
@@ -268,6 +268,8 @@ class _Words:
             return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
         if verdict.closer:
             return "How the scores will be used. To stand in for the target, go by each data set's verdict."
+        if {check.outcome for check in self.checks} - {"pass"} == {"fail"}:
+            return "A better predictor. More sources of this kind would not undo the failure."
         if not still_open and all(check.outcome != "undecided" for check in self.checks):
             return f"Other kinds of content or distortion than in the {counted(have, 'source')} here."
         if lacking := [key for key in still_open if not comparison.scored(key).all()]:

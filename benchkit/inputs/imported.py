@@ -101,7 +101,7 @@ def _long(table: Table) -> Parts:
     frame = tidy(table.frame)
     of_scores = [column for column in (*SCORE_COLUMNS, *ABOUT_COLUMNS) if column not in ("clip", "source")]
     for column in of_scores:
-        table.mark([column], column, "a column of a table with a row for each score")
+        table.mark([column], column, "the table has a row for each score")
     grouped = frame.drop(columns=of_scores, errors="ignore").groupby(keys(frame), sort=False)
     varying = [column for column, most in grouped.nunique().max().items() if most > 1]
     if clash := [column for column in varying if column in ("source", *LABEL_COLUMNS)]:

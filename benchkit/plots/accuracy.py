@@ -23,7 +23,7 @@ _AXIS_NAMES = STATISTICS | {
     "bd_rate_error": "mean gap from the target's BD-rate, % points",
     "other_codec": "share of curves with the other codec better",
 }
-_MOST_WITH_FIGURES = 9  # A larger matrix has room only for the marks.
+_MOST_WITH_FIGURES = 6  # A larger matrix has room only for the marks.
 
 
 def _of_statistic(frame: pd.DataFrame, statistic: str | None, data: Data) -> pd.DataFrame:

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from benchkit.analysis.analysis import Analysis
 from benchkit.reporting.blocks import Block, Blocks
 from benchkit.store.run import Run
@@ -49,6 +51,19 @@ def _checksums(run: Run) -> Iterator[str]:
         yield f"The sorted hashes of the {counted(len(videos), 'video')}, which run.json lists: {together}"
 
 
+def _readings(columns: pd.DataFrame) -> Iterator[str]:
+    """Tables that were read alike share their lines."""
+    tables: dict[str, list[str]] = {}
+    for table, own in columns.groupby("table", sort=False):
+        is_plain = own["header"] == own["role"]
+        lines = [f"{few(own.loc[is_plain, 'header'], 12)} as named"] if is_plain.any() else []
+        for (role, why), alike in own[~is_plain].groupby(["role", "why"], sort=False):
+            lines.append(f"{few(alike['header'], 12)} as {role}, since {why}")
+        for line in lines:
+            tables.setdefault(line, []).append(table)
+    return (f"{few(names, 6)}: {line}." for line, names in tables.items())
+
+
 def blocks(analysis: Analysis) -> Blocks:
     lists = {heading: notes(analysis, kind) for kind, heading in _HEADINGS.items()}
     samples, options = [each.sample for each in analysis.comparisons], analysis.options
@@ -59,8 +74,5 @@ def blocks(analysis: Analysis) -> Blocks:
     )
     lists["Licences, versions and settings"] = list(_competitors(analysis.run))
     lists["SHA-256 of the inputs"] = list(_checksums(analysis.run))
-    lists["How the tables were read"] = [
-        f"{table}: {few(own['header'], 12)} as {role}, since {why}."
-        for (table, role, why), own in analysis.columns.groupby(["table", "role", "why"], sort=False)
-    ]
+    lists["How the tables were read"] = list(_readings(analysis.columns))
     return Blocks(Block("heading", heading, lines) for heading, lines in lists.items() if lines)

@@ -71,9 +71,9 @@ def first_screen(analysis: Analysis) -> Blocks:
             Block("title", analysis.options.title or f"Video-quality predictors on {run.corpus.name}"),
             Block("note", f"Data: {run.origin}. This report was made on {now()[:10]}."),
             *answer(analysis),
+            Block("note", " ".join(_terms(analysis))),
             Block("text", table=tables.ranking(analysis.overall, analysis.verdict)),
             *by_data_set(analysis),
-            Block("note", " ".join(_terms(analysis))),
         ]
     )
 
