@@ -202,7 +202,7 @@ class _Words:
         yield f"On {basis}, {key}'s {name} against {self.target} is {figure}."
         if key in comparison.stand_ins:
             worst = self._figure("bias", np.nanmax(abs(comparison.raw_errors(key))))
-            yield f"Its bias (above 0: too high) is {self._estimate(key, 'bias')}. Its worst error on a clip is {worst}."
+            yield f"Its bias (above 0: too high) is {self._estimate(key, 'bias')}. Its worst clip is off by {worst}."
         if not self.checks:
             yield from self._on_rivals()
         if not comparison.is_overall:
