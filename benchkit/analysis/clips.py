@@ -22,7 +22,7 @@ def predictions(comparison: Comparison) -> pd.DataFrame:
     clips = sample.clips.reindex(columns=["clip", "source"]).assign(target=sample.target, truth=sample.truth)
     clips["group"] = sample.clips[sample.group] if sample.group else None
     rows = clips.take(np.tile(np.arange(len(clips)), len(keys))).assign(
-        competitor=np.repeat(keys, len(clips)),
+        competitor=np.repeat(np.array(keys, str), len(clips)),
         score=sample.scores[keys].to_numpy().T.ravel(),
         mapped=comparison.mapped[keys].to_numpy().T.ravel(),
     )
