@@ -21,14 +21,14 @@ def with_stand_ins(population):
 def figures(clips):
     """`value`, `low` and `high` of everything that has an interval, by statistic and by whose it is."""
     stand_ins = [f"mapped_{key}" for key in METRICS]
-    plain = benchkit.analyze(clips[["source", "mos", *METRICS]]).overall
+    plain = benchkit.analyze(clips[["source", "mos", *METRICS]])
     ladders = clips[["source", "mos", "codec", "height", "fps", "kbps", *stand_ins]]
     standing = benchkit.analyze(ladders, same_scale=stand_ins, goals=[3, 3.5, 4], mapping="none")
     raw = standing.estimates.query("statistic in ['rmse_raw', 'bias']")
-    own = pd.concat([plain.estimates.dropna(), raw, standing.choice_summary, standing.bd_summary])
+    own = pd.concat([plain.estimates.dropna(subset="low"), raw, standing.choice_summary, standing.bd_summary])
     rows = [(row.statistic, row.competitor, row.value, row.low, row.high) for row in own.itertuples()]
     for comparison, keys, statistics in (
-        (plain, METRICS, ("srocc", "plcc", "rmse")),
+        (plain.overall, METRICS, ("srocc", "plcc", "rmse")),
         (standing.overall, stand_ins, ("rmse_raw",)),
     ):
         for statistic in statistics:
