@@ -75,7 +75,7 @@ def make(options: Options, last_analysis: Callable[[Path], Any]) -> Any:
         driver.check_obeyed(options, analysis.options)
         folders.check_apart(out, analysis.options.add_scores)  # A run folder may have handed on its own.
         asked = options.given() | {"out": str(out)} | ({"notebooks": None} if options.functions else {})
-        summary.write(analysis, staging, asked)
+        summary.write_answer(analysis, staging, asked)
         files.write_text(staging / folders.REPORT, _page(analysis, steps, cells, staging, asked))
         _publish(staging, out, kept)
     return analysis

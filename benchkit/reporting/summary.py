@@ -85,6 +85,11 @@ def write(analysis: Analysis, folder: Path, asked: Mapping[str, Any]) -> None:
     if analysis.overall.is_overall:
         write_csv(analysis.leaderboard.reset_index(), folder / "leaderboard.csv")
     files.write_json(folder / "summary.json", analysis.rows())
+    write_answer(analysis, folder, asked)
+
+
+def write_answer(analysis: Analysis, folder: Path, asked: Mapping[str, Any]) -> None:
+    """verdict.json and summary.md: the files that a report's studies and its command change."""
     files.write_json(folder / "verdict.json", analysis.verdict_rows())
     page = Blocks([*first_screen(analysis), Block("heading", "Reproduce"), *reproduce.blocks(analysis, asked)])
     files.write_text(folder / "summary.md", page.markdown())
