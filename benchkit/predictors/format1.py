@@ -1,10 +1,10 @@
 """What only opens or mends the cache entries of earlier releases."""
 
+import functools
 import re
 import shutil
 import tomllib
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from benchkit.predictors import costs
 from benchkit.predictors.base import Job, Predictor, with_progress
@@ -20,6 +20,7 @@ _NAMES_MODEL = re.compile(r"\w*(MODEL|WEIGHTS?|CHECKPOINT|CKPT)S?(_(DIR|FILE|PAT
 _FIRST_WITH_CPU_COSTS = 2  # The revision of the pair checks from which a baseline's cost is its CPU time
 
 
+@functools.cache
 def as_released(folder_hash: str) -> str:
     """A shipped wrapper that was edited in a way that changes no score keeps the hash that it had."""
     return tomllib.loads((shipped.WRAPPERS / "unchanged.toml").read_text()).get(folder_hash, folder_hash)
@@ -66,7 +67,7 @@ def results(jobs: Iterable[Job], pool: Pool) -> Iterator[tuple[str, Predictor, R
                     yield job.key, predictor, stored
                 else:
                     old.append(job)
-                    tasks.append(partial(_mended, job, key, stored))
+                    tasks.append(functools.partial(_mended, job, key, stored))
                 break
     for index, mended in with_progress(pool.run(tasks), len(tasks), "checking", pool):
         if isinstance(mended, Result):  # A failure recurs when the job is run.
