@@ -24,9 +24,10 @@ def parser(key: str) -> argparse.ArgumentParser:
 
 
 def payload(
-    key: str, frames: Iterable[float], metadata: dict[str, object], **summary: float | None
+    key: str, frames: Iterable[float], metadata: dict[str, object], step: int = 1, **summary: float | None
 ) -> dict[str, object]:
-    rows = [{"frame_idx": n, "predicted_vmaf_or_mos": float(value)} for n, value in enumerate(frames)]
+    """`frames` are the scores of every `step`-th frame."""
+    rows = [{"frame_idx": n * step, "predicted_vmaf_or_mos": float(value)} for n, value in enumerate(frames)]
     return {"frames": rows, "summary": {"competitor": key, **summary}, "metadata": metadata}
 
 

@@ -36,7 +36,7 @@ def _score(args: argparse.Namespace) -> object:
         measured = measure_flags(args, metric, Path(work), reference=wrapper.kind != "no-reference")
         scores = metric.read(measured.logs[metric], measured.pair, measured.pair.frames)
     metadata = scores.metadata | {"warnings": measured.pair.findings}
-    return adapter.payload(wrapper.key, scores.frame_scores, metadata, score=scores.score)
+    return adapter.payload(wrapper.key, scores.frame_scores, metadata, metric.subsample, score=scores.score)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def _options(args: Args) -> dict[str, Any]:
     """Those that were given. An empty one asks for the default, in place of what would be inherited."""
     given = {name: value for name, value in vars(args).items() if name in Options.model_fields and value is not None}
     for name in CHECK_OPTIONS:
-        if given.get(name) == "":  # Most likely a shell variable that is not set.
+        if given.get(name) in ("", [""]):  # Most likely a shell variable that is not set.
             raise InputError(f"{flag(name)} is empty, so nothing would be checked.")
     return {name: "" if value == [""] else value for name, value in given.items()}
 

@@ -22,6 +22,7 @@ from pydantic import (
 
 from benchkit.errors import InputError, unknown
 from benchkit.functions import FunctionMetric, metric
+from benchkit.requirement import Requirement
 from benchkit.schema import Accept, Backend, Direction, Mapping, Record, Statistic, VoteMethod, first_problem
 from benchkit.wording import original, printable
 
@@ -63,9 +64,34 @@ def _absolute(path: Path) -> Path:
     return Path(original(str(path))).expanduser().absolute()
 
 
+def model_key(name: str) -> str:
+    """The key of a competitor that is named by its model's file. Any other name is its own key."""
+    return Path(name).stem if name.endswith(".onnx") else name
+
+
+def _anchored(name: str) -> str:
+    return printable(_absolute(Path(name))) if model_key(name) != name else name
+
+
+def _competitors(value: object) -> object:
+    """Files are told apart at once, since each must be made absolute."""
+    lists_files = isinstance(value, str) and ".onnx" in value and not Path(_anchored(value)).exists()
+    return words(str(value)) if lists_files else _whole(value)
+
+
+def _checks(value: object) -> object:
+    return re.split(r"(?<=\d)[\s,]+(?=[a-z])", value) if isinstance(value, str) else value
+
+
+def _required(text: str) -> str:
+    return Requirement.parse(text).name
+
+
 Many = BeforeValidator(_split)
 Once = AfterValidator(_unique)
 Names = Annotated[tuple[str, ...], BeforeValidator(_whole), Once]
+Key = Annotated[str, AfterValidator(_anchored)]
+Keys = Annotated[tuple[Key, ...], BeforeValidator(_competitors), Once]
 _Printable = PlainSerializer(printable, return_type=str, when_used="json")
 Place = Annotated[Path, AfterValidator(_absolute), _Printable]
 Places = Annotated[tuple[Place, ...], BeforeValidator(_whole), Once]
@@ -106,7 +132,9 @@ class Resources(Record):
 
 
 class Entrants(Record):
-    competitors: Names = Field((), description="wrapper keys, or in Python also functions (default: the usual line-up)")
+    competitors: Keys = Field(
+        (), description="wrapper keys or .onnx files; in Python also functions (default: the usual line-up)"
+    )
 
 
 class RunOptions(Resources, Entrants):
@@ -114,14 +142,14 @@ class RunOptions(Resources, Entrants):
 
     wrappers_dir: Place | None = Field(None, description="folder of further wrappers")
     backend: Backend = Field("cpu", description="for the vmaf wrapper, such as cuda (default cpu)")
-    rescore: Names = Field((), description="competitors to score again, whatever the cache holds")
+    rescore: Keys = Field((), description="competitors to score again, whatever the cache holds")
     until_decided: bool = Field(False, description="score source by source, and stop once the verdict is settled")
 
 
 class LabelOptions(Record):
     """How tables are read, and what is compared with."""
 
-    target: str | None = Field(None, description="wrapper key or label column (default mos, else vmaf)")
+    target: Key | None = Field(None, description="wrapper key, .onnx file or label column (default mos, else vmaf)")
     labels: Place | None = Field(None, description="table of opinion scores or raw votes")
     votes: VoteMethod = Field("mean", description="how raw votes become MOS: mean (the default), bt500 or p910")
     dmos: Direction | None = Field(None, description="whether a higher or a lower dmos is better")
@@ -140,13 +168,17 @@ class AnalysisOptions(LabelOptions, Entrants):
     mapping: Mapping = Field("logistic4", description="fitted for PLCC and RMSE: logistic4, cubic, linear or none")
     group: str | None = Field(None, description="correlate within each value of this column, then pool")
     min_group: int = Field(5, ge=2, description="leave out groups with fewer clips (default 5)")
-    by: Names = Field((), description="condition columns to break the results down by")
+    by: Names = Field((), description="columns to break the results down by, such as codec or vmaf:40,70,90")
     seed: int = Field(0, ge=0, description="for resampling (default 0)")
     rank_by: Statistic | None = Field(
         None, description="srocc, plcc, rmse or rmse_raw (default: rmse_raw if all are stand-ins, else srocc)"
     )
     tolerance: float | None = Field(None, ge=0, description="check that each stand-in's raw RMSE is at most this")
-    baseline: str | None = Field(None, description="check that no competitor is worse than this one")
+    require: Annotated[tuple[Annotated[str, AfterValidator(_required)], ...], BeforeValidator(_checks), Once] = Field(
+        (), description="checks of any statistic, such as 'plcc>=0.99' 'frame_max_error_raw<=0.5'"
+    )
+    check_by: Names = Field((), description="every check must also hold within each value or range of these columns")
+    baseline: Key | None = Field(None, description="check that no competitor is worse than this one")
     margin: float | None = Field(None, ge=0, description="by how much it may be worse than the baseline (default 0)")
     accept: Annotated[tuple[Accept, ...], Many, Once] = Field(
         (), description="gaps: judge a competitor on what it scored; pairs: score what the pixel checks refuse"
@@ -156,8 +188,19 @@ class AnalysisOptions(LabelOptions, Entrants):
     metrics: Names = Field((), description="columns to compare (default: numeric ones that are not conditions)")
 
     @property
+    def requirements(self) -> list[Requirement]:
+        tolerance = [] if self.tolerance is None else [Requirement("tolerance", "rmse_raw", "<=", self.tolerance)]
+        return [*tolerance, *map(Requirement.parse, self.require)]
+
+    @property
     def has_checks(self) -> bool:
-        return self.tolerance is not None or bool(self.baseline)
+        return bool(self.requirements or self.baseline)
+
+    def refuse_lone_options(self) -> None:
+        if self.margin is not None and not self.baseline:
+            raise InputError("--margin goes with --baseline.")
+        if self.check_by and not self.has_checks:
+            raise InputError("--check-by goes with --require, --tolerance or --baseline. To only look, give --by.")
 
 
 class Options(AnalysisOptions, RunOptions, CorpusOptions):
@@ -244,7 +287,7 @@ def _keyed(value: Any, functions: dict[str, FunctionMetric]) -> Any:
     if isinstance(value, list | tuple):
         return [_keyed(item, functions) for item in value]
     if not callable(value):
-        return value
+        return str(value) if isinstance(value, Path) else value
     described = value if isinstance(value, FunctionMetric) else metric(value)
     if functions.setdefault(described.name, described) != described:
         raise InputError(f"Two functions are called {described.name}. Rename one with benchkit.metric(f, name=...).")
@@ -260,7 +303,7 @@ LADDER_OPTIONS = ("encoders", "crfs", "heights")
 CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
 RUN_OPTIONS = tuple(RunOptions.model_fields)
 LABEL_OPTIONS = ("labels", "votes", "columns")
-CHECK_OPTIONS = ("tolerance", "baseline")
+CHECK_OPTIONS = ("tolerance", "require", "check_by", "baseline")
 ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name not in ("metrics", "competitors"))
 
 _NEVER_INHERITED = ("out", "notebooks", "study", "rescore")

@@ -84,7 +84,28 @@ class Brief:
         return f'<p class="tex2jax_ignore mathjax_ignore">{"<br>".join([f"<strong>{first}</strong>", *rest])}</p>'
 
 
-STATISTICS = {"srocc": "SROCC", "plcc": "PLCC", "rmse": "RMSE", "rmse_raw": "raw RMSE", "bias": "bias"}
+# Every number in summary.json
+STATISTICS = {
+    "srocc": "SROCC",
+    "plcc": "PLCC",
+    "krocc": "KROCC",
+    "srocc_within_source": "SROCC within source",
+    "rmse": "RMSE",
+    "rmse_raw": "raw RMSE",
+    "bias": "bias",
+    "max_error_raw": "worst clip's error",
+    "frame_rmse_raw": "raw RMSE per frame",
+    "frame_bias": "bias per frame",
+    "frame_max_error_raw": "worst frame's error",
+    "rmse_star": "RMSE*",
+    "outlier_ratio": "outlier ratio",
+} | {
+    name: name
+    for name in (
+        *("auc_ds", "auc_bw", "c0", "n_clips", "n_sources", "n_failed", "n_refused"),
+        *("runtime_total_ms", "cpu_total_ms", "peak_mb", "params", "gflops"),
+    )
+}
 
 
 def amount(value: float, decimals: int = 3, *, signed: bool = False) -> str:

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis import checks, clips, estimates, notes, overall, sentences
+from benchkit.analysis import checks, clips, conditions, estimates, notes, overall, sentences
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.encodes import Encodes
 from benchkit.analysis.sample import OVERALL, falling, select, without_mere_targets
 from benchkit.analysis.verdict import Verdict, decide
 from benchkit.errors import InputError, NoCorpusError, ToolError, unknown
-from benchkit.options import Options
+from benchkit.options import CHECK_OPTIONS, Options
 from benchkit.schema import Note
 from benchkit.store.corpus import keys, sources_of
 from benchkit.store.run import Run
-from benchkit.tables.names import find_name, need_name, need_names
+from benchkit.tables.names import find_name, need_name
 from benchkit.wording import Brief
 
 _WHOLE = ("n_clips", "n_sources", "n_failed", "n_refused", "params")
@@ -69,7 +69,8 @@ class Analysis(Brief):
 
     def _refuse_idle_options(self) -> None:
         options, comparisons = self.options, self.comparisons
-        need_names("column", options.by, self.run.corpus.clips)
+        for comparison in comparisons:
+            conditions.named(comparison.sample, (*options.by, *options.check_by))
         if options.dmos and "dmos" not in self.run.corpus.clips:
             target = comparisons[0].sample.target
             raise InputError(
@@ -127,7 +128,7 @@ class Analysis(Brief):
         --------
         >>> analysis.within(analysis.scores.query("codec == 'av1'"), mapping="linear").estimates
         """
-        of_whole: dict[str, Any] = dict.fromkeys(("baseline", "margin", "tolerance", "anchor", "goals", "by"))
+        of_whole: dict[str, Any] = dict.fromkeys((*CHECK_OPTIONS, "margin", "anchor", "goals", "by"))
         sample = self.comparisons[0].sample
         if options.get("target", sample.target) != sample.target:
             of_whole |= {"rank_by": None, "same_scale": None}  # These were said of the other target.
@@ -278,7 +279,7 @@ class Analysis(Brief):
 
     @property
     def breakdown(self) -> pd.DataFrame:
-        """`srocc`, `mean_error` and a stand-in's raw errors within each `value` of each condition `column`."""
+        """`srocc`, `mean_error` and a stand-in's raw errors within each `value`, or range, of each `column`."""
         return self._each(clips.breakdown)
 
     def disagreements(self, n: int = 4) -> pd.DataFrame:

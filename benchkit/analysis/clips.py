@@ -1,17 +1,17 @@
 """Tables about single clips and conditions: where the errors lie, and where predictors disagree."""
 
-import re
+import itertools
 
 import numpy as np
 import pandas as pd
 
-from benchkit.analysis.comparison import Comparison
+from benchkit.analysis import conditions
+from benchkit.analysis.comparison import OF_RAW_ERRORS, Comparison
+from benchkit.analysis.conditions import Condition
 from benchkit.stats import agreement
-from benchkit.tables.names import need_names
 
 TRACKING = 0.5  # A predictor with a lower SROCC is mapped to about the mean, and so disagrees on every extreme clip.
 _NEGLIGIBLE = 1e-4  # Of the target's spread. Fits of the same scores can differ by so much.
-_MOST_VALUES = 8
 _MOST_COLUMNS = 4
 _MOST_CLIPS_TO_PAIR = 2000
 
@@ -45,34 +45,34 @@ def source_biases(comparison: Comparison) -> pd.DataFrame:
     return errors["raw_error"].agg(bias="mean", n_clips="size").reset_index()
 
 
-def _natural(value: object) -> tuple[tuple[float, str], ...]:
-    """A sort key by which 360p comes before 2160p."""
-    parts = re.findall(r"(-?\d+(?:\.\d+)?)|(\D+)", str(value))
-    return tuple((float(number), "") if number else (np.inf, text.lower()) for number, text in parts)
+def _conditions(comparison: Comparison) -> list[Condition]:
+    """Those that were named. Without `--by`, also each column with a few values, and for stand-ins the target."""
+    sample, options = comparison.sample, comparison.options
+    asked = conditions.named(sample, (*options.by, *options.check_by))
+    if options.by:
+        return asked
+    most = min(conditions.FEW_VALUES, len(sample.clips) / 3)
+    columns = [name for name in comparison.run.corpus.conditions if 2 <= sample.clips[name].nunique() <= most]
+    usual = conditions.of_target(sample) if comparison.stand_ins else []
+    usual += [each for name in columns[:_MOST_COLUMNS] for each in conditions.split(sample, name)]
+    return [*asked, *(each for each in usual if each.column not in {other.column for other in asked})]
 
 
 def breakdown(comparison: Comparison) -> pd.DataFrame:
-    """The statistics within each value of `--by`, or of each condition that has a few values."""
-    sample, clips = comparison.sample, comparison.sample.clips
-    most = min(_MOST_VALUES, len(clips) / 3)
-    usual = [name for name in comparison.run.corpus.conditions if 2 <= clips[name].nunique() <= most]
-    truth, rows = sample.truth.to_numpy(), []
-    for name in need_names("column", comparison.options.by, clips) or usual[:_MOST_COLUMNS]:
-        for value, members in sorted(clips.groupby(name).indices.items(), key=lambda item: _natural(item[0])):
-            for key in comparison.in_order:
-                own = members[comparison.scored(key)[members]]
-                scores = sample.scores[key].to_numpy()[own]
-                row: dict[str, object] = {"column": name, "competitor": key, "n_clips": len(own)}
-                row["value"] = f"{value:.15g}" if isinstance(value, float) else str(value)
-                row["srocc"] = agreement.spearman(sample.signs[key] * scores, sample.target_sign * truth[own])[0]
-                if len(own) and (comparison.options.mapping != "none" or key in comparison.stand_ins):
-                    row["mean_error"] = (comparison.mapped[key].to_numpy()[own] - truth[own]).mean()
-                if len(own) and key in comparison.stand_ins:
-                    errors = scores - truth[own]
-                    row |= {"rmse_raw": np.sqrt((errors**2).mean()), "bias": errors.mean()}
-                    row["max_error_raw"] = abs(errors).max()
-                rows.append(row)
-    figures = ["srocc", "mean_error", "rmse_raw", "bias", "max_error_raw"]
+    """The statistics within each condition."""
+    sample, rows = comparison.sample, []
+    truth = sample.truth.to_numpy()
+    for condition, key in itertools.product(_conditions(comparison), comparison.in_order):
+        own = condition.among & comparison.scored(key)
+        scores = sample.scores[key].to_numpy()[own]
+        row = {"column": condition.column, "value": condition.value, "competitor": key, "n_clips": own.sum()}
+        row["srocc"] = agreement.spearman(sample.signs[key] * scores, sample.target_sign * truth[own])[0]
+        if own.any() and (comparison.options.mapping != "none" or key in comparison.stand_ins):
+            row["mean_error"] = (comparison.mapped[key].to_numpy()[own] - truth[own]).mean()
+        if own.any() and key in comparison.stand_ins:
+            row |= {name: of(scores - truth[own]) for name, of in OF_RAW_ERRORS.items()}
+        rows.append(row)
+    figures = ["srocc", "mean_error", *OF_RAW_ERRORS]
     frame = pd.DataFrame(rows, columns=["column", "value", "competitor", "n_clips", *figures])
     return frame.astype(dict.fromkeys(figures, float))
 

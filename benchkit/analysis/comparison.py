@@ -29,16 +29,27 @@ COLUMNS = (
     *("rmse_raw", "bias", "runtime_total_ms", "params", "gflops"),
     *("target", "mapping", "n_sources", "n_failed", "srocc_within_source", "rmse_star", "outlier_ratio"),
     *("auc_ds", "auc_bw", "c0", "frame_rmse_raw", "frame_bias", "cpu_total_ms", "peak_mb", "backend", "message"),
-    *("rmse_ci", "rmse_raw_ci", "bias_ci", "max_error_raw", "n_refused"),
+    *("rmse_ci", "rmse_raw_ci", "bias_ci", "max_error_raw", "n_refused", "frame_max_error_raw"),
 )
 WITH_INTERVALS = ("srocc", "plcc", "rmse", "rmse_raw", "bias")
 ERRORS = ("rmse", "rmse_raw")  # Of these, less is better.
 WITHOUT_INTERVALS = (
-    *("krocc", "srocc_within_source", "max_error_raw", "frame_rmse_raw", "frame_bias"),
+    *("krocc", "srocc_within_source", "max_error_raw", "frame_rmse_raw", "frame_bias", "frame_max_error_raw"),
     *("rmse_star", "outlier_ratio", "auc_ds", "auc_bw", "c0"),
 )
+# A stand-in's statistics, from its errors on clips. Each has a twin, `frame_…`, from its errors on frames.
+OF_RAW_ERRORS: dict[str, Callable[[Any], float]] = {
+    "rmse_raw": lambda errors: np.sqrt((errors**2).mean()),
+    "bias": lambda errors: errors.mean(),
+    "max_error_raw": lambda errors: abs(errors).max(),
+}
 NO_RELATION = 0.1  # An SROCC closer to 0 has no direction to speak of.
 _CLEAR_RELATION = 0.3  # One further from 0 has, even if few sources leave its interval wide.
+
+
+def is_raw(statistic: str) -> bool:
+    """Whether only a stand-in has it."""
+    return statistic.removeprefix("frame_") in OF_RAW_ERRORS
 
 
 class Comparison:
@@ -109,13 +120,18 @@ class Comparison:
 
     def decimals(self, statistic: str) -> int:
         """Two for errors in VMAF points, and three for correlations and for errors on a scale of 1 to 5."""
-        return 2 if statistic not in ("srocc", "plcc") and self.sample.truth.max() - self.sample.truth.min() > 10 else 3
+        if statistic.startswith("n_") or statistic == "params":
+            return 0
+        is_error = is_raw(statistic) or statistic in ("rmse", "rmse_star")
+        return 2 if is_error and self.sample.truth.max() - self.sample.truth.min() > 10 else 3
 
     def raw_errors(self, key: str) -> Floats:
         return (self.sample.scores[key] - self.sample.truth).to_numpy()
 
     def estimate(self, key: str, statistic: str) -> Estimate:
-        """Of a statistic in `WITH_INTERVALS`."""
+        """Of any number in summary.json. Only those in `WITH_INTERVALS` have bounds."""
+        if statistic not in WITH_INTERVALS:
+            return Estimate(self.table[statistic].astype(float)[key])
         return self._once(("estimate", key, statistic), lambda: self._estimate(key, statistic))
 
     def _estimate(self, key: str, statistic: str) -> Estimate:
@@ -140,7 +156,7 @@ class Comparison:
                 return uncertainty.of_mean(replicates.means(self.raw_errors(key)[among], keep), self.alpha)
         return uncertainty.of_error(np.sqrt(replicates.means(self.raw_errors(key)[among] ** 2, keep)), self.alpha)
 
-    def _losses(self, key: str, among: Masks, statistic: Statistic) -> Floats:
+    def _losses(self, key: str, among: Masks, statistic: str) -> Floats:
         """Each of these clips' part of 1 - r, or of the mean squared error."""
         x, y, groups = self._x[key][among], self._y[among], self._groups(among)
         everything = np.ones((1, len(x)), bool)
@@ -157,7 +173,7 @@ class Comparison:
             return differences.correlation_losses(fit.mapped, y, groups)
         return (fit.mapped - y) ** 2 / max(1, fit.freedom)
 
-    def parts(self, first: str, second: str, statistic: Statistic) -> Floats:
+    def parts(self, first: str, second: str, statistic: str) -> Floats:
         """Each clip's part of `first` minus `second`. NaN unless both scored it."""
         among, parts = self.scored(first) & self.scored(second), np.full(len(self._y), np.nan)
 
@@ -172,7 +188,7 @@ class Comparison:
             parts[among] = differences.correlation_parts(losses(first), losses(second), self._groups(among))
         return parts
 
-    def difference(self, first: str, second: str, statistic: Statistic | None = None) -> Difference:
+    def difference(self, first: str, second: str, statistic: str | None = None) -> Difference:
         """`first` minus `second`, by default in the ranking statistic."""
         name = statistic or self.statistic
         if first > second:
@@ -230,15 +246,18 @@ class Comparison:
         by = keys(self.sample.clips)
         return self.run.frames.merge(self.sample.clips[by].assign(row=self.sample.clips.index), on=by)
 
-    def _stand_in_errors(self, key: str) -> dict[str, float]:
-        found: dict[str, Any] = {"max_error_raw": np.nanmax(abs(self.raw_errors(key)))}
+    def frame_errors(self, key: str) -> pd.Series:
+        """A stand-in's error on each frame of the target, by its clip's row. NaN where it has no score."""
         own, truth = (self.frames[self.frames["competitor"] == name] for name in (key, self.sample.target))
-        both = own.merge(truth, on=["row", "frame"])
+        both = truth.merge(own, "left", on=["row", "frame"]).set_index("row")
+        errors = (both["score_y"] - both["score_x"]).astype(float)
         # Frames that are numbered differently, say from 1, would be compared with their neighbours.
-        if len(both) and len(both) == len(own):
-            error = both["score_x"] - both["score_y"]
-            found |= {"frame_rmse_raw": np.sqrt((error**2).mean()), "frame_bias": error.mean()}
-        return found
+        return errors if errors.count() == len(own) else errors * np.nan
+
+    def _stand_in_errors(self, key: str) -> dict[str, float]:
+        of_frames = self.frame_errors(key)
+        found = {f"frame_{name}": of(of_frames) for name, of in OF_RAW_ERRORS.items()}
+        return found | {"max_error_raw": np.nanmax(abs(self.raw_errors(key)))}
 
     def _within_sources(self, key: str) -> float:
         """The mean of the SROCCs within each source whose target varies."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.comparison import Comparison, is_raw
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
 from benchkit.wording import counted, few, listing
 
@@ -99,6 +99,16 @@ def _flat_parts(comparison: Comparison) -> Iterator[tuple[str, str]]:
             yield key, f"{key} is constant {'in' if is_overall else f'where the {sample.group} is'} {few(names, 3)}."
 
 
+def _unseen_frames(comparison: Comparison) -> Iterator[tuple[str, str]]:
+    """A check of frames is a claim about every frame, which one that scores only some cannot support."""
+    if any(each.statistic.startswith("frame_") for each in comparison.options.requirements):
+        for key in filter(judged(comparison).__contains__, comparison.stand_ins):
+            errors = comparison.frame_errors(key)
+            n_without = len(comparison.sample.clips) - errors.index.nunique()
+            if errors.count() and (errors.isna().any() or n_without):
+                yield key, f"Not every frame has a score by both {key} and {comparison.sample.target}."
+
+
 def _common_gaps(comparison: Comparison) -> Iterator[str]:
     """What was asked for, and counts for nobody."""
     sample, rows = comparison.sample, comparison.sample.outcomes
@@ -121,7 +131,8 @@ def _common_gaps(comparison: Comparison) -> Iterator[str]:
 
 def gaps(comparison: Comparison) -> list[str]:
     """All that `--accept gaps` would accept, in words."""
-    return [*_common_gaps(comparison), *(finding for _, finding in (*_own_gaps(comparison), *_flat_parts(comparison)))]
+    own = (*_own_gaps(comparison), *_unseen_frames(comparison), *_flat_parts(comparison))
+    return [*_common_gaps(comparison), *(finding for _, finding in own)]
 
 
 def _gaps(comparison: Comparison) -> Iterator[Doubt]:
@@ -131,6 +142,8 @@ def _gaps(comparison: Comparison) -> Iterator[Doubt]:
     for keys, finding in _own_gaps(comparison):
         for key in keys:
             yield _doubt("gaps", key, f"{finding} {remedy}", blocks_win=_gaps_could_overturn(comparison, key))
+    for key, finding in _unseen_frames(comparison):
+        yield _doubt("gaps", key, f"{finding} {remedy}", blocks_win=False)
     for key, finding in _flat_parts(comparison):
         message = f"{finding} Mend it, or give --accept gaps to count that as a correlation of 0 and no more."
         yield _doubt("gaps", key, message, blocks_win=key == comparison.order[0])
@@ -168,7 +181,11 @@ def _direction(comparison: Comparison) -> Iterator[Doubt]:
         overturns[key] = comparison.statistic != "rmse_raw" and (
             key == comparison.order[0] or _could_overturn(comparison, key, sample.scores[key], -sample.signs[key])
         )
-    checked = [key for key in judged(comparison) if baseline and checked_by(comparison, key) != "rmse_raw"]
+    # A mapping turns a reversed predictor round, so any check but one of raw errors could pass it.
+    is_mapped = any(not is_raw(each.statistic) for each in comparison.options.requirements)
+    checked = [
+        key for key in judged(comparison) if is_mapped or (baseline and checked_by(comparison, key) != "rmse_raw")
+    ]
     keys = [key for key in overturns if overturns[key] or key in checked or (checked and key == baseline)]
     if not keys:
         return

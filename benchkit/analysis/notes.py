@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchkit.analysis import checks, doubts
-from benchkit.analysis.comparison import Comparison
+from benchkit.analysis.comparison import OF_RAW_ERRORS, Comparison
 from benchkit.analysis.entrants import baseline_of, checked_by, entered, judged
 from benchkit.analysis.verdict import Verdict
 from benchkit.schema import Note
@@ -19,7 +20,7 @@ from benchkit.stats.uncertainty import FEWEST_SOURCES
 from benchkit.store.corpus import keys
 from benchkit.store.run import Run
 from benchkit.system import files
-from benchkit.wording import confidence, counted, few, is_non_commercial, listing, printable
+from benchkit.wording import STATISTICS, amount, confidence, counted, few, is_non_commercial, listing, printable
 
 _UNSCORED = {
     "unavailable": "unavailable for",
@@ -27,12 +28,29 @@ _UNSCORED = {
     "not_applicable": "does not apply to",
     "not_measured": "not measured on",
 }
+_ENDS = {"vmaf": (0, 100), "mos 1-5": (1, 5)}
 _LONGEST_CAUSE = 320
 _MOST_CAUSES = 3  # On the first screen
 
 
 def _weighty(kind: Any, texts: Iterable[str]) -> list[Note]:
     return [Note(text, kind, is_weighty=True) for text in texts]
+
+
+def _beyond_scale(comparison: Comparison) -> Iterator[str]:
+    """A stand-in is judged as it is, although clipping its scores could change the ranking or a check."""
+    sample, findings = comparison.sample, []
+    low, high = _ENDS.get(sample.scale or "", (np.nan, np.nan))
+    for key in comparison.stand_ins if sample.truth.between(low, high).all() else ():
+        scores = sample.scores[key].dropna()
+        if count := (~scores.between(low, high)).sum():
+            errors = (scores - sample.truth, scores.clip(low, high) - sample.truth)
+            raw, clipped = (amount(OF_RAW_ERRORS["rmse_raw"](own), comparison.decimals("rmse_raw")) for own in errors)
+            findings.append(
+                f"{key} on {count:,} of {counted(len(scores), 'clip')} (raw RMSE {raw}; once clipped, {clipped})"
+            )
+    if findings:
+        yield f"Scores outside the scale of {low} to {high} are judged as they are: {listing(findings, 12)}."
 
 
 def _about_scores(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
@@ -53,6 +71,7 @@ def _about_scores(comparison: Comparison, verdict: Verdict) -> Iterator[str]:
         are_lowest = places.max() * len(standing) <= len(places) + 0.5 and 2 * len(places) < len(standing)
         if are_lowest or places.mean() <= 0.35:
             yield f"{key}'s failures fall on the worst clips. Its figures say nothing of how it does there."
+    yield from _beyond_scale(comparison)
     by_source = sample.scores.groupby(sample.sources)
     is_flat = (by_source.nunique() == 1).all(axis=1) & (by_source.size() >= FEWEST_CLIPS)
     if comparison.compared and is_flat.any():
@@ -94,6 +113,12 @@ def _about_checks(comparison: Comparison) -> Iterator[str]:
     for key in checked:
         if added_from := about[key].added_from:
             yield f"The scores of {key} that are checked are those in {Path(added_from).name}."
+    for requirement in comparison.options.requirements:
+        if others := [key for key in checked if key not in checks.held_to(comparison, requirement)]:
+            name = STATISTICS[requirement.statistic]
+            yield f"Not checked by {name}, since it is not known to be on the scale of {target}: {listing(others)}."
+    if comparison.options.check_by and any(each.statistic.endswith("cc") for each in comparison.options.requirements):
+        yield "Within a condition the clips differ less, which lowers a correlation even if the errors are no larger."
     if others := checks.beyond_margin(comparison):
         yield f"Not checked against {baseline}, since the margin is in points of {target}: {listing(others)}."
     for key in comparison.stand_ins if baseline in comparison.stand_ins else ():

@@ -34,7 +34,7 @@ class Sample:
 
     A competitor's gaps are NaN in `scores`, and touch nobody else. `signs` make higher better. `outcomes` are the data
     set's rows of `Run.scores`, each with its clip's index in `row`. `on_scale` are the competitors on the target's own
-    scale. `notes` say what was left out.
+    scale, which `scale` names if it is a known one. `notes` say what was left out.
     """
 
     dataset: str | None
@@ -47,6 +47,7 @@ class Sample:
     statuses: dict[str, Status]
     signs: dict[str, int]
     group: str | None
+    scale: str | None = None
     on_scale: frozenset[str] = frozenset()
     notes: list[Note] = field(default_factory=list)
     unranked: tuple[str, ...] = ()  # The columns that were taken for no predictors
@@ -106,6 +107,11 @@ class Sample:
         stated = self.clips.get("is_reference", pd.Series(False, self.clips.index))
         return stated.astype(str).str.lower().isin(["true", "1", "1.0"])
 
+    def only(self, among: Masks) -> "Sample":
+        clips = self.clips[among]
+        outcomes = self.outcomes[self.outcomes["row"].isin(clips.index)]
+        return replace(self, clips=clips, scores=self.scores[among], truth=self.truth[among], outcomes=outcomes)
+
     def groups(self, among: np.ndarray) -> list[Indices]:
         """Positions within the chosen clips."""
         if self.group is None:
@@ -158,15 +164,17 @@ def _target(run: Run, clips: pd.DataFrame, options: AnalysisOptions) -> str:
     return need_name("target", options.target, targets(run))
 
 
-def _on_scale(run: Run, target: str, truth: pd.Series, options: AnalysisOptions) -> frozenset[str]:
+def _scale(run: Run, target: str, truth: pd.Series) -> str | None:
     """Sharing a unit is not enough: PSNR does not predict XPSNR, though both are in dB."""
     about = run.info.competitors
-    scales = {target.lower()}
     if target.lower() == "mos" and truth.dropna().between(1, 5).all():
-        scales.add("mos 1-5")
-    if target in about and (about[target].scale or "").lower() == "vmaf":
-        scales.add("vmaf")
-    stated = {key for key in about if (about[key].scale or "").lower() in scales}
+        return "mos 1-5"
+    is_vmaf = target.lower() == "vmaf" or (target in about and (about[target].scale or "").lower() == "vmaf")
+    return "vmaf" if is_vmaf else None
+
+
+def _on_scale(run: Run, scales: set[str | None], options: AnalysisOptions) -> frozenset[str]:
+    stated = {key for key, about in run.info.competitors.items() if (about.scale or "").lower() in scales}
     return frozenset(stated | with_namesakes(options.same_scale, run))
 
 
@@ -278,7 +286,8 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Analysis
     if others := merging.bystanders(run, options):
         notes.append(f"{listing(others, 12)} came only with the baseline's scores, and had to be left out.")
     target_sign = -1 if target in lower else 1
-    on_scale = _on_scale(run, target, truth, options)
+    scale = _scale(run, target, truth)
+    on_scale = _on_scale(run, {target.lower(), scale}, options)
     following = [key for key in scores if key in on_scale and key not in lower]
     if target == "dmos" and target not in lower:
         if options.dmos:
@@ -306,6 +315,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Analysis
         statuses=statuses,
         signs=signs,
         group=group,
+        scale=scale,
         on_scale=on_scale,
         notes=[Note(text, "left out", is_weighty=True) for text in notes],
         unranked=tuple(unranked),

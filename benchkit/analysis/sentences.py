@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchkit.analysis import checks, doubts, overall
+from benchkit.analysis import checks, conditions, doubts, overall
 from benchkit.analysis.checks import Check
-from benchkit.analysis.comparison import ERRORS, Comparison
+from benchkit.analysis.comparison import OF_RAW_ERRORS, Comparison
 from benchkit.analysis.entrants import baseline_of
 from benchkit.analysis.verdict import Verdict, rises_with_target
 from benchkit.stats.differences import fewest_sources
@@ -17,6 +17,7 @@ from benchkit.wording import STATISTICS, amount, confidence, counted, duration, 
 
 LONGEST_HEADLINE = 240
 _LONGEST_NAME = 40  # In a headline
+_LONGEST_FINDINGS = 200
 # Timings of one job differ by up to a third between runs on a busy machine, and a baseline's is an estimate.
 _CHEAPER_BY = 1.5
 _OUTCOMES = {
@@ -60,9 +61,11 @@ class _Words:
         self.has_too_few = comparison.n_sources() < fewest_sources(comparison.alpha)
         self.level = [key for key in verdict.undecided if comparison.lead(self.best, key).is_level]
 
-    def _figure(self, statistic: str, value: float, low: float | None = None, high: float | None = None) -> str:
+    def _figure(
+        self, statistic: str, value: float, low: float | None = None, high: float | None = None, decimals: int = 0
+    ) -> str:
         """With its interval, if it has one."""
-        decimals = self.comparison.decimals(statistic)
+        decimals = decimals or self.comparison.decimals(statistic)
         if low is None or high is None or math.isnan(low):
             return amount(value, decimals)
         level = confidence(self.comparison.alpha)
@@ -83,30 +86,50 @@ class _Words:
 
     def _limit(self, check: Check) -> tuple[str, str]:
         """What passes the check, and what fails it."""
-        limit = abs(check.threshold)
-        if check.check == "tolerance":
-            return f"at most {limit:g}", f"above {limit:g}"
-        baseline = _names([baseline_of(self.comparison) or ""])
+        if check.check != "baseline":
+            return check.requirement.in_words
+        baseline, limit = _names([baseline_of(self.comparison) or ""]), abs(check.threshold)
         within, beyond = (f", {word} a margin of {limit:g}" if limit else "" for word in ("within", "beyond"))
         return f"no worse than that of {baseline}{within}", f"worse than that of {baseline}{beyond}"
+
+    def _checked_figure(self, check: Check) -> str:
+        """With enough decimals to show on which side of the threshold each number is."""
+        figures = [each for each in (check.value, check.low, check.high) if each not in (None, check.threshold)]
+        decimals = self.comparison.decimals(check.statistic)
+        while decimals < 8 and any(round(each, decimals) == round(check.threshold, decimals) for each in figures):
+            decimals += 1
+        return self._figure(check.statistic, check.value, check.low, check.high, decimals)
 
     def on_check(self, check: Check) -> str:
         """Its threshold, its figure, and the sources that are beyond the threshold."""
         name = STATISTICS[check.statistic]
         if check.check == "baseline":
             name += f" minus that of {baseline_of(self.comparison)}"
-        bound = "at most" if check.statistic in ERRORS else "at least"
-        text = f"{check.competitor}: its {name} must be {bound} {check.threshold:zg}. "
-        text += f"In {check.dataset} it" if check.dataset else "It"
-        if check.value is None:
-            return f"{text} has no such figure."
-        text += f" is {self._figure(check.statistic, check.value, check.low, check.high)}."
+        place = f"in {check.dataset} " if check.dataset else ""
+        place += f"where {check.within}, it" if "within" in check else "it"
+        text = f"{check.competitor}: its {name} must be {check.requirement.in_words[0]}. {place[0].upper()}{place[1:]}"
+        text += " has no such figure." if check.value is None else f" is {self._checked_figure(check)}."
         if check.doubts:
-            return f"{text} A doubt withholds the pass."
+            return text if check.value is None else f"{text} A doubt withholds the pass."
+        if check.too_few:
+            return f"{text} That rests on {counted(check.too_few[0], 'source')}, and {check.too_few[1]} are needed."
         if check.sources_beyond and check.outcome != "pass":
             beyond = check.sources_beyond
             text += f" It breaks the limit on {counted(len(beyond), 'source')}, worst on {listing(beyond[:3])}."
         return text
+
+    def _finding(self, alike: Sequence[Check]) -> str:
+        """Of checks that have one requirement and one outcome."""
+        first = alike[0]
+        text = f"{STATISTICS[first.statistic]} {_OUTCOMES[first.outcome][2].format(*self._limit(first))}"
+        places = dict.fromkeys(check.get("within") for check in alike)
+        if first.outcome == "pass":
+            return text + ", in every condition too" * (len(places) > 1)
+        if None in places:
+            return text
+        return f"{text} where {first.within}" + f", and in {counted(len(places) - 1, 'other condition')}" * (
+            len(places) > 1
+        )
 
     def _outcomes(self) -> Iterator[str]:
         """The worst comes first, and a competitor is named once, so a glance cannot take a failure for a pass."""
@@ -114,20 +137,19 @@ class _Words:
         for check in self.checks:
             worst.setdefault(check.competitor, check)
         for outcome, group in itertools.groupby(worst.values(), lambda check: check.outcome):
-            singular, plural, finding = _OUTCOMES[outcome]
+            singular, plural, _ = _OUTCOMES[outcome]
             keys = [check.competitor for check in group]
             text = f"{_names(keys)} {plural if keys[1:] else singular}"
             alike = [check for check in self.checks if check.competitor in keys and check.outcome == outcome]
             its = "their" if keys[1:] else "its"
-            findings = dict.fromkeys(
-                f"{its} {STATISTICS[check.statistic]} {finding.format(*self._limit(check))}" for check in alike
-            )
+            reasons = [self._finding(own) for own in checks.by_requirement(alike)]
+            findings = ", and ".join(f"{its} {reason}" for reason in dict.fromkeys(reasons))
             if any(check.doubts for check in alike):
                 yield f"{text}: a doubt withholds the pass."
-            elif len(findings) * len(keys) > len(alike):  # Not all for the same reasons
-                yield f"{text} on {counted(len(alike), 'check')}."
+            elif len(set(reasons)) * len(keys) > len(reasons) or len(text + findings) > _LONGEST_FINDINGS:
+                yield f"{text} on {counted(len(reasons), 'check')}."  # They differ in their reasons, or have many.
             else:
-                yield f"{text}: {', and '.join(findings)}."
+                yield f"{text}: {findings}."
 
     def headline(self, hidden: Sequence[str]) -> str:
         """As many whole sentences as fit, the most telling first."""
@@ -203,10 +225,22 @@ class _Words:
         if key in comparison.stand_ins:
             worst = self._figure("bias", np.nanmax(abs(comparison.raw_errors(key))))
             yield f"Its bias (above 0: too high) is {self._estimate(key, 'bias')}. Its worst clip is off by {worst}."
+            yield from self._on_ranges(key)
         if not self.checks:
             yield from self._on_rivals()
         if not comparison.is_overall:
             yield from self._on_cost(key)
+
+    def _on_ranges(self, key: str) -> Iterator[str]:
+        """An overall error hides one that lies at one end of the scale."""
+        errors, rmse = self.comparison.raw_errors(key), {}
+        for condition in conditions.of_target(self.comparison.sample):
+            if len(own := errors[condition.among & self.comparison.scored(key)]):
+                rmse[f"where {condition} ({counted(len(own), 'clip')})"] = OF_RAW_ERRORS["rmse_raw"](own)
+        if len(set(rmse.values())) > 1:
+            ends = (end(rmse, key=rmse.__getitem__) for end in (min, max))
+            best, worst = (f"{self._figure('rmse_raw', rmse[place])} {place}" for place in ends)
+            yield f"Its raw RMSE runs from {best} to {worst}."
 
     def _why_none(self) -> str:
         sample = self.comparison.sample
@@ -274,8 +308,12 @@ class _Words:
             return f"Other kinds of content or distortion than in the {counted(have, 'source')} here."
         if lacking := [key for key in still_open if not comparison.scored(key).all()]:
             return f"The scores that are missing for {listing(lacking, 3)}."
+        if thin := [check.within for check in self.checks if check.too_few and "within" in check]:
+            return f"For what is undecided, more sources with clips where {listing(dict.fromkeys(thin), 3)}."
         if self.has_too_few:
             return f"More sources: a decision needs at least {fewest_sources(comparison.alpha)}, and this has {have}."
+        for check in (check for check in self.checks if check.value is None):
+            return f"Data that give {check.competitor} a {check.statistic}, which is null in summary.json."
         if not needed:
             return "No practical number of sources would settle it: it is too close, or rests on too few scores."
         where = "in each data set that leaves a check undecided" if self.checks and comparison.is_overall else "in all"

@@ -44,8 +44,11 @@ class Verdict(Brief):
 
     @property
     def is_settled(self) -> bool:
-        """Whether a run may stop here. A pass needs every source, so with checks it may only if all have failed."""
-        failed = {check.competitor for check in self.checks if check.outcome == "fail"}
+        """Whether a run may stop here. A pass needs every source, so with checks it may only if all have failed.
+
+        A figure with no interval may yet change.
+        """
+        failed = {check.competitor for check in self.checks if check.outcome == "fail" and check.low is not None}
         return all(check.competitor in failed for check in self.checks) if self.checks else self.winner is not None
 
     @property

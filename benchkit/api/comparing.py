@@ -97,8 +97,7 @@ def run(corpus: Corpus | Place | pd.DataFrame | None = None, *, client: Any = No
     given = checked_options(options if built else options | {"corpus": corpus}, refused=_NOT_FOR_VIDEO)
     checked = given.inheriting(built.info.options) if built else given
     checked.functions.update((built.functions if built else {}) | given.functions)
-    if checked.margin is not None and not checked.baseline:
-        raise InputError("--margin goes with --baseline.")
+    checked.refuse_lone_options()
     out = given.out
     with writing_to(out, checked), open_pool(checked, client) as pool:
         lineup = Lineup(checked, pool)

@@ -51,7 +51,7 @@ class Predictor:
     """A competitor that is ready to run. `identity` holds all that is declared to decide its scores.
 
     Each pair is first decoded once, to check it. A predictor with a `shared` metric is served by that pass, through
-    `from_pass`. Any other is then given the checked pairs, through `score_all`.
+    `from_pass`, unless it `reads_features`. Any other is then given the checked pairs, through `score_all`.
     """
 
     key: str
@@ -66,7 +66,7 @@ class Predictor:
     batch: int = 1  # The most clips that `score_all` gains from taking at once
     metric: Metric | None = None  # What ffmpeg or libvmaf computes for it
     shared: Metric | None = None  # The same, if the shared pass computes it
-    reads_features: bool = False  # It needs more of that pass's log than the score.
+    reads_features: bool = False  # It is given that pass's log in place of video.
     backend: object = "cpu"  # The part of a job's key that says where it runs
 
     @property

@@ -9,7 +9,7 @@ from benchkit.workers.context import Context
 
 FRAMES = 24
 METHOD = f"its CPU time alone, with decoding, on up to {FRAMES} frames of a like clip; scaled by length"
-WITH_WRAPPER = f"the wrapper's whole call, plus the libvmaf pass ({METHOD})"
+WITH_WRAPPER = f"the wrapper's call, or its turn in a batch, plus the libvmaf pass ({METHOD})"
 
 
 class _Timing(Record):

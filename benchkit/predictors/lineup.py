@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from benchkit.errors import InputError, UnavailableError, unknown
-from benchkit.options import Options, words
+from benchkit.options import Options, model_key, words
 from benchkit.predictors import gpu, registry
 from benchkit.predictors.base import Predictor, Unscored
 from benchkit.predictors.encoder import Encoder
@@ -31,7 +31,10 @@ def prepare(wrapper: registry.Wrapper, cache: Cache) -> Wrapped:
 
 
 class Lineup:
-    """`ranked` are the competitors: those `named`, or else the usual ones. Each is prepared when asked for."""
+    """`ranked` are the competitors: those `named`, or else the usual ones. Each is prepared when asked for.
+
+    A model's file is tried at once, so that a bad one is refused before any long work.
+    """
 
     def __init__(self, options: Options, pool: Pool) -> None:
         self.options, self.pool, self.rechecks = options, pool, Rechecks()
@@ -40,15 +43,30 @@ class Lineup:
             raise InputError(
                 f'{min(taken)} is the key of a wrapper. Rename your function: benchkit.metric(f, name="...").'
             )
+        self.target, baseline = (name and model_key(name) for name in (options.target, options.baseline))
+        models = self._add_model_files(filter(None, (*options.competitors, options.target, options.baseline)))
         self.known = [*self.wrappers, *options.functions]
         self.named, self._rescored = self._keys(options.competitors), self._keys(options.rescore)
         self.ranked = self.named or [key for key, wrapper in self.wrappers.items() if not wrapper.named_only]
-        if options.baseline in self.known and options.baseline not in self.ranked:
-            self.ranked = [*self.ranked, options.baseline]
+        if baseline in self.known and baseline not in self.ranked:
+            self.ranked = [*self.ranked, baseline]
         self._prepared: dict[str, Predictor | Unscored] = {}
+        if problems := [found.message for found in self.prepared(models).values() if isinstance(found, Unscored)]:
+            raise InputError("\n".join(problems))
+
+    def _add_model_files(self, names: Iterable[str]) -> list[str]:
+        """Returns their keys."""
+        models = [registry.of_model_file(name) for name in dict.fromkeys(names) if model_key(name) != name]
+        for model in models:
+            if model.key in (*self.wrappers, *self.options.functions):
+                raise InputError(
+                    f"Two competitors would be called {model.key}. Rename {model.model_file} and its sidecar."
+                )
+            self.wrappers[model.key] = model
+        return [model.key for model in models]
 
     def _keys(self, names: Iterable[str]) -> list[str]:
-        keys = [key for name in names for key in ([name] if name in self.known else words(name))]
+        keys = [key for name in map(model_key, names) for key in ([name] if name in self.known else words(name))]
         for key in keys:
             if key not in self.known:
                 raise unknown("competitor", key, self.known)
@@ -82,6 +100,6 @@ class Lineup:
 
     def encoders(self) -> list[Encoder]:
         """The competitors that make the ladder's clips themselves."""
-        wanted = [key for key in (*self.ranked, self.options.target) if key in self.wrappers]
+        wanted = [key for key in (*self.ranked, self.target) if key in self.wrappers]
         ready = self.prepared(key for key in wanted if self.wrappers[key].kind == "in-encoder")
         return [predictor for predictor in ready.values() if isinstance(predictor, Encoder)]

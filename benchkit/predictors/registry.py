@@ -10,10 +10,12 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, ValidationError
 
 from benchkit.errors import InputError, explain, unknown
+from benchkit.options import model_key
 from benchkit.schema import Direction, Kind, Record, first_problem
 from benchkit.scoring.models import Model
 from benchkit.system import privacy, shipped
 from benchkit.video.metrics import Metric
+from benchkit.wording import original
 
 
 class About(Record):
@@ -55,13 +57,14 @@ class Spec(About):
 class Wrapper(Spec):
     """`folders` has its own, then those of the wrappers that it extends.
 
-    `declared` are the fields that its probe may not overrule.
+    `declared` are the fields that its probe may not overrule. `model_file` is the file that was named in its place.
     """
 
     ffmpeg: Metric | None = None  # type: ignore[assignment]
     key: str
     folders: tuple[Path, ...]
     declared: frozenset[str]
+    model_file: str | None = None
 
     @property
     def folder(self) -> Path:
@@ -181,3 +184,9 @@ def find(wrappers_dir: Path | None = None) -> dict[str, Wrapper]:
             raise InputError(f"--wrappers-dir {wrappers_dir} is one wrapper. Give the folder that holds it.")
         found += _all_in(wrappers_dir)
     return {wrapper.key: wrapper for wrapper in found}
+
+
+def of_model_file(name: str) -> Wrapper:
+    """`--competitors MODEL.onnx` is short for a variant of the wrapper `onnx`."""
+    own = {"key": model_key(name), "model_file": name, "env": {"BENCHKIT_ONNX_MODEL": original(name)}}
+    return load(shipped.WRAPPERS / "onnx").model_copy(update=own)

@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from benchkit.errors import BenchkitError, ToolError
-from benchkit.predictors import costs, protocol
+from benchkit.predictors import costs, features, protocol
 from benchkit.predictors.base import CheckedJob, Outcome, Outcomes, attempt
 from benchkit.predictors.wrapped import Wrapped
 from benchkit.schema import Result, Scores, Usage
 from benchkit.system import files
 from benchkit.video import colour, export, pairing
 from benchkit.video.export import Exported, Pipe
-from benchkit.video.measure import Measured
 from benchkit.video.metrics import VMAF
 from benchkit.workers.context import Context
 
@@ -39,7 +38,7 @@ class _Call:
     videos: Collection[Exported | Pipe] = ()
     steps: Sequence[str] = ()
 
-    def keep(self, scores: Scores, usage: Usage, method: str, context: Context, **more: Any) -> Result:
+    def keep(self, scores: Scores, usage: Usage, method: str, context: Context) -> Result:
         for video in self.videos:
             usage = usage.then(video.finish())
         # Counting from 1 is tolerated. Anything further means that the video was misread.
@@ -49,7 +48,10 @@ class _Call:
                 f"{self.job.predictor.key} wrote an invalid payload: frames[].frame_idx reaches {last}, but the clip "
                 f"has {frames} frames. Did it read the video as other than {self.flags['pixfmt']}?"
             )
-        return self.job.keep(scores, usage, method, context, self.steps, **more)
+        if self.job.predictor.reads_features:
+            cost = costs.alone(self.job.pair, self.job.checked, VMAF, context).then(usage)
+            return self.job.keep(scores, usage, costs.WITH_WRAPPER, context, cost=cost)
+        return self.job.keep(scores, usage, method, context, self.steps)
 
 
 class Script(Wrapped):
@@ -65,10 +67,16 @@ class Script(Wrapped):
         return None if streams else size
 
     def disk_bytes(self, job: CheckedJob, context: Context) -> int:
-        return self._file_bytes(job, context) or 0
+        return 0 if self.reads_features else self._file_bytes(job, context) or 0
 
     def _hand_over(self, job: CheckedJob, work: Path, stack: contextlib.ExitStack, context: Context) -> _Call:
         """In the folder `work`. Pipes last as long as `stack`."""
+        if self.reads_features:
+            if not (log := features.kept(job, context.cache)):
+                raise ToolError("libvmaf's log of the pair has gone from the cache. Run it again.")
+            (work / "features.json").write_bytes(log)
+            flags = protocol.flags(job.checked, pairing.sides(job.pair), work)
+            return _Call(job, flags | {"features": work / "features.json"})
         packing, streams = self._packing(job), self._file_bytes(job, context) is None
         videos: dict[str, Exported | Pipe] = {}
         for side in job.sides:
@@ -100,15 +108,6 @@ class Script(Wrapped):
             files.write_text(script, "\n".join(["set -e", *map(shlex.join, steps), ""]))
             hint = f"`bash {shlex.quote(str(script))}` decodes the clip again and runs the command that follows. "
         return protocol.answer(wrapper, words, done, out, hint), done.usage
-
-    def from_pass(self, job: CheckedJob, measured: Measured, context: Context) -> Result:
-        """For a wrapper that reads libvmaf's log in place of video."""
-        with context.cache.scratch() as work:
-            flags = protocol.flags(job.checked, pairing.sides(job.pair), work)
-            call = _Call(job, flags | {"features": measured.logs[VMAF]})
-            scores, usage = self._run(call, context)
-        cost = costs.alone(job.pair, job.checked, VMAF, context).then(usage)
-        return call.keep(scores, measured.usage.then(usage), costs.WITH_WRAPPER, context, cost=cost)
 
     def score(self, job: CheckedJob, context: Context) -> Outcome:
         with context.cache.scratch() as work, contextlib.ExitStack() as stack:

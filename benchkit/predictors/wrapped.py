@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from benchkit.errors import InputError, ToolError, UnavailableError, explain
 from benchkit.predictors import format1, protocol
 from benchkit.predictors.base import Predictor
-from benchkit.predictors.registry import Wrapper, find
+from benchkit.predictors.registry import Wrapper, find, of_model_file
 from benchkit.schema import Direction, Kind, Plan, Record
 from benchkit.scoring import models
 from benchkit.system import files, process
@@ -137,7 +137,7 @@ class Wrapped(Predictor):
         """A worker's own must be the same as the client's, since the key is the client's."""
         if not context.on_worker:
             return self
-        mine = _on_worker(self.key, context)
+        mine = _on_worker(self.key, self.wrapper.model_file, context)
         if differing := sorted(dict(mine.identity.items() ^ self.identity.items())):
             raise ToolError(f"Its {self.key} differs from the client's in: {', '.join(differing)}.")
         return mine
@@ -172,8 +172,8 @@ def _misspellings(wrapper: Wrapper) -> list[str]:
 
 
 @functools.lru_cache(maxsize=64)
-def _on_worker(key: str, context: Context) -> Wrapped:
-    known = find(context.wrappers_dir)
+def _on_worker(key: str, model_file: str | None, context: Context) -> Wrapped:
+    known = {key: of_model_file(model_file)} if model_file else find(context.wrappers_dir)
     if key not in known:
         raise ToolError(f"It has no wrapper {key}.")
     try:

@@ -8,12 +8,13 @@ import pandas as pd
 
 from benchkit.analysis import checks
 from benchkit.analysis.analysis import Analysis
+from benchkit.analysis.verdict import Verdict
 from benchkit.reporting import reproduce, tables
 from benchkit.reporting.blocks import Block, Blocks
 from benchkit.store.run import now
 from benchkit.system import files
 from benchkit.tables.own_csv import write_csv
-from benchkit.wording import STATISTICS, confidence
+from benchkit.wording import STATISTICS, confidence, listing
 
 _MEANINGS = {
     "mos": "MOS is the mean of viewers' opinion scores.",
@@ -21,6 +22,7 @@ _MEANINGS = {
     "srocc": "SROCC is 1 if a predictor puts the clips in the target's order, and 0 if its order is unrelated.",
     "plcc": "PLCC is 1 if a fitted curve turns a predictor's scores exactly into the target's.",
     "rmse": "RMSE is the typical error that is left once a curve is fitted to the target's scale.",
+    "frame_max_error_raw": "The worst frame's error is the largest gap from the target on any one frame.",
     "rmse_raw": "A stand-in scores on the target's own scale; raw RMSE is its typical error, and bias its mean one.",
 }
 
@@ -37,12 +39,37 @@ def _terms(analysis: Analysis) -> Iterator[str]:
     )
 
 
+def _elsewhere(others: list[checks.Check]) -> Iterator[str]:
+    """How a check fares outside its worst condition."""
+    for outcome, verb in (("fail", "also fails"), ("undecided", "is undecided"), ("pass", "passes")):
+        own = [check for check in others if check.outcome == outcome]
+        places = ["on all the clips together" for check in own if "within" not in check]
+        named = [f"where {check.within}" for check in own if "within" in check]
+        places += named if len(named) < 3 else [f"in {len(named)} other conditions"]
+        if places:
+            yield f"It {verb} {listing(places)}."
+
+
+def _checks(verdict: Verdict) -> Iterator[Block]:
+    """A line for each competitor and requirement. Those that only lack sources in some condition share one."""
+    groups = checks.by_requirement(verdict.checks)
+    thin = [own for own in groups if own[0].too_few and all("within" in check for check in own if check.too_few)]
+    for own in groups:
+        worst, *others = own
+        if len(thin) < 3 or own not in thin:
+            yield Block("check", " ".join([worst.message, *_elsewhere(others)]), outcome=worst.outcome)
+        elif own is thin[0]:
+            lacking = [check for each in thin for check in each if check.too_few]
+            who, where = (listing(dict.fromkeys(check[name] for check in lacking)) for name in ("competitor", "within"))
+            text = f"{who}: {len(thin)} checks pass elsewhere, but too few sources have clips where {where}."
+            yield Block("check", text, outcome=worst.outcome)
+
+
 def answer(analysis: Analysis) -> Blocks:
     """The verdict, each check, and whatever could change the decision."""
     verdict = analysis.verdict
-    worst_first = sorted(verdict.checks, key=checks.merit)
-    blocks = Blocks([Block("headline", verdict.headline, outcome=worst_first[0].outcome if worst_first else "")])
-    blocks += [Block("check", check.message, outcome=check.outcome) for check in worst_first]
+    lines = list(_checks(verdict))
+    blocks = Blocks([Block("headline", verdict.headline, outcome=lines[0].outcome if lines else ""), *lines])
     if verdict.cautions:
         blocks.append(Block("care", "Read with care", verdict.cautions))
     blocks.append(Block("details", "In more detail", [*verdict.details, f"What would change it: {verdict.outlook}"]))

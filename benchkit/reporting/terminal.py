@@ -45,7 +45,7 @@ def tables(analysis: Analysis) -> str:
 def commentary(analysis: Analysis) -> Blocks:
     """What goes below the table, on stderr: the report's answer, any further tables, and then the other notes."""
     found = [with_intervals(analysis.estimates, _RAW_ERRORS)]
-    if analysis.options.by:
+    if analysis.options.by or analysis.options.check_by:
         found.append(analysis.breakdown.dropna(axis=1, how="all").round(3).set_index("competitor"))
     notes = [
         line for kind in ("inputs", "pairs", "left out") for line in small_print.notes(analysis, kind, _MOST_NOTES)

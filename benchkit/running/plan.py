@@ -26,7 +26,7 @@ from benchkit.store.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tables.labels import default_labels
-from benchkit.tables.names import codec_column, need_name, need_names
+from benchkit.tables.names import codec_column, need_cuts, need_name, need_names
 from benchkit.tables.roles import need_told
 from benchkit.video import measure
 from benchkit.wording import original, printable
@@ -41,16 +41,16 @@ def _scored_target(clips: pd.DataFrame, options: Options, lineup: Lineup) -> str
     """The predictor that must run because it is the target, of one data set at least."""
     if options.target is None:
         return None if all(default_labels(clips).values()) else DEFAULT_TARGET
-    if options.target in lineup.known:
-        return options.target
+    if lineup.target in lineup.known:
+        return lineup.target
     numeric = [column for column in clips if clips[column].dtype.kind in "fi"]
     need_name("target", options.target, numeric, [*lineup.known, *numeric])
     return None
 
 
-def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
+def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup, target: str | None) -> None:
     """A misspelt name should fail now, not after the hours that the run may take."""
-    need_names("column", filter(None, (options.group, *options.by)), [*clips, "kbps"])
+    need_names("column", filter(None, [options.group]), [*clips, "kbps"])
     if options.anchor:
         codec = codec_column(clips)
         need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
@@ -58,6 +58,7 @@ def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup) -> None:
         if not path.exists():
             raise InputError(f"--add-scores {path} does not exist.")
     if not options.add_scores:  # They bring names of their own.
+        need_cuts((*options.by, *options.check_by), [*clips, "kbps", *lineup.ranked, *filter(None, [target])])
         need_names("metric", (*options.lower_is_better, *options.same_scale), [*lineup.known, *clips], lineup.known)
         need_names("baseline", filter(None, [options.baseline]), lineup.known)
 
@@ -95,7 +96,7 @@ class Runner:
     def __init__(self, draft: Draft, options: Options, lineup: Lineup) -> None:
         self.draft, self.options, self.lineup = draft, options, lineup
         self.target = _scored_target(draft.corpus.clips, options, lineup)
-        _check_names(draft.corpus.clips, options, lineup)
+        _check_names(draft.corpus.clips, options, lineup, self.target)
         if not options.add_scores:  # They bring columns of their own.
             need_told(options.columns, draft.corpus.info.all_readings, draft.corpus.clips)
         self.predictors = lineup.prepared(filter(None, [*lineup.ranked, self.target]))

@@ -44,8 +44,9 @@ def _disk_bytes(jobs: list[CheckedJob], pool: Pool) -> int:
 
 def _batches(jobs: list[CheckedJob], pool: Pool) -> Iterator[list[CheckedJob]]:
     """One predictor's jobs in batches of even size, few enough to load its model rarely and still fill the pool."""
-    waves = math.ceil(len(jobs) / jobs[0].predictor.batch / pool.slots)
-    count = min(len(jobs), waves * pool.slots)
+    count = math.ceil(len(jobs) / jobs[0].predictor.batch)
+    if not jobs[0].predictor.reads_features:  # For those that do, loading the model is nearly all the work.
+        count = min(len(jobs), math.ceil(count / pool.slots) * pool.slots)
     most_bytes = min(_BATCH_BYTES, pool.context.disk_bytes / pool.slots)
     jobs.sort(key=_pixels, reverse=True)
     for start in range(count):

@@ -3,10 +3,11 @@
 import contextlib
 
 from benchkit.errors import BenchkitError, ToolError
-from benchkit.predictors import costs
+from benchkit.predictors import costs, features
 from benchkit.predictors.base import CheckedJob, Job, Outcome, Outcomes, Unscored, attempt
 from benchkit.schema import CheckedPair, Plan
 from benchkit.video import measure, pairing
+from benchkit.video.metrics import VMAF
 from benchkit.workers.context import Context
 
 
@@ -14,7 +15,7 @@ def _serve(jobs: list[Job], plan: Plan, threads: int, context: Context) -> Outco
     """One pass for all the metrics; if that fails, one each, so that a crash takes only its own."""
     first = jobs[0]
     metrics = list(dict.fromkeys(job.predictor.shared for job in jobs if job.predictor.shared))
-    scores_only = not any(job.predictor.reads_features for job in jobs)
+    scores_only = not any(job.predictor.reads_features and job.predictor.is_users for job in jobs)
     outcomes: Outcomes = {}
     with context.cache.scratch() as work:
         try:
@@ -29,32 +30,34 @@ def _serve(jobs: list[Job], plan: Plan, threads: int, context: Context) -> Outco
             return outcomes
         first.check_unchanged(context)
         context.cache.put("pairs", measure.check_key(first.pair_key), measured.pair)
+        if VMAF in metrics:
+            features.keep(first, measured.logs[VMAF], context.cache, scores_only=scores_only)
         # Tasks split the timings among them instead of queueing. The slow ones go first, so that they end together.
         for metric in sorted(metrics, key=lambda metric: metric.filter != "libvmaf"):
             with contextlib.suppress(BenchkitError):  # It recurs below, where it fails only its own job.
                 costs.timing(first.pair, measured.pair, metric, context, wait=False)
-        # Baselines first: they are stored at once, whatever a wrapper then does.
-        for job in sorted(jobs, key=lambda job: job.predictor.reads_features):
-            ready = CheckedJob(**vars(job), checked=measured.pair)
-            if measured.pair.faults and not job.despite_faults and job.predictor.reads_features:
-                outcomes[job.key] = Unscored("failed", measured.pair.refusal, refused=True)
-            else:
+        for job in jobs:
+            if not job.predictor.reads_features:
+                ready = CheckedJob(**vars(job), checked=measured.pair)
                 outcomes[job.key] = attempt(context, job.predictor.from_pass, ready, measured)
     return outcomes
 
 
 def run(jobs: list[Job], threads: int, context: Context) -> dict[str, Outcome | CheckedPair]:
     """For each of one pair's jobs, its outcome if it ends here, or else the checked pair."""
-    pair = jobs[0].pair
+    pair, cache = jobs[0].pair, context.cache
     jobs[0].check_unchanged(context)
-    plan = pairing.plan(pair)
+    served = [job for job in jobs if job.predictor.shared]
+    served = [job for job in served if not (job.predictor.reads_features and features.kept(job, cache))]
+    known = None if served else cache.get("pairs", measure.check_key(jobs[0].pair_key), CheckedPair)
+    plan = known or pairing.plan(pair)
     answers: dict[str, Outcome | CheckedPair] = {
         job.key: Unscored("not_applicable", reason) for job in jobs if (reason := job.predictor.why_not(pair, plan))
     }
-    if served := [job for job in jobs if job.predictor.shared and job.key not in answers]:
+    if served := [job for job in served if job.key not in answers]:
         answers |= _serve(served, plan, threads, context)
     if len(answers) < len(jobs):
-        checked = measure.checked(pair, context.cache, timeout_s=context.timeout_s)
+        checked = measure.checked(pair, cache, timeout_s=context.timeout_s)
         for job in jobs:
             answers.setdefault(job.key, checked)
     return answers

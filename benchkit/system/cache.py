@@ -25,7 +25,18 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # Raising it needs a migration, tested on the entries in tests/stored.
 Shelf = Literal[
-    "results", "pairs", "timings", "encodes", "media", "digests", "tools", "stills", "reruns", "memos", "tables"
+    "results",
+    "features",
+    "pairs",
+    "timings",
+    "encodes",
+    "media",
+    "digests",
+    "tools",
+    "stills",
+    "reruns",
+    "memos",
+    "tables",
 ]
 _PRUNING = "pruning"
 # An entry, the table in an entry's folder, or what a killed write left of either.

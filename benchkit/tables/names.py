@@ -1,13 +1,15 @@
 """What columns are called, and finding the one that a user means."""
 
 import functools
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
 
 import pandas as pd
 
-from benchkit.errors import unknown
-from benchkit.options import words
+from benchkit.errors import InputError, unknown
+from benchkit.options import model_key, words
 from benchkit.schema import PICTURE_SUFFIXES, Alignment
 
 # The column for each field. Netflix's keys have a prefix, since a manifest's own `enc_height` is just a condition.
@@ -118,10 +120,11 @@ def codec_column(clips: pd.DataFrame) -> str | None:
 
 def find_name(name: str, among: Iterable[str]) -> str | None:
     """The column that a user means, whatever its case or alias."""
+    name = name if model_key(name) == name else Path(name).name
     among, wanted = list(among), slug(name)
     # `bitrate (kbps)` is named `bitrate_kbps`.
     alike = [c for end in ("", "_[km]?bps") for c in among if re.fullmatch(re.escape(wanted) + end, slug(c))]
-    return next((match for match in [name, *alike, usual_role(name)] if match in among), None)
+    return next((match for match in [name, model_key(name), *alike, usual_role(name)] if match in among), None)
 
 
 def _listed(names: Iterable[str], among: Collection[str]) -> Iterator[str]:
@@ -147,3 +150,18 @@ def need_names(
     what: str, names: Iterable[str], among: Collection[str], choices: Iterable[str] | None = None
 ) -> list[str]:
     return list(dict.fromkeys(need_name(what, name, among, choices) for name in _listed(names, among)))
+
+
+def need_cuts(texts: Iterable[str], columns: Collection[str]) -> list[tuple[str, list[float]]]:
+    """The column and the edges of each `codec` or `vmaf:40,70,90`."""
+    found = []
+    for text in texts:
+        name, listed = text.rsplit(":", 1) if ":" in text and not find_name(text, columns) else (text, None)
+        try:
+            edges = sorted(set(map(float, listed.split(",")))) if listed is not None else []
+            if not all(map(math.isfinite, edges)):
+                raise ValueError
+        except ValueError:
+            raise InputError(f"The ranges in {text!r} need numbers as their edges, such as vmaf:40,70,90.") from None
+        found += [(column, edges) for column in need_names("column", [name], columns)]
+    return found

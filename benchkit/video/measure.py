@@ -100,7 +100,7 @@ def measure(
 ) -> Measured:
     """Decode the pair in the folder `work`. Raises `RefusedError` if its frames cannot be paired at all.
 
-    `scores_only` promises that nothing but `Metric.read` will read the logs.
+    `scores_only` runs each metric as `Metric.score_only`.
     """
     videos = pairing.sides(pair)
     faults = [fault for side, video in videos.items() for fault in headerless.faults(video, side)]

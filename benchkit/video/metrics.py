@@ -15,7 +15,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field, model_validator
 
 from benchkit.errors import ToolError
-from benchkit.schema import Plan, Record, Scores
+from benchkit.schema import Plan, Record, Scores, optional
 from benchkit.system import shipped
 from benchkit.system.cache import key_of
 from benchkit.video import ffmpeg
@@ -52,6 +52,7 @@ class Metric(Record):
     feature: str | None = Field(default=None, pattern=r"^\w+$")
     log_key: str = Field(default="", pattern=r"^[\w.]*$")
     revision: int = 0
+    subsample: int = optional(1, ge=1)
     ceiling: float | None = None
     ceiling_per_bit: float = 0
     pooling: Literal["mean", "amplitude"] = "mean"
@@ -72,7 +73,7 @@ class Metric(Record):
         return _shipped_tables().get(_family(table), {}) | table if isinstance(table, dict) else table
 
     def score_only(self) -> "Metric":
-        """The same scores a little sooner, in a log whose other features must not be read."""
+        """The same scores a little sooner, in a log whose `aim` and `adm3` must not be read."""
         # libvmaf 3.2 and later also compute AIM, which v0.6.1 does not use. Earlier ones ignore the option.
         if self.model in ("version=vmaf_v0.6.1", "version=vmaf_v0.6.1neg"):
             return self.model_copy(update={"model": f"{self.model}:adm.adm_skip_aim=true"})
@@ -163,6 +164,8 @@ class Metric(Record):
         options = {"model": self.model_argument(plan, work)}
         if self.feature:
             options["feature"] = ":".join([f"name={self.feature}", *self._options(plan)])
+        if self.subsample > 1:
+            start += f":n_subsample={self.subsample}"
         what = ":".join(f"{name}='{value}'".replace(":", r"\:") for name, value in options.items())
         return f"{start}:{what}:n_threads={threads if threads > 1 else 0}:log_fmt=json:log_path={log}"
 
@@ -179,21 +182,21 @@ class Metric(Record):
         raise ToolError(f"libvmaf's log has no {name}. It has: {', '.join(logged)}.")
 
     def read(self, log: Path, plan: Plan, frames: int) -> Scores:
-        values = self._logged(log)
-        if len(values) != frames:
+        values, indices = self._logged(log), list(range(0, frames, self.subsample))
+        if len(values) != len(indices):
             _blame_disk(log)
-            raise ToolError(f"{self.filter} scored {len(values)} frames of {frames}.")
+            raise ToolError(f"{self.filter} scored {len(values)} frames of {len(indices)}.")
         if self.ceiling is not None:
             ceiling = self.ceiling + self.ceiling_per_bit * (self._sampling(plan).depth - 8)
             values = [ceiling if value is None else min(value, ceiling) for value in values]
-        for index, value in enumerate(values):
+        for index, value in zip(indices, values, strict=True):
             if value is None or not math.isfinite(value):
                 raise ToolError(f"{self.feature or self.filter} gave no finite score for frame {index}.")
-        score = math.fsum(values) / frames
+        score = math.fsum(values) / len(values)
         if self.pooling == "amplitude":
-            score = -20 * math.log10(math.fsum(10 ** (-value / 20) for value in values) / frames)
+            score = -20 * math.log10(math.fsum(10 ** (-value / 20) for value in values) / len(values))
         metadata = {"model": self.model.removeprefix("version=")} if self.model else {}
-        return Scores(score=score, frame_idx=list(range(frames)), frame_scores=values, metadata=metadata)
+        return Scores(score=score, frame_idx=indices, frame_scores=values, metadata=metadata)
 
 
 VMAF = Metric(filter="libvmaf", model="version=vmaf_v0.6.1")
