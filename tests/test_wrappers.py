@@ -19,6 +19,7 @@ from tests.support import DATA, ROOT, compare, ffmpeg, main, needs_data, pattern
 BASELINES = ["vmaf", "vmaf-neg", "vmaf-v1", "psnr", "ssim", "ms-ssim", "xpsnr"]
 FORK = ["fork-fr-regressor", "fork-nr-metric"]
 NAMED_ONLY = ["psnr-hvs", "ciede2000", "cambi", "vmaf-4k", "cvvdp", "ssimulacra2", "pyiqa", "niqe", "gmsd"]
+NAMED_ONLY += ["onnx", "vmaf-every5"]
 OUTSIDE = ["x264-pvmaf", "dover-mobile"]
 
 

@@ -282,6 +282,11 @@ class Analysis(Brief):
         """`srocc`, `mean_error` and a stand-in's raw errors within each `value`, or range, of each `column`."""
         return self._each(clips.breakdown)
 
+    @property
+    def by_quality(self) -> pd.DataFrame:
+        """The same within ranges of the target."""
+        return self._each(clips.by_quality)
+
     def disagreements(self, n: int = 4) -> pd.DataFrame:
         """The `n` clips of each data set on which the mapped predictions lie furthest apart, spread over the sources.
 

@@ -45,24 +45,31 @@ def source_biases(comparison: Comparison) -> pd.DataFrame:
     return errors["raw_error"].agg(bias="mean", n_clips="size").reset_index()
 
 
-def _conditions(comparison: Comparison) -> list[Condition]:
-    """Those that were named. Without `--by`, also each column with a few values, and for stand-ins the target."""
-    sample, options = comparison.sample, comparison.options
-    asked = conditions.named(sample, (*options.by, *options.check_by))
-    if options.by:
-        return asked
-    most = min(conditions.FEW_VALUES, len(sample.clips) / 3)
-    columns = [name for name in comparison.run.corpus.conditions if 2 <= sample.clips[name].nunique() <= most]
-    usual = conditions.of_target(sample) if comparison.stand_ins else []
-    usual += [each for name in columns[:_MOST_COLUMNS] for each in conditions.split(sample, name)]
-    return [*asked, *(each for each in usual if each.column not in {other.column for other in asked})]
+def _named(comparison: Comparison) -> list[Condition]:
+    return conditions.named(comparison.sample, (*comparison.options.by, *comparison.options.check_by))
 
 
 def breakdown(comparison: Comparison) -> pd.DataFrame:
-    """The statistics within each condition."""
+    """By the columns that were named; and without `--by`, by each that has a few values."""
+    clips, named = comparison.sample.clips, _named(comparison)
+    most = min(conditions.FEW_VALUES, len(clips) / 3)
+    usual = [name for name in comparison.run.corpus.conditions if 2 <= clips[name].nunique() <= most]
+    for name in usual[:_MOST_COLUMNS] if not comparison.options.by else ():
+        if all(each.column != name for each in named):
+            named += conditions.split(comparison.sample, name)
+    return _within(comparison, named)
+
+
+def by_quality(comparison: Comparison) -> pd.DataFrame:
+    """By ranges of the target: those that were named, or else the usual ones."""
+    named = [each for each in _named(comparison) if each.column == comparison.sample.target]
+    return _within(comparison, named or conditions.of_target(comparison.sample))
+
+
+def _within(comparison: Comparison, parts: list[Condition]) -> pd.DataFrame:
     sample, rows = comparison.sample, []
     truth = sample.truth.to_numpy()
-    for condition, key in itertools.product(_conditions(comparison), comparison.in_order):
+    for condition, key in itertools.product(parts, comparison.in_order):
         own = condition.among & comparison.scored(key)
         scores = sample.scores[key].to_numpy()[own]
         row = {"column": condition.column, "value": condition.value, "competitor": key, "n_clips": own.sum()}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -24,6 +25,19 @@ def save(path, nodes, inputs, output, weights, sidecar, *, weights_apart=False):
     path.with_suffix(".json").write_text(
         json.dumps(sidecar | {"sha256": hashlib.sha256(path.read_bytes()).hexdigest()})
     )
+
+
+def regressor(path, *, offset=0, mixes_frames=False, weights_apart=False, more_inputs=None, **sidecar):
+    """One that `mixes_frames` depends on the rest of its batch, as a dynamic int8 model does."""
+    path = Path(path)
+    path.parent.mkdir(exist_ok=True)
+    nodes = [helper.make_node("Gemm", ["features", "weights", "offset"], ["each" if mixes_frames else "vmaf"])]
+    if mixes_frames:
+        nodes.append(helper.make_node("ReduceMax", ["each"], ["vmaf"], axes=[0]))
+    weights = {"weights": [[40], [0], [0], [30], [25], [0]], "offset": [offset]}
+    inputs = {"features": [len(FEATURES)]} | (more_inputs or {})
+    save(path, nodes, inputs, "vmaf", weights, {"features": FEATURES} | sidecar, weights_apart=weights_apart)
+    return path
 
 
 def write(folder):
