@@ -67,6 +67,9 @@ def test_a_model_that_is_bad_only_at_low_quality_fails_only_there():
     assert analysis.verdict.headline == "new fails: its raw RMSE is shown to be above 3 where vmaf is below 40."
     assert "It passes on all the clips together and in 3 other conditions." in support.first_screen(analysis)
     assert benchkit.analyze(analysis.run).exit_code == 5
+    outcomes, analysis = checked(bad_when_low(), tolerance=2.2, check_by=["vmaf:40"])
+    assert outcomes["tolerance", None] == "undecided"
+    assert analysis.verdict.outlook.startswith("A better predictor")
     assert checked([ladders().drop(columns="old"), bad_when_low()], tolerance=3, check_by="vmaf:40")[1].exit_code == 5
 
 

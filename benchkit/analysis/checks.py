@@ -182,6 +182,12 @@ def by_requirement(checks: Sequence[Check]) -> list[list[Check]]:
     return list(alike.values())
 
 
+def still_open(checks: Sequence[Check]) -> list[Check]:
+    """The undecided ones that matter: a competitor that has failed one cannot pass by settling another."""
+    failed = {check.competitor for check in checks if check.outcome == "fail"}
+    return [check for check in checks if check.outcome == "undecided" and check.competitor not in failed]
+
+
 def worst(checks: Sequence[Check], *, accepts_gaps: bool) -> list[Check]:
     """Over several data sets, a competitor passes only if it passes in each. The figures are its worst set's."""
     alike: dict[tuple[str, ...], list[Check]] = {}

@@ -302,17 +302,18 @@ class _Words:
             return "The direction of the target or of a predictor, if it is declared wrongly (see --lower-is-better)."
         if verdict.closer:
             return "How the scores will be used. To stand in for the target, go by each data set's verdict."
-        if {check.outcome for check in self.checks} - {"pass"} == {"fail"}:
+        undecided = checks.still_open(self.checks)
+        if not undecided and any(check.outcome == "fail" for check in self.checks):
             return "A better predictor. More sources of this kind would not undo the failure."
-        if not still_open and all(check.outcome != "undecided" for check in self.checks):
+        if not still_open and not undecided:
             return f"Other kinds of content or distortion than in the {counted(have, 'source')} here."
         if lacking := [key for key in still_open if not comparison.scored(key).all()]:
             return f"The scores that are missing for {listing(lacking, 3)}."
-        if thin := [check.within for check in self.checks if check.too_few and "within" in check]:
+        if thin := [check.within for check in undecided if check.too_few and "within" in check]:
             return f"For what is undecided, more sources with clips where {listing(dict.fromkeys(thin), 3)}."
         if self.has_too_few:
             return f"More sources: a decision needs at least {fewest_sources(comparison.alpha)}, and this has {have}."
-        for check in (check for check in self.checks if check.value is None):
+        for check in (check for check in undecided if check.value is None):
             return f"Data that give {check.competitor} a {check.statistic}, which is null in summary.json."
         if not needed:
             return "No practical number of sources would settle it: it is too close, or rests on too few scores."

@@ -72,7 +72,7 @@ def rises_with_target(comparison: Comparison, key: str) -> bool:
 
 def _needed(comparison: Comparison, undecided: list[str], found: list[Check]) -> int | None:
     """The most that any open question needs. None if nothing is open, or one of them is too close to call."""
-    needs = [check.sources_needed for check in found if check.outcome == "undecided"]
+    needs = [check.sources_needed for check in checks.still_open(found)]
     for rival in set(undecided) & set(comparison.order):
         leader = comparison.order[0]
         lead = comparison.lead(leader, rival)

@@ -56,6 +56,8 @@ def _lines(analysis: Analysis, asked: Mapping[str, Any]) -> Iterator[str]:
     }
     if outside := [repr(end) for path, end in moved.items() if not _relative(path)]:
         yield f"# First copy or link these into the working folder: {' '.join(outside)}"
+    if any(path.endswith(".onnx") for path in paths):
+        yield "# Each model needs its sidecar, and any file of weights, beside it."
     for name, value in privacy.shown({} if "scores" in options else analysis.run.info.variables).items():
         if value.startswith("/"):
             value = f"./{_relative(value)}" if _relative(value) else ""
