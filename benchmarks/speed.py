@@ -81,9 +81,11 @@ def each(work, at_once):
 
 
 def show(times, against):
+    """A shared machine's speed drifts, so each ratio is taken within a round."""
     for name, taken in times.items():
-        middle, ratio = statistics.median(taken), statistics.median(taken) / statistics.median(times[against])
-        print(f"{name:30} {middle:6.1f} s ({min(taken):.1f} to {max(taken):.1f}), {ratio:.2f} of {against}")
+        ratios = [own / other for own, other in zip(taken, times[against], strict=True)]
+        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{name:30} {statistics.median(taken):6.1f} s, {spread} of {against}")
 
 
 def wall(rounds):
@@ -104,6 +106,12 @@ def wall(rounds):
     ours = pd.read_csv("scores.csv").query("competitor == 'vmaf'")["score"]
     theirs = [json.loads(Path(f"{crf}.json").read_text())["pooled_metrics"]["vmaf"]["mean"] for crf in CRFS]
     print(f"Largest difference from bare ffmpeg's VMAF: {abs(ours - theirs).max():.1e}")
+
+
+def phases(_rounds):
+    encodes()
+    words = [sys.executable, Path(__file__).with_name("phases.py"), *command("clips.csv", "phases")[3:]]
+    print(*(line for line in run(words, text=True).stdout.splitlines() if line.startswith("phase:")), sep="\n")
 
 
 def models(rounds):
@@ -197,7 +205,14 @@ def against_reference(encodes, metric):
 
 
 if __name__ == "__main__":
-    parts = {"wall": wall, "models": models, "memory": memory, "scale": scale, "shared-decode": shared_decode}
+    parts = {
+        "wall": wall,
+        "phases": phases,
+        "models": models,
+        "memory": memory,
+        "scale": scale,
+        "shared-decode": shared_decode,
+    }
     flags = argparse.ArgumentParser(description=__doc__)
     flags.add_argument("clip", type=Path)
     flags.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
