@@ -80,7 +80,7 @@ def _competitors(value: object) -> object:
 
 
 def _checks(value: object) -> object:
-    return re.split(r"(?<=\d)[\s,]+(?=[a-z])", value) if isinstance(value, str) else value
+    return re.split(r"(?<=\d)[\s,]+(?=[a-zA-Z])", value) if isinstance(value, str) else value
 
 
 def _required(text: str) -> str:

@@ -30,7 +30,7 @@ def best_logistic(clips, metric):
         return bottom + (top - bottom) * special.expit(slope * (z - centre)) - mos
 
     bounds = ([-np.inf, -np.inf, -np.inf, 0], [np.inf, np.inf, np.inf, 10])
-    starts = [(1, 5, centre, slope) for centre in np.linspace(-2, 2, 41) for slope in (2, 9)]
+    starts = [(1, 5, centre, slope) for centre in np.linspace(-2, 2, 9) for slope in (2, 9)]
     errors = min((optimize.least_squares(error, start, bounds=bounds) for start in starts), key=lambda f: f.cost).fun
     beyond = np.maximum(0, abs(errors) - clips["mos_ci95"])
     return {

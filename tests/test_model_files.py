@@ -63,6 +63,9 @@ def test_files_are_competitors_targets_and_baselines_and_read_cached_features(ma
     regressor("my models/scaled.onnx", offset=0.25)
     again = benchkit.compare(manifest, competitors="my models/scaled.onnx", target="my models/float.onnx")
     assert (again.run.info.cached, again.rows()[0]["bias"]) == (6, pytest.approx(0.25, abs=1e-4))
+    assert benchkit.analyze("run", target="my models/float.onnx").exit_code == 5
+    with pytest.raises(benchkit.InputError, match="not the model that this run scored as scaled"):
+        benchkit.analyze("run", metrics=["my models/scaled.onnx"])
     shutil.rmtree("my models")
     assert benchkit.analyze("run").rows() == analysis.rows()
 

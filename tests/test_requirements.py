@@ -85,6 +85,25 @@ def test_an_empty_or_thin_condition_is_undecided(gate, cut):
     assert "more sources with clips where" in analysis.verdict.outlook
 
 
+def test_accepting_gaps_does_not_pass_a_range_that_one_data_set_lacks():
+    sets = [bad_when_low(), bad_when_low().query("vmaf >= 40")]
+    assert checked(sets, tolerance=9, check_by="vmaf:40", accept="gaps")[1].exit_code == 6
+
+
+@pytest.mark.parametrize("text", ["codec vmaf:40, 70", "codec,vmaf:40,70", "vmaf:70,40 codec", "vmaf:40,70,codec"])
+def test_one_string_may_list_several_columns_and_checks(text):
+    outcomes, _ = checked(bad_when_low(), require="PLCC>=0.1, SROCC>=0.1", check_by=text)
+    places = {None, "codec is h264", "codec is hevc", "vmaf is below 40", "vmaf is 40 to 70", "vmaf is 70 or more"}
+    assert set(outcomes) == {(check, place) for check in ("PLCC>=0.1", "SROCC>=0.1") for place in places}
+
+
+def test_a_check_says_what_it_does_not_show():
+    _, analysis = checked(bad_when_low(), require=["plcc>=0.9", "bias>=-1", "n_sources>=99"])
+    assert "its PLCC after a logistic4 fit must be" in support.first_screen(analysis)
+    assert any("bias is checked on one side only" in caution for caution in analysis.verdict.cautions)
+    assert "has no interval" in analysis.verdict.outlook
+
+
 def test_a_mapping_does_not_get_a_reversed_model_through_a_requirement():
     frame = ladders().drop(columns="old").assign(new=lambda f: 100 - f["new"])
     analysis = benchkit.analyze(frame, require=["plcc>=0.9"])
@@ -101,6 +120,7 @@ def test_a_mapping_does_not_get_a_reversed_model_through_a_requirement():
         (["--require", "bias<=1"], "--same-scale"),
         (["--check-by", "codec"], "--check-by goes with"),
         (["--require", "plcc>=0.9", "--check-by", "codek"], "Did you mean 'codec'?"),
+        (["--require", "plcc>=0.9", "--check-by", "source"], "Give --by source"),
         (["--by", "codec:1,2"], "codec is not a number"),
         (["--by", "vmaf:low"], "need numbers"),
     ],

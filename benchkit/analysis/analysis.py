@@ -70,7 +70,13 @@ class Analysis(Brief):
     def _refuse_idle_options(self) -> None:
         options, comparisons = self.options, self.comparisons
         for comparison in comparisons:
-            conditions.named(comparison.sample, (*options.by, *options.check_by))
+            conditions.named(comparison.sample, options.by)
+            for condition in conditions.named(comparison.sample, options.check_by):
+                if condition.column in ("source", "clip"):
+                    raise InputError(
+                        f"No check can pass within one {condition.column}, since a pass needs several sources. Give "
+                        f"--by {condition.column} to look, or bound the worst clip with --require 'max_error_raw<=X'."
+                    )
         if options.dmos and "dmos" not in self.run.corpus.clips:
             target = comparisons[0].sample.target
             raise InputError(

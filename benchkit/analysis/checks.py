@@ -23,11 +23,13 @@ class Check(Entry):
     """An entry of `checks` in verdict.json.
 
     `doubts` are those that leave it undecided. `too_few` has the sources that it has and needs, if that is why.
+    `is_scored` is off if the data set has no score by the competitor or the baseline.
     """
 
     requirement: Requirement
     doubts: list[Doubt]
     too_few: tuple[int, int] | None
+    is_scored: bool
 
 
 def _measured(comparison: Comparison, keys: list[str], statistic: str) -> tuple[Estimate, pd.Series]:
@@ -82,6 +84,7 @@ def _check(
         sources_needed=needed,
     )
     check.requirement = requirement
+    check.is_scored = set(keys) <= set(whole.compared)
     check.doubts = doubts if outcome == "undecided" else []
     check.too_few = (have, fewest) if outcome == "undecided" and has_too_few else None
     return check
@@ -194,7 +197,7 @@ def worst(checks: Sequence[Check], *, accepts_gaps: bool) -> list[Check]:
     for check in checks:
         alike.setdefault((check.competitor, check.check, check.get("within", "")), []).append(check)
     if accepts_gaps:
-        alike = {name: [check for check in own if check.value is not None] or own for name, own in alike.items()}
+        alike = {name: [check for check in own if check.is_scored] or own for name, own in alike.items()}
     return [min(own, key=merit) for own in alike.values()]
 
 

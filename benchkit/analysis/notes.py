@@ -117,6 +117,9 @@ def _about_checks(comparison: Comparison) -> Iterator[str]:
         if others := [key for key in checked if key not in checks.held_to(comparison, requirement)]:
             name = STATISTICS[requirement.statistic]
             yield f"Not checked by {name}, since it is not known to be on the scale of {target}: {listing(others)}."
+    for name in ("bias", "frame_bias"):
+        if len({each.sign[0] for each in comparison.options.requirements if each.statistic == name}) == 1:
+            yield f"{name} is checked on one side only, so any error the other way passes. Require both >= and <=."
     if comparison.options.check_by and any(each.statistic.endswith("cc") for each in comparison.options.requirements):
         yield "Within a condition the clips differ less, which lowers a correlation even if the errors are no larger."
     if others := checks.beyond_margin(comparison):

@@ -25,6 +25,7 @@ _OUTCOMES = {
     "undecided": ("is undecided", "are undecided", "is not shown to be {0}"),
     "pass": ("passes", "pass", "is shown to be {0}"),
 }
+_MAPPED = ("plcc", "rmse", "rmse_star", "outlier_ratio")
 _OTHER_VIEWS = {
     "srocc": "By SROCC",
     "plcc": "By PLCC",
@@ -103,6 +104,8 @@ class _Words:
     def on_check(self, check: Check) -> str:
         """Its threshold, its figure, and the sources that are beyond the threshold."""
         name = STATISTICS[check.statistic]
+        if check.statistic in _MAPPED and (mapping := self.comparison.options.mapping) != "none":
+            name += f" after a {mapping} fit"
         if check.check == "baseline":
             name += f" minus that of {baseline_of(self.comparison)}"
         place = f"in {check.dataset} " if check.dataset else ""
@@ -303,8 +306,12 @@ class _Words:
         if verdict.closer:
             return "How the scores will be used. To stand in for the target, go by each data set's verdict."
         undecided = checks.still_open(self.checks)
-        if not undecided and any(check.outcome == "fail" for check in self.checks):
-            return "A better predictor. More sources of this kind would not undo the failure."
+        if not undecided and (failed := [check for check in self.checks if check.outcome == "fail"]):
+            if any(check.low is not None or "max_error" in check.statistic for check in failed):
+                return "A better predictor. More sources of this kind would not undo the failure."
+            return (
+                "Other clips, or another predictor. The figure that fails has no interval: it is that of these clips."
+            )
         if not still_open and not undecided:
             return f"Other kinds of content or distortion than in the {counted(have, 'source')} here."
         if lacking := [key for key in still_open if not comparison.scored(key).all()]:

@@ -13,10 +13,11 @@ from benchkit.errors import InputError, unknown
 from benchkit.inputs import imported, merging
 from benchkit.inputs import sources as footage
 from benchkit.inputs.imported import Wrappers
-from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, LABEL_OPTIONS, Options, flag
+from benchkit.options import ANALYSIS_OPTIONS, CORPUS_OPTIONS, LABEL_OPTIONS, Options, flag, model_key
 from benchkit.schema import Note
 from benchkit.store import folder, format1
 from benchkit.store.run import Run
+from benchkit.system import files
 from benchkit.tables import joining, matching, roles
 from benchkit.tables.joining import Labels
 from benchkit.wording import few, original, printable
@@ -24,6 +25,7 @@ from benchkit.wording import few, original, printable
 Input: TypeAlias = Run | pd.DataFrame | Path
 
 # Once there are scores, the work that these ask for is done. `limit` can still be obeyed.
+_HASH_OF = "SHA-256 of "  # With a file's name, it is among the versions that the wrapper `onnx` gives.
 _SETTLED = (*(name for name in CORPUS_OPTIONS if name != "limit"), "backend", "scheduler", "until_decided")
 
 
@@ -125,6 +127,22 @@ def _limited(run: Run, limit: int | None) -> Run:
     return run.of_clips(run.corpus.clips.head(limit)) if limit else run
 
 
+def _refuse_other_models(run: Run, given: Options) -> None:
+    """A model's file stands for the run's scores only if it is what made them. Last week's had the same name."""
+    for name in filter(None, (*given.competitors, *given.metrics, given.target, given.baseline)):
+        if (key := model_key(name)) == name or key not in run.info.competitors:
+            continue
+        versions, folder = run.info.competitors[key].versions, Path(original(name)).parent
+        hashes = {
+            folder / each.removeprefix(_HASH_OF): versions[each] for each in versions if each.startswith(_HASH_OF)
+        }
+        if not hashes or any(not path.is_file() or files.sha256(path) != hashes[path] for path in hashes):
+            raise InputError(
+                f"{name} is not the model that this run scored as {key}, and an analysis scores no video. To judge "
+                f"that file, use compare or report on the corpus. For the run's own scores, name them as {key}."
+            )
+
+
 def load(
     sources: Sequence[Input], given: Options, wrappers: Wrappers, names: Sequence[str] = ()
 ) -> tuple[Run, Options]:
@@ -163,5 +181,6 @@ def load(
     elif is_one_run:
         run = _relabelled(run, given, options)
     run = footage.named(_with_added(run, given, options, wrappers), options.columns)
+    _refuse_other_models(run, given)
     roles.need_told(options.columns if options.add_scores else given.columns, run.readings, run.corpus.clips)
     return _limited(run, given.limit).with_options(options.chosen()), options

@@ -1,7 +1,7 @@
 """What columns are called, and finding the one that a user means."""
 
 import functools
-import math
+import itertools
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -12,6 +12,7 @@ from benchkit.errors import InputError, unknown
 from benchkit.options import model_key, words
 from benchkit.schema import PICTURE_SUFFIXES, Alignment
 
+_EDGE = r"-?(?:\d+\.?\d*|\.\d+)"
 # The column for each field. Netflix's keys have a prefix, since a manifest's own `enc_height` is just a condition.
 ALIGNMENT_COLUMNS = {
     name: f"netflix_{name}" if name.startswith(("quality_", "resampling_", "enc_")) else name
@@ -153,15 +154,15 @@ def need_names(
 
 
 def need_cuts(texts: Iterable[str], columns: Collection[str]) -> list[tuple[str, list[float]]]:
-    """The column and the edges of each `codec` or `vmaf:40,70,90`."""
-    found = []
+    """The column and the edges of each `codec` or `vmaf:40,70,90`. One string may list several."""
+    found: list[tuple[str, list[float]]] = []
     for text in texts:
-        name, listed = text.rsplit(":", 1) if ":" in text and not find_name(text, columns) else (text, None)
-        try:
-            edges = sorted(set(map(float, listed.split(",")))) if listed is not None else []
-            if not all(map(math.isfinite, edges)):
-                raise ValueError
-        except ValueError:
-            raise InputError(f"The ranges in {text!r} need numbers as their edges, such as vmaf:40,70,90.") from None
-        found += [(column, edges) for column in need_names("column", [name], columns)]
+        pieces = [text] if find_name(text, columns) else re.split(rf":({_EDGE}(?:, ?{_EDGE})*)[\s,]*", text)
+        for names, edges in itertools.zip_longest(pieces[::2], pieces[1::2]):
+            if ":" in names and not find_name(names, columns):
+                raise InputError(f"The ranges in {text!r} need numbers as their edges, such as vmaf:40,70,90.")
+            named = need_names("column", filter(None, [names]), columns)
+            found += [(column, []) for column in named]
+            if edges and named:
+                found[-1] = named[-1], sorted(set(map(float, edges.split(","))))
     return found
