@@ -322,10 +322,11 @@ class _Words:
             return f"More sources: a decision needs at least {fewest_sources(comparison.alpha)}, and this has {have}."
         for check in (check for check in undecided if check.value is None):
             return f"Data that give {check.competitor} a {check.statistic}, which is null in summary.json."
+        what = "what is undecided" if len(undecided) < len(self.checks) else "it"
         if not needed:
-            return "No practical number of sources would settle it: it is too close, or rests on too few scores."
+            return f"No practical number of sources would settle {what}: it is too close, or rests on too few scores."
         where = "in each data set that leaves a check undecided" if self.checks and comparison.is_overall else "in all"
         return (
-            f"About {needed:,} sources {where} would probably settle it, if the gaps are as large as they look. "
+            f"About {needed:,} sources {where} would probably settle {what}, if the gaps are as large as they look. "
             "More encodes of the same sources would hardly help."
         )
