@@ -248,6 +248,9 @@ class Comparison:
 
     def frame_errors(self, key: str) -> pd.Series:
         """A stand-in's error on each frame of the target, by its clip's row. NaN where it has no score."""
+        return self._once(("frame errors", key), lambda: self._frame_errors(key))
+
+    def _frame_errors(self, key: str) -> pd.Series:
         own, truth = (self.frames[self.frames["competitor"] == name] for name in (key, self.sample.target))
         both = truth.merge(own, "left", on=["row", "frame"]).set_index("row")
         errors = (both["score_y"] - both["score_x"]).astype(float)

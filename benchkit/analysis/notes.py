@@ -114,7 +114,8 @@ def _about_checks(comparison: Comparison) -> Iterator[str]:
         if added_from := about[key].added_from:
             yield f"The scores of {key} that are checked are those in {Path(added_from).name}."
     for requirement in comparison.options.requirements:
-        if others := [key for key in checked if key not in checks.held_to(comparison, requirement)]:
+        held = checks.held_to(comparison, requirement)
+        if others := [key for key in checked if key not in held]:
             name = STATISTICS[requirement.statistic]
             yield f"Not checked by {name}, since it is not known to be on the scale of {target}: {listing(others)}."
     for name in ("bias", "frame_bias"):

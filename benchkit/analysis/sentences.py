@@ -126,13 +126,13 @@ class _Words:
         first = alike[0]
         text = f"{STATISTICS[first.statistic]} {_OUTCOMES[first.outcome][2].format(*self._limit(first))}"
         places = dict.fromkeys(check.get("within") for check in alike)
+        n_others = len(places) - 1
         if first.outcome == "pass":
-            return text + ", in every condition too" * (len(places) > 1)
-        if None in places:
+            return f"{text}, in every condition too" if n_others else text
+        if None in places:  # It holds on all the clips together.
             return text
-        return f"{text} where {first.within}" + f", and in {counted(len(places) - 1, 'other condition')}" * (
-            len(places) > 1
-        )
+        text += f" where {first.within}"
+        return f"{text}, and in {counted(n_others, 'other condition')}" if n_others else text
 
     def _outcomes(self) -> Iterator[str]:
         """The worst comes first, and a competitor is named once, so a glance cannot take a failure for a pass."""
@@ -320,8 +320,8 @@ class _Words:
             return f"For what is undecided, more sources with clips where {listing(dict.fromkeys(thin), 3)}."
         if self.has_too_few:
             return f"More sources: a decision needs at least {fewest_sources(comparison.alpha)}, and this has {have}."
-        for check in (check for check in undecided if check.value is None):
-            return f"Data that give {check.competitor} a {check.statistic}, which is null in summary.json."
+        if null := next((check for check in undecided if check.value is None), None):
+            return f"Data that give {null.competitor} a {null.statistic}, which is null in summary.json."
         what = "what is undecided" if len(undecided) < len(self.checks) else "it"
         if not needed:
             return f"No practical number of sources would settle {what}: it is too close, or rests on too few scores."

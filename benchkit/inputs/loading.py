@@ -24,8 +24,8 @@ from benchkit.wording import few, original, printable
 
 Input: TypeAlias = Run | pd.DataFrame | Path
 
-# Once there are scores, the work that these ask for is done. `limit` can still be obeyed.
 _HASH_OF = "SHA-256 of "  # With a file's name, it is among the versions that the wrapper `onnx` gives.
+# Once there are scores, the work that these ask for is done. `limit` can still be obeyed.
 _SETTLED = (*(name for name in CORPUS_OPTIONS if name != "limit"), "backend", "scheduler", "until_decided")
 
 

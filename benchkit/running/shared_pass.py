@@ -57,7 +57,7 @@ def run(jobs: list[Job], threads: int, context: Context) -> dict[str, Outcome | 
     if served := [job for job in served if job.key not in answers]:
         answers |= _serve(served, plan, threads, context)
     if len(answers) < len(jobs):
-        checked = measure.checked(pair, cache, timeout_s=context.timeout_s)
+        checked = known or measure.checked(pair, cache, timeout_s=context.timeout_s)
         for job in jobs:
             answers.setdefault(job.key, checked)
     return answers
