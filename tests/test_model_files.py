@@ -23,6 +23,8 @@ CHECK_VALUES = {
     "fr_regressor_v2": 86.0171,
     "fr_regressor_v3": 87.4253,
 }
+# Those of the int8 twins are from a CPU without VNNI, where onnxruntime's sums saturate. With it, they are exact.
+EXACT_INT8 = {"vmaf_tiny_v3.int8": 86.6943, "vmaf_tiny_v4.int8": 87.0648}
 LOG = DATA / "recorded/ffmpeg_libvmaf_log.json"
 
 
@@ -32,7 +34,9 @@ def test_each_of_the_forks_regressors_gives_its_check_value(name, expected, monk
     monkeypatch.setenv("BENCHKIT_ONNX_MODEL", str(DATA / f"models/{name}.onnx"))
     done = run_sh("onnx", "--dis", "unread", "--width", 2, "--height", 2, "--out", "out.json", "--features", LOG)
     assert done.returncode == 0, done.stderr
-    assert payload_of("onnx").score == pytest.approx(expected, abs=6e-4)
+    payload = payload_of("onnx")
+    assert pytest.approx(payload.score, abs=6e-4) in (expected, EXACT_INT8.get(name))
+    assert ("depend a little on the CPU" in Path("out.json").read_text()) == (name in EXACT_INT8)
 
 
 def test_files_are_competitors_targets_and_baselines_and_read_cached_features(manifest, monkeypatch):

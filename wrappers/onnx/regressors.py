@@ -20,6 +20,7 @@ CODEC_INPUTS = ("codec", "codec_onehot", "codec_block")
 # The fork trained on NVENC's encodes. With the slot of libx264, its models read 14 to 18 points too low.
 CODEC_BLOCK = {"encoder_onehot[h264_nvenc]": 1.0, "preset_norm": 0.5, "crf_norm": 0.5}
 CODEC_CAVEAT = "Every clip gets the h264_nvenc codec slot, on which the fork trains, with preset and CRF at 0.5."
+INT8_CAVEAT = "An int8 model's scores depend a little on the CPU. Check it on the kind that it will run on."
 
 Frame = dict[str, float]  # The `metrics` of a frame in libvmaf's log
 
@@ -106,7 +107,8 @@ def main(key: str, members: Callable[[], list[Model]], caveats: Sequence[str] = 
         regressors, params, flops = loaded()
         frames = _frames(args)
         mean: Any = sum(regressor.predict(frames) for regressor in regressors) / len(regressors)
-        said = [*([CODEC_CAVEAT] if regressors[0].fixed else []), *caveats]
+        applies = {CODEC_CAVEAT: regressors[0].fixed, INT8_CAVEAT: "int8" in regressors[0].name}
+        said = [*filter(applies.get, applies), *caveats]
         return adapter.payload(key, mean, metadata | {"caveats": said}, params=params, gflops=flops / 1e9)
 
     def batch(calls: list[dict[str, Any]]) -> None:
