@@ -90,6 +90,7 @@ def _required(text: str) -> str:
 Many = BeforeValidator(_split)
 Once = AfterValidator(_unique)
 Names = Annotated[tuple[str, ...], BeforeValidator(_whole), Once]
+Crfs = Annotated[tuple[Annotated[int, Field(ge=0, le=63)], ...], Many, Once]
 Key = Annotated[str, AfterValidator(_anchored)]
 Keys = Annotated[tuple[Key, ...], BeforeValidator(_competitors), Once]
 _Printable = PlainSerializer(printable, return_type=str, when_used="json")
@@ -108,12 +109,11 @@ class CorpusOptions(Record):
     frames: int | None = Field(None, gt=0, description="only the first N frames of each clip")
     frame_offset: int = Field(0, description="pair distorted frame n with reference frame n + N")
     trim: bool = Field(False, description="score pairs of unequal length up to the shorter one")
+    ladder: Place | None = Field(None, description="TOML file of settings: encoders, arguments, CRFs and filters")
     encoders: Annotated[tuple[Encoder, ...], Many, Once] = Field(
         (), description="x264 (the default), x265, svt-av1 or vp9"
     )
-    crfs: Annotated[tuple[Annotated[int, Field(ge=0, le=63)], ...], Many, Once] = Field(
-        (), description="ladder CRFs (default 18 24 30 36 42)"
-    )
+    crfs: Crfs = Field((), description="ladder CRFs (default: each encoder's own, for x264 18 24 30 36 42)")
     heights: Annotated[tuple[Annotated[int, Field(ge=16)], ...], Many, Once] = Field(
         (), description="ladder heights (default: each reference's own)"
     )
@@ -183,7 +183,7 @@ class AnalysisOptions(LabelOptions, Entrants):
     accept: Annotated[tuple[Accept, ...], Many, Once] = Field(
         (), description="gaps: judge a competitor on what it scored; pairs: score what the pixel checks refuse"
     )
-    anchor: str | None = Field(None, description="the codec that BD-rates are against")
+    anchor: str | None = Field(None, description="the setting or codec that BD-rates are against")
     goals: Annotated[tuple[float, ...], Many, Once] = Field((), description="quality goals, on the target's scale")
     metrics: Names = Field((), description="columns to compare (default: numeric ones that are not conditions)")
 
@@ -211,7 +211,7 @@ class Options(AnalysisOptions, RunOptions, CorpusOptions):
     scores: Place | Places | None = Field(None, description="tables of existing scores, or run folders")
     notebooks: Place | None = Field(None, description="folder of edited notebooks, to run in place of the shipped ones")
     title: str | None = Field(None, description="of the report (default: the data's name)")
-    study: Names = Field((), description="further notebooks to run: encoding, or a file of your own")
+    study: Names = Field((), description="further notebooks to run: encoding, stress, or a file of your own")
     out: Place | None = Field(None, description="folder to write to (for a report, by default benchkit-report)")
 
     _functions: dict[str, FunctionMetric] = PrivateAttr(default_factory=dict)
@@ -299,7 +299,7 @@ def flag(name: str) -> str:
 
 
 CORPUS_SOURCES = ("corpus", "demo", "bvi_dvc_root", "netflix_public_root")
-LADDER_OPTIONS = ("encoders", "crfs", "heights")
+LADDER_OPTIONS = ("ladder", "encoders", "crfs", "heights")
 CORPUS_OPTIONS = tuple(CorpusOptions.model_fields)
 RUN_OPTIONS = tuple(RunOptions.model_fields)
 LABEL_OPTIONS = ("labels", "votes", "columns")
@@ -308,4 +308,4 @@ ANALYSIS_OPTIONS = tuple(name for name in AnalysisOptions.model_fields if name n
 
 _NEVER_INHERITED = ("out", "notebooks", "study", "rescore")
 # Giving one of these replaces whichever was inherited.
-_RIVALS = (CORPUS_SOURCES, ("competitors", "metrics"))
+_RIVALS = (CORPUS_SOURCES, ("competitors", "metrics"), ("ladder", "encoders"))

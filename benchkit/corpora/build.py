@@ -16,6 +16,7 @@ from benchkit.store.corpus import Corpus, CorpusInfo, tidy
 from benchkit.system import files
 from benchkit.tables.joining import Labels
 from benchkit.wording import original, printable
+from benchkit.workers.context import Failure
 from benchkit.workers.pool import Pool
 
 
@@ -34,10 +35,11 @@ class Draft:
         if wanted:
             clips = clips.astype({"dis": object})
             for row, outcome in zip(wanted, ladder.encode(list(wanted.values()), pool, self.rechecks), strict=True):
-                if isinstance(outcome, Path):
-                    clips.loc[row, "dis"] = printable(outcome)
-                else:
+                if isinstance(outcome, Failure):
                     clips.loc[row, "encoding_error"] = f"The clip could not be encoded. {outcome.message}"
+                else:
+                    clips.loc[row, "dis"] = printable(outcome)
+                    clips.loc[row, "encode_cpu_s"] = wanted[row].cpu_s(outcome, pool.context)
         return bitrate.with_kbps(clips, pool)
 
     def with_clips(self, clips: pd.DataFrame) -> Corpus:
@@ -72,8 +74,7 @@ def draft(options: Options, lineup: Lineup, pool: Pool, built: Corpus | None = N
         return Draft(built)
     labels, joined = Labels.of(options), None
     found = _find(options, pool)
-    steps = options.model_copy(update={"crfs": demo.CRFS}) if options.demo and not options.crfs else options
-    rungs = ladder.rungs(found, steps, lineup.encoders() if found.references else [], pool)
+    rungs = ladder.rungs(found, options, lineup.encoders() if found.references else [], pool)
     limit = options.limit or None
     rows = [*itertools.islice(rungs, limit), *(_aligned(row, options) for row in found.rows)]
     if not rows:
@@ -86,8 +87,9 @@ def draft(options: Options, lineup: Lineup, pool: Pool, built: Corpus | None = N
     if labels:
         clips, joined = labels.join(clips)
     digests = {printable(rung.ref.path): rung.ref_sha256 for rung in planned.values()}
-    if options.corpus and options.corpus.is_file():
-        digests[printable(options.corpus)] = files.sha256(options.corpus)
+    digests |= {
+        printable(path): files.sha256(path) for path in (options.corpus, options.ladder) if path and path.is_file()
+    }
     info = CorpusInfo(
         digests=digests,
         options=options.chosen(),

@@ -11,7 +11,6 @@ from benchkit.video import ffmpeg
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
-CRFS = (28, 34, 40, 46)  # Below 26, VMAF saturates on these.
 # The camera's speed across and down in pixels per frame, its roll in degrees per frame, and the grain.
 _SHOTS = {
     "astronaut.png": (1.5, 0.5, 0.0, 3),

@@ -9,37 +9,30 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchkit.corpora import settings
 from benchkit.corpora.manifest import Found
-from benchkit.errors import InputError, RefusedError
-from benchkit.options import Encoder as EncoderName
+from benchkit.corpora.settings import ENCODERS, Setting
+from benchkit.errors import BenchkitError, InputError, RefusedError
 from benchkit.options import Options
 from benchkit.predictors.base import with_progress
 from benchkit.predictors.encoder import Encoder
 from benchkit.predictors.recheck import Rechecks
 from benchkit.schema import Alignment, Note, Pair, Plan, Scores, Usage, Video
 from benchkit.system.cache import key_of
-from benchkit.video import decoding, export, headerless, pairing
+from benchkit.video import decoding, export, headerless, measure, pairing
 from benchkit.video.formats import Sampling, locate
-from benchkit.video.probe import check_file
+from benchkit.video.probe import check_file, probe
 from benchkit.wording import printable
 from benchkit.workers.context import Context, Failure
 from benchkit.workers.pool import Pool
 
-CRFS = (18, 24, 30, 36, 42)
-
-# One thread each, because the bitstreams change with the number of threads.
-_ENCODERS: dict[EncoderName, tuple[int, str]] = {
-    "x264": (51, "-c:v libx264 -preset medium"),
-    "x265": (51, "-c:v libx265 -preset medium -x265-params pools=none:frame-threads=1:log-level=error"),
-    "svt-av1": (63, "-c:v libsvtav1 -preset 8 -svtav1-params lp=1"),
-    "vp9": (63, "-c:v libvpx-vp9 -b:v 0 -deadline good -cpu-used 2"),
-}
+_TRIAL_FRAMES = 12
 _Y4M = ["-f", "yuv4mpegpipe", "ref.y4m"]
 
 
 @dataclass(frozen=True)
 class Rung:
-    """`plan` holds the size and format that the encoder is given.
+    """`plan` holds the size and format that the setting is given.
 
     `maker` is the competitor that makes the clip, if ffmpeg does not. Each of its `rivals` encodes too, and its score
     counts if it makes the very same bitstream, as a retrained copy does.
@@ -48,7 +41,8 @@ class Rung:
     ref: Video
     ref_sha256: str
     plan: Plan
-    encoder: EncoderName
+    name: str  # Of the setting
+    setting: Setting
     crf: int
     frames: int | None
     maker: Encoder | None = None
@@ -67,18 +61,22 @@ class Rung:
         """Of the y4m file that a competitor reads, unless it gets a pipe."""
         frames = self.pixels / (self.plan.dis.width * self.plan.dis.height)
         size = math.ceil(frames) * export.frame_bytes("y4m", self.plan)
-        return size if self.maker and (context.is_small(size) or not self.maker.wrapper.stream) else 0
+        needs_file = self.maker and (context.is_small(size) or not self.maker.wrapper.stream or self.setting.filter)
+        return size if needs_file else 0
 
     def key(self, context: Context) -> str:
-        how = self.maker.identity if self.maker else _ENCODERS[self.encoder]
+        setting = self.setting
+        how = self.maker.identity if self.maker else ENCODERS[setting.encoder][:2]
         made_from = (self.ref_sha256, self.ref.raw, self.plan.width, self.plan.height, self.plan.pixfmt, self.frames)
-        stream = [self.plan.dis.index] if self.plan.dis.index else []  # The usual one is left out, as keys must last.
-        return key_of("rung", made_from, how, self.crf, context.ffmpeg_sha256, pairing.RECIPE_VERSION, *stream)
+        # What is usual is left out, as keys must last.
+        unusual = filter(None, [self.plan.dis.index, setting.args, setting.filter])
+        return key_of("rung", made_from, how, self.crf, context.ffmpeg_sha256, pairing.RECIPE_VERSION, *unusual)
 
     def write(self, generation: str | None, draft: Path, context: Context) -> Scores | None:
         """Encode it into `draft`. Returns what its maker said."""
         work, alignment, said = draft.parent, Alignment(frame_limit=self.frames), None
-        args = export.frame_args(self.ref, "ref", self.plan, alignment, work=work)
+        then = f"{self.setting.filter or 'null'},format={self.plan.pixfmt}"
+        args = export.frame_args(self.ref, "ref", self.plan, alignment, work=work, then=then)
 
         def run(*output: str) -> Usage:
             sides: Any = {"ref": self.ref}
@@ -91,9 +89,14 @@ class Rung:
                     y4m = stack.enter_context(export.piping([*args, *_Y4M], work, context.timeout_s))
                 else:
                     y4m = export.Exported(work / _Y4M[-1], run(*_Y4M))
-                said = self.maker.encode(self.ref, y4m, self.plan, self.crf, draft, generation, context)
+                size = probe(Video(path=y4m.path)) if self.setting.filter else self.plan  # A filter may scale.
+                plan = self.plan.model_copy(update={"width": size.width, "height": size.height})
+                said = self.maker.encode(self.ref, y4m, plan, self.crf, draft, generation, context)
         else:
-            run(*f"{_ENCODERS[self.encoder][1]} -crf {self.crf} -map_metadata -1 -map_chapters -1".split(), draft.name)
+            options = self.setting.options | {"-crf": str(self.crf), "-map_metadata": "-1", "-map_chapters": "-1"}
+            usage = run(*itertools.chain(*options.items()), draft.name)
+            if generation is not None:
+                context.cache.put("encodes", self.key(context), usage)
         if context.cache.digest(self.ref.path) != self.ref_sha256:
             raise RefusedError(f"The reference {self.ref.path} changed during the run.")
         return said
@@ -105,6 +108,28 @@ class Rung:
     def recheck(self, _generation: str, context: Context) -> Scores | None:
         with context.cache.scratch() as work:
             return self.write(None, work / f"made{self.suffix}", context)
+
+    def cpu_s(self, made: Path, context: Context) -> float:
+        """What it took when it was made, with reading and filtering the reference. NaN if that was not kept."""
+        said = self.maker and self.maker.said_of(self.ref, made, context.cache)
+        usage = said.usage if said else context.cache.get("encodes", self.key(context), Usage)
+        return usage.cpu_s if usage and usage.cpu_s else math.nan
+
+    def try_setting(self, context: Context) -> None:
+        """Encode a few frames without its arguments and filter, and then with them. The two must pair."""
+        short = replace(self, frames=min(self.frames or _TRIAL_FRAMES, _TRIAL_FRAMES), maker=None)
+        with context.cache.scratch() as work:
+            pair = Pair(ref=Video(path=work / "plain.mp4"), dis=Video(path=work / "setting.mp4"))
+            try:
+                replace(short, setting=Setting()).write(None, work / "plain.mp4", context)
+            except BenchkitError:
+                return  # The reference is at fault, and its rungs will say so.
+            short.write(None, pair.dis.path, context)
+            try:
+                measure.measure(pair, pairing.plan(pair), [], work, timeout_s=context.timeout_s)
+            except RefusedError as error:
+                fact = str(error).partition(". ")[0]
+                raise RefusedError(f"It must keep every frame, and the picture's shape. {fact}.") from error
 
 
 def _opened(path: str, accepts_faults: bool, context: Context) -> tuple[Video, str, Plan]:
@@ -119,33 +144,40 @@ def _opened(path: str, accepts_faults: bool, context: Context) -> tuple[Video, s
     return ref, sha256, plan
 
 
-def _format(plan: Plan, encoder: EncoderName, *, eight_bit: bool) -> str:
-    own = Sampling.of(plan.pixfmt)
-    chroma = "420" if encoder == "svt-av1" else own.chroma
-    return "yuv420p" if eight_bit else Sampling(chroma, min(own.depth, 10)).pixfmt
-
-
-def _check_crfs(encoders: tuple[EncoderName, ...], crfs: tuple[int, ...]) -> None:
-    for encoder in encoders:
-        if max(crfs) > _ENCODERS[encoder][0]:
-            raise InputError(f"CRF {max(crfs)} is above {encoder}'s highest, {_ENCODERS[encoder][0]}.")
-    if "svt-av1" in encoders and 0 in crfs:
-        raise InputError("svt-av1 takes CRF 0 as unset, and would encode at 35. Its lowest is 1.")
-
-
-def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> Iterator[dict[str, Any]]:
-    """A manifest row for each rung. References are opened, a few at a time, only as their rows are asked for."""
-    encoders, crfs = options.encoders or ("x264",), options.crfs or CRFS
-    _check_crfs(encoders, crfs)
-    makers = [maker for maker in makers if maker.wrapper.encoder in encoders]
-    first = {maker.wrapper.encoder: maker.key for maker in reversed(makers)}
-    if makers and found.references:
+def _makers(named: dict[str, Setting], candidates: list[Encoder], found: Found) -> list[Encoder]:
+    """The competitors that encode. One takes no arguments, and settings compare fairly only in one build."""
+    makers = []
+    for maker in candidates:
+        own = [setting for setting in named.values() if setting.encoder == maker.wrapper.encoder]
+        if any(setting.args for setting in own):
+            text = f"{maker.key} scores only its own encodes, and cannot take a setting's args. It scores no clip here."
+            found.notes.append(Note(text, is_weighty=True))
+        elif own:
+            makers.append(maker)
+    if first := {maker.wrapper.encoder: maker.key for maker in reversed(makers)}:
         found.notes.append(
             Note(
                 f"The ladder is encoded at 8-bit 4:2:0, its {' and '.join(map(str, first))} rungs by "
                 f"{' and '.join(first.values())}, so that all score the same bitstreams."
             )
         )
+    return makers
+
+
+def _format(plan: Plan, named: dict[str, Setting]) -> str:
+    """One for all the settings, or their bitrates would not compare. SVT-AV1 has only 4:2:0."""
+    own = Sampling.of(plan.pixfmt)
+    chroma = "420" if any(setting.encoder == "svt-av1" for setting in named.values()) else own.chroma
+    return Sampling(chroma, min(own.depth, 10)).pixfmt
+
+
+def rungs(found: Found, options: Options, candidates: list[Encoder], pool: Pool) -> Iterator[dict[str, Any]]:
+    """A manifest row for each rung. References are opened, a few at a time, only as their rows are asked for."""
+    named = settings.of(options)
+    makers = _makers(named, candidates, found)
+    if options.ladder:
+        described = "; ".join(f"{name} is {setting}" for name, setting in named.items())
+        found.notes.append(Note(f"The ladder's settings: {described}."))
     at_once = pool.local_slots if options.limit else max(1, len(found.references))
     for start in range(0, len(found.references), at_once):
         references = found.references[start : start + at_once]
@@ -159,20 +191,32 @@ def rungs(found: Found, options: Options, makers: list[Encoder], pool: Pool) -> 
                 text = f"{ref.path.name} is {own.height} pixels high, so it has no rung at {', '.join(above)}."
                 found.notes.append(Note(printable(text)))
             heights = [height for height in options.heights or (own.height,) if height <= own.height]
-            for encoder, height, crf in itertools.product(encoders, heights, crfs):
+            pixfmt = "yuv420p" if makers else _format(own, named)
+            steps = [(name, height, crf) for name in named for height in heights for crf in named[name].crfs]
+            for name, height, crf in steps:
+                setting = named[name]
                 size = {"width": 2 * round(own.width * height / own.height / 2), "height": height + height % 2}
-                plan = own.model_copy(update=size | {"pixfmt": _format(own, encoder, eight_bit=bool(makers))})
-                by = [maker for maker in makers if maker.wrapper.encoder == encoder]
+                plan = own.model_copy(update=size | {"pixfmt": pixfmt})
+                by = [maker for maker in makers if maker.wrapper.encoder == setting.encoder]
                 yield reference | {
-                    "clip": f"{reference['clip']}_{encoder}{f'_{height}p' if options.heights else ''}_crf{crf}",
+                    "clip": f"{reference['clip']}_{name}{f'_{height}p' if options.heights else ''}_crf{crf}",
                     "frame_limit": options.frames,
-                    "codec": encoder,
+                    "codec": setting.encoder,
+                    "setting": name,
                     "crf": crf,
                     "height": plan.height,
-                    "encoded_as": plan.pixfmt,
+                    "encoded_as": setting.options.get("-pix_fmt", pixfmt),
                     "encoded_by": by[0].key if by else "ffmpeg",
-                    "dis": Rung(ref, sha256, plan, encoder, crf, options.frames, by[0] if by else None, by[1:]),
+                    "dis": Rung(ref, sha256, plan, name, setting, crf, options.frames, by[0] if by else None, by[1:]),
                 }
+
+
+def _try_settings(todo: list[Rung], pool: Pool) -> None:
+    """A bad argument or filter should fail now, and once."""
+    first = {rung.name: rung for rung in reversed(todo) if not rung.setting.is_plain}
+    for rung, outcome in zip(first.values(), pool.each([rung.try_setting for rung in first.values()]), strict=True):
+        if isinstance(outcome, Failure):
+            raise InputError(f"Setting {rung.name!r}, {rung.setting}, fails on {rung.ref.path.name}. {outcome.message}")
 
 
 def encode(wanted: list[Rung], pool: Pool, rechecks: Rechecks) -> list[Path | Failure]:
@@ -190,6 +234,7 @@ def encode(wanted: list[Rung], pool: Pool, rechecks: Rechecks) -> list[Path | Fa
 
     made: dict[int, Any] = {}
     paths, said = [context.cache.find_media(rung.key(context), rung.suffix) for rung in encodes], []
+    _try_settings([rung for rung, path in zip(encodes, paths, strict=True) if not path], pool)
     for index, (rung, path) in enumerate(zip(encodes, paths, strict=True)):
         if path and not rung.maker:
             made[index] = path

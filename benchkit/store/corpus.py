@@ -42,7 +42,7 @@ class CorpusInfo(Stored):
     readings: list[Reading] = []
     labels: Joined | None = None
     unencoded: bool = False
-    digests: dict[str, str] = {}  # The SHA-256 of the manifest, and of each reference that a ladder was made from
+    digests: dict[str, str] = {}  # The SHA-256 of the manifest or the ladder file, and of each reference of a ladder
 
     @property
     def all_notes(self) -> list[Note]:

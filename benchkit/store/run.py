@@ -143,10 +143,10 @@ class Run(Brief):
 
     @property
     def tables_read(self) -> dict[Path, str]:
-        """The manifest and the file of labels, each with its SHA-256 when it was read."""
+        """The manifest, the ladder file and the labels, each with its SHA-256 when it was read."""
         about = self.corpus.info
-        manifest, labels = about.options.get("corpus"), self.info.options.get("labels")
-        found = {manifest: about.digests.get(manifest or ""), labels: about.labels and about.labels.sha256}
+        found: dict[Any, Any] = {self.info.options.get("labels"): about.labels and about.labels.sha256}
+        found = {path: about.digests.get(path or "") for path in map(about.options.get, ("corpus", "ladder"))} | found
         return {Path(original(name)): sha256 for name, sha256 in found.items() if name and sha256}
 
     def _lines(self) -> list[str]:

@@ -21,7 +21,11 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,mpegvideo,m4v,flv,nut,ogg,mxf,asf,dv,gif,apng,ppm_pipe,webp_anim,"
     "yuv4mpegpipe,rawvideo,h264,hevc,vvc,ivf,obu,av1,mp3,wav,flac,aac"
 )
-_ERROR = re.compile(r"\[(panic|fatal|error)\] |libvmaf ERROR|corrupt decoded frame")
+_ERROR = re.compile(
+    r"\[(panic|fatal|error)\] |libvmaf ERROR|corrupt decoded frame|"
+    # An encoder only warns of an option that it ignores.
+    r"\[warning\] (Error parsing option|Unknown option|Invalid value for|Codec AVOption .* has not been used)"
+)
 _DECORATION = re.compile(r"\[(panic|fatal|error|warning)\] | @ 0x[0-9a-f]+")
 _CHANGE = re.compile(r"filter context - (w: .*), incoming frame - (w: .*) pts_time")
 # What decoders say of frames whose references were cut away, as by `-c copy` or a capture that began midway.
