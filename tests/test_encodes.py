@@ -6,7 +6,7 @@ import bjontegaard
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import benchkit
@@ -58,6 +58,7 @@ def test_bd_rate_equals_bjontegaards(seed, points):
     anchor, test = (
         (np.exp(random.uniform(0.2, 1, points).cumsum()), 30 + random.uniform(1, 3, points).cumsum()) for _ in "ab"
     )
+    assume(min(anchor[1][-1], test[1][-1]) - max(anchor[1][0], test[1][0]) > 2.4)  # A tenth of the widest span
     expected = bjontegaard.bd_rate(*anchor, *test, method="pchip", min_overlap=0)
     assert bd_rate(anchor, test) == pytest.approx(expected, abs=1e-8)
 
@@ -184,3 +185,66 @@ def test_a_manifests_encoder_column_gives_the_anchor_and_the_ladders_colours(man
     assert set(analysis.bd_rates["anchor"]) == {"x265"}
     (legend,) = benchkit.plots.ladder(analysis).figure.legends
     assert [text.get_text() for text in legend.get_texts()] == ["x264", "x265"]
+
+
+@pytest.mark.parametrize("top", [[100, 100], [100, 99.9], [100, np.inf]])
+def test_of_saturated_rungs_the_dearer_is_dropped(top):
+    rates, qualities = np.array([1.0, 2, 4, 8, 16]), np.array([60, 80, 92, *top])
+    expected = bjontegaard.bd_rate(rates[:4], qualities[:4], rates[:4], qualities[:4] - 5, "pchip", min_overlap=0)
+    assert bd_rate((rates, qualities), (rates[:4], qualities[:4] - 5)) == pytest.approx(expected)
+
+
+def test_curves_that_hardly_overlap_give_no_number_and_a_note():
+    frame = ladders()
+    frame.loc[(frame["source"] == "s0") & (frame["codec"] == "x265"), "vmaf"] -= 29
+    analysis = benchkit.analyze(frame, metrics=["high"])
+    assert list(analysis.bd_rates["bd_rate"][:6]) == pytest.approx([np.nan, *[-50] * 5], nan_ok=True)
+    assert "for s0 (x265) against x264: the curves hardly overlap" in " ".join(map(str, analysis.all_notes))
+
+
+@pytest.mark.parametrize("name", ["ssim", "float_ms_ssim", "msssim"])
+def test_ssim_is_integrated_in_decibels_once(name):
+    frame = ladders(1).assign(db=[9, 13, 17, 24, 8, 11, 15, 20])
+    curves = [rows[column] for _, rows in frame.groupby("codec") for column in ("kbps", "db")]
+    expected = bjontegaard.bd_rate(*curves, method="pchip", min_overlap=0)
+    for values in (1 - 10 ** (-frame["db"] / 10), frame["db"]):
+        found = benchkit.analyze(frame.assign(**{name: values}), metrics=[name]).bd_rates
+        assert found["bd_rate"].iloc[-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("header", ["setting", "preset"])
+def test_a_setting_or_preset_is_compared_as_a_codec_is(header):
+    frame = ladders().assign(**{header: lambda f: f["codec"].map({"x264": "veryfast", "x265": "slow"})}, codec="h264")
+    found = benchkit.analyze(frame, anchor="veryfast", metrics=["high"]).bd_rates
+    assert (set(found["codec"]), list(found["bd_rate"])) == ({"slow"}, pytest.approx([-50] * 12))
+
+
+def test_presets_of_several_codecs_are_told_apart():
+    fast = ladders().assign(clip=lambda f: f["clip"] + "f", kbps=lambda f: 2 * f["kbps"], preset=8)
+    found = benchkit.analyze(pd.concat([ladders().assign(preset=4), fast]), metrics=["high"]).bd_rates
+    means = found.groupby("codec")["bd_rate"].mean().to_dict()
+    assert means == pytest.approx({"x265 4": -50, "x265 8": 0, "x264 8": 100})
+
+
+def test_a_fixed_crf_is_chosen_on_the_other_sources():
+    frame = ladders(2).assign(crf=[40, 34, 28, 22] * 4)
+    frame.loc[frame["source"] == "s1", "vmaf"] -= 10
+    picks = benchkit.analyze(frame, goals=[75]).choices.query("competitor == 'fixed-crf' and codec == 'x264'")
+    assert list(picks["clip"]) == ["s0_x264_90", "s1_x264_80"]
+    assert list(picks["target_clip"]) == ["s0_x264_80", "s1_x264_90"]
+
+
+def test_automatic_goals_stay_clear_of_the_ceiling():
+    frame = ladders().assign(vmaf=lambda f: f["vmaf"].round(-1).map({60: 70, 70: 90, 80: 99.5, 90: 100}))
+    assert benchkit.analyze(frame).choices["goal"].max() == 90
+
+
+def test_a_variable_frame_rate_gives_the_bitrate_over_the_true_duration():
+    pattern("all.y4m", frames=96)
+    sparse = ["-vf", "select='lt(n,12)+not(mod(n+1,12))'", "-fps_mode", "vfr"]  # 19 frames in 4 s
+    Path("refs").mkdir()
+    ffmpeg("-i", "all.y4m", *sparse, "-crf", 5, "refs/a.mp4")
+    Path("m.csv").write_text("dis\nrefs/a.mp4\n")
+    for corpus, options in (("m.csv", {}), ("refs", {"crfs": [5]})):
+        (clip,) = benchkit.build_corpus(corpus, **options).clips.itertuples()
+        assert clip.kbps == pytest.approx(8 * Path(clip.dis).stat().st_size / 4 / 1000, rel=0.05)

@@ -99,7 +99,7 @@ class Analysis(Brief):
         if options.anchor and not any(each.anchor for each in self._encodes.values()):
             codecs = list(dict.fromkeys(codec for each in self._encodes.values() for codec in each.codecs))
             if len(codecs) < 2:
-                raise InputError("--anchor needs a `codec` column with two codecs or more.")
+                raise InputError("--anchor needs a `setting`, `codec` or `preset` column with two values or more.")
             raise unknown("anchor", options.anchor, codecs)
 
     def _lines(self) -> list[str]:
@@ -270,7 +270,10 @@ class Analysis(Brief):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """Each `score`, `mapped` to the target's scale, beside the `truth`. Stand-ins have a `raw_error`."""
+        """Each `score`, `mapped` to the target's scale, beside the `truth`. Stand-ins have a `raw_error`.
+
+        `sign` and `target_sign` are -1 where lower is better.
+        """
         return self._each(clips.predictions)
 
     @property

@@ -27,7 +27,7 @@ def predictions(comparison: Comparison) -> pd.DataFrame:
         mapped=comparison.mapped[keys].to_numpy().T.ravel(),
     )
     rows["raw_error"] = (rows["score"] - rows["truth"]).where(rows["competitor"].isin(comparison.stand_ins))
-    return rows.dropna(subset="score")
+    return rows.assign(sign=rows["competitor"].map(sample.signs), target_sign=sample.target_sign).dropna(subset="score")
 
 
 def curves(comparison: Comparison) -> pd.DataFrame:
@@ -54,7 +54,9 @@ def breakdown(comparison: Comparison) -> pd.DataFrame:
     clips, named = comparison.sample.clips, _named(comparison)
     most = min(conditions.FEW_VALUES, len(clips) / 3)
     usual = [name for name in comparison.run.corpus.conditions if 2 <= clips[name].nunique() <= most]
-    for name in usual[:_MOST_COLUMNS] if not comparison.options.by else ():
+    # A ladder's `setting` may split the clips just as its `codec` does.
+    usual = list({clips[name].factorize()[0].tobytes(): name for name in reversed(usual)}.values())
+    for name in sorted(usual, key=list(clips).index)[:_MOST_COLUMNS] if not comparison.options.by else ():
         if all(each.column != name for each in named):
             named += conditions.split(comparison.sample, name)
     return _within(comparison, named)

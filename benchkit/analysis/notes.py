@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from benchkit.analysis import checks, doubts
@@ -28,7 +27,6 @@ _UNSCORED = {
     "not_applicable": "does not apply to",
     "not_measured": "not measured on",
 }
-_ENDS = {"vmaf": (0, 100), "mos 1-5": (1, 5)}
 _LONGEST_CAUSE = 320
 _MOST_CAUSES = 3  # On the first screen
 
@@ -40,7 +38,7 @@ def _weighty(kind: Any, texts: Iterable[str]) -> list[Note]:
 def _beyond_scale(comparison: Comparison) -> Iterator[str]:
     """A stand-in is judged as it is, although clipping its scores could change the ranking or a check."""
     sample, findings = comparison.sample, []
-    low, high = _ENDS.get(sample.scale or "", (np.nan, np.nan))
+    low, high = sample.ends
     for key in comparison.stand_ins if sample.truth.between(low, high).all() else ():
         scores = sample.scores[key].dropna()
         if count := (~scores.between(low, high)).sum():

@@ -24,6 +24,7 @@ from benchkit.tables.panels import missing_code
 from benchkit.wording import few, listing
 
 OVERALL = "overall"
+_ENDS = {"vmaf": (0, 100), "mos 1-5": (1, 5)}
 # `mos_lab`, but not `mos_pred`
 _OPINIONS = re.compile(r"(?!.*(pred|estim|model|fit|map))(.*[^a-z])?d?mos([^a-z].*)?", re.I)
 
@@ -52,6 +53,11 @@ class Sample:
     notes: list[Note] = field(default_factory=list)
     unranked: tuple[str, ...] = ()  # The columns that were taken for no predictors
     ungrouped: frozenset[int] = frozenset()  # The rows that were left out for want of a large enough group
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Of the target's scale, or NaN if that is not a known one."""
+        return _ENDS.get(self.scale or "", (np.nan, np.nan))
 
     @property
     def has_sources(self) -> bool:

@@ -246,13 +246,14 @@ def list_wrappers(wrappers_dir: Place | None = None, cache_dir: Place | None = N
 
 
 def init(folder: Place) -> list[Path]:
-    """Copy the notebooks into `folder`. One that was edited there is never overwritten.
+    """Copy the notebooks, and the studies' ladders, into `folder`. One that was edited there is never overwritten.
 
     Examples
     --------
     >>> benchkit.init("my-notebooks")
     """
-    copies = {source: Path(folder, source.relative_to(shipped.NOTEBOOKS)) for source in shipped.notebooks()}
+    sources = [*shipped.notebooks(), *shipped.NOTEBOOKS.glob("studies/*.toml")]
+    copies = {source: Path(folder, source.relative_to(shipped.NOTEBOOKS)) for source in sources}
     for source, copy in copies.items():
         if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise InputError(f"{copy} exists and differs from the shipped one. Move it, or choose another folder.")

@@ -2,12 +2,13 @@
 
 import contextlib
 import re
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from benchkit.schema import Pair, Record
+from benchkit.schema import Pair, Record, Stream, Video
 from benchkit.store.corpus import pair_of
 from benchkit.system.cache import key_of
 from benchkit.tables import rates
@@ -22,34 +23,66 @@ _WITHOUT_HEADERS = {
     "hevc": "hevc_mp4toannexb,filter_units=remove_types=32-35|39|40",
 }
 _UNCODED = (".yuv", ".raw", ".y4m")
+_REORDERED = 16  # The most by which a frame is stored later than it is shown
+_NO_TIME = -(2**63)  # Of a packet in a bare bitstream
 
 
 class _Rate(Record):
     kbps: float | None = None
 
 
+class _Packets(Record):
+    """`seconds` is how long they last, if that is not what the video's stated frame rate gives."""
+
+    count: int
+    total_bytes: int
+    seconds: float | None
+
+
+def _packets(video: Video, stream: Stream, first: int, limit: int | None, context: Context) -> _Packets:
+    last, log = limit and first + limit, ""
+    # The filters that drop headers are stricter than a decoder, so the packets may have to be taken whole.
+    for filters in (_WITHOUT_HEADERS.get(stream.codec, "null"), "null"):
+        with context.cache.scratch() as work, contextlib.suppress(ffmpeg.FfmpegError):
+            enough = f"-frames:v {last + _REORDERED}" if last else ""
+            output = f"-map 0:V:{stream.index} -c copy -bsf:v {filters} {enough} -f framecrc packets".split()
+            ffmpeg.run(ffmpeg.input_args(video) + output, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
+            log = (work / "packets").read_text()
+            break
+    rows = [tuple(map(int, row)) for row in re.findall(r"(?m)^\d,[^,]*, *(-?\d+), *(\d+), *(\d+)", log)]
+    sizes, shown, seconds = [size for *_, size in rows[first:last]], sorted(rows)[first:last], None
+    tick = re.search(r"#tb 0: (\S+)", log)
+    if shown and tick and stream.fps and min(rows)[0] > _NO_TIME:
+        taken = float(Fraction(tick[1])) * (shown[-1][0] + shown[-1][1] - shown[0][0])
+        seconds = taken if abs(taken * stream.fps - len(sizes)) > max(1, 0.02 * len(sizes)) else None
+    return _Packets(count=len(sizes), total_bytes=sum(sizes), seconds=seconds)
+
+
+def _is_coded(video: Video) -> bool:
+    return video.path.suffix.lower() not in _UNCODED and not has_picture_suffix(video.path)
+
+
 def _measured(pair: Pair, context: Context) -> _Rate:
-    plan, sizes = pairing.plan(pair), []
+    plan = pairing.plan(pair)
     has_rate = plan.dis.fps or (plan.ref and plan.ref.fps)
     if not has_rate or plan.dis.codec == "rawvideo":
         return _Rate()
-    first, count = pairing.skipped("dis", pair.alignment), pair.alignment.frame_limit
-    limit = f"-frames:v {first + count}" if count else ""
-    # The filters that drop headers are stricter than a decoder, so the packets may have to be taken whole.
-    for filters in (_WITHOUT_HEADERS.get(plan.dis.codec, "null"), "null"):
-        with context.cache.scratch() as work, contextlib.suppress(ffmpeg.FfmpegError):
-            output = f"-map 0:V:{plan.dis.index} -c copy -bsf:v {filters} {limit} -f framecrc packets".split()
-            ffmpeg.run(ffmpeg.input_args(pair.dis) + output, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
-            sizes = re.findall(r"(?m)^\d(?:[^,]*,){4} *(\d+)", (work / "packets").read_text())[first:]
-            break
-    return _Rate(kbps=8 * sum(map(int, sizes)) * plan.fps / len(sizes) / 1000 if sizes else None)
+    found = []
+    for side, video in pairing.sides(pair).items():
+        if _is_coded(video):
+            part = (plan.stream(side), pairing.skipped(side, pair.alignment), pair.alignment.frame_limit)
+            key = key_of("packets", context.cache.digest(video.path), part, context.ffmpeg_sha256)
+            found.append(context.cache.remembered("pairs", key, _Packets, partial(_packets, video, *part, context)))
+    # An encode may have lost the timing of a reference whose frame rate varies.
+    fps = next((packets.count / packets.seconds for packets in found if packets.seconds), plan.fps)
+    return _Rate(kbps=8 * found[0].total_bytes * fps / found[0].count / 1000 if found[0].count else None)
 
 
 def _kbps(row: dict[str, Any], context: Context) -> float | None:
     pair = pair_of(row)
-    if pair.dis.path.suffix.lower() in _UNCODED or has_picture_suffix(pair.dis.path):
+    if not _is_coded(pair.dis):
         return None
-    key = key_of("kbps", measure.pair_key(pair, context.cache, context.ffmpeg_sha256))
+    key = key_of("kbps by duration", measure.pair_key(pair, context.cache, context.ffmpeg_sha256))
     return context.cache.remembered("pairs", key, _Rate, lambda: _measured(pair, context)).kbps
 
 

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from benchkit.analysis.analysis import Analysis
 from benchkit.plots import style
 from benchkit.plots.style import INK, Data, Drawn
-from benchkit.tables.names import codec_column
+from benchkit.tables.names import settings_of
 
 
 def information(data: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -26,7 +26,7 @@ def information(data: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 
 
 def ladder(data: Data, *, ax: Axes | None = None) -> Drawn:
-    """Bitrate by CRF, from `Corpus.clips`: a line for each source and height, in its encoder's colour.
+    """Bitrate by CRF, from `Corpus.clips`: a line for each source and height, in its setting's colour.
 
     Examples
     --------
@@ -34,7 +34,7 @@ def ladder(data: Data, *, ax: Axes | None = None) -> Drawn:
     """
     clips = data.run.corpus.clips if isinstance(data, Analysis) else data
     rungs = clips.reindex(columns=["source", "ref", "height", "crf", "kbps"])
-    rungs = rungs.assign(codec=clips.get(codec_column(clips) or "", "")).dropna(subset=["crf", "kbps", "codec"])
+    rungs = rungs.assign(codec=settings_of(clips)).dropna(subset=["crf", "kbps", "codec"])
     looks = style.looks(rungs["codec"].unique())
 
     def draw(rows: pd.DataFrame, ax: Axes) -> None:

@@ -95,7 +95,14 @@ def plan(options: Options) -> list[Step]:
         paths = paths[-1:]
     elif not options.notebooks:
         given["demo"] = False  # Left unset, the notebook would choose the demo, where the command tries the two roots.
-    paths += _studies(options)
+    studies = list(_studies(options))
+    ladders = [path.with_suffix(".toml") for path in studies if path.with_suffix(".toml").is_file()]
+    has_clips = len(paths) == 1 or (options.corpus and options.corpus.is_file())
+    if ladders and not has_clips and not options.ladder and _declared(paths[0]).get("ladder", "None") == "None":
+        if len(ladders) > 1:
+            raise InputError(f"{ladders[0].stem} and {ladders[1].stem} each bring a ladder. Choose one with --ladder.")
+        given["ladder"] = printable(ladders[0].absolute())
+    paths += studies
     if len({path.name for path in paths}) < len(paths):
         raise InputError("Two of the report's notebooks have the same name. Rename your study.")
     steps = [Step(path, {name: given[name] for name in _declared(path) if name in given}) for path in paths]

@@ -38,6 +38,8 @@ def _options(analysis: Analysis, asked: Mapping[str, Any]) -> dict[str, Any]:
         idle = {*CorpusOptions.model_fields, *RunOptions.model_fields} - {"limit", "competitors", "wrappers_dir"}
     elif options.get("metrics"):  # Of a run, --metrics chose among its wrappers.
         options["competitors"] = options.pop("metrics")
+    if options.get("study") and "ladder" not in asked:  # The study brought it.
+        idle.add("ladder")
     options["out"] = f"{Path(options['out']).absolute().name}-reproduced"
     # An empty value asks for the default in place of what a run folder hands on.
     resettable = set(ANALYSIS_OPTIONS) - set(CHECK_OPTIONS) if options.get("scores") else set()

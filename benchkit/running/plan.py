@@ -26,7 +26,7 @@ from benchkit.store.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
 from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tables.labels import default_labels
-from benchkit.tables.names import codec_column, need_cuts, need_name, need_names
+from benchkit.tables.names import need_cuts, need_name, need_names, settings_of
 from benchkit.tables.roles import need_told
 from benchkit.video import measure
 from benchkit.wording import original, printable
@@ -52,8 +52,7 @@ def _check_names(clips: pd.DataFrame, options: Options, lineup: Lineup, target: 
     """A misspelt name should fail now, not after the hours that the run may take."""
     need_names("column", filter(None, [options.group]), [*clips, "kbps"])
     if options.anchor:
-        codec = codec_column(clips)
-        need_name("codec", options.anchor, list(clips[codec].dropna().astype(str).unique()) if codec else [])
+        need_name("anchor", options.anchor, list(filter(None, settings_of(clips).dropna().unique())))
     for path in options.add_scores:
         if not path.exists():
             raise InputError(f"--add-scores {path} does not exist.")

@@ -5,9 +5,12 @@ It is checked against the two JCT-VC cases in Netflix's vmaf, and against the `b
 
 import numpy as np
 
-from benchkit.stats.mappings import Floats
+from benchkit.stats.mappings import Floats, Masks
 
 FEWEST_POINTS = 4
+_LEAST_OVERLAP = 0.1  # Of the qualities that either curve reaches
+_SATURATED = 0.01  # How near the top of its curve a point is, as a share of the curve's range
+THIN = "the curves hardly overlap in quality"
 
 
 class UnusableCurveError(ValueError):
@@ -31,16 +34,33 @@ def convex_hull(rates: Floats, qualities: Floats) -> list[int]:
     return hull
 
 
+def decibels(similarity: Floats) -> Floats:
+    """Of SSIM or MS-SSIM, which crowd below 1. That is how AOM and Netflix integrate them."""
+    with np.errstate(divide="ignore"):
+        return -10 * np.log10(1 - similarity)
+
+
+def _unsaturated(qualities: Floats) -> Masks:
+    """At a metric's ceiling, more rate buys no quality. Of such points, by rising rate, only the first counts."""
+    finite = np.where(np.isfinite(qualities), qualities, np.nan)
+    top, bottom = np.fmax.reduce(finite), np.fmin.reduce(finite)
+    of_cheaper = np.fmax.accumulate(np.append(-np.inf, finite[:-1]))
+    return (finite > of_cheaper) | (finite < top - _SATURATED * (top - bottom))
+
+
 def _curve(rates: Floats, qualities: Floats, name: str, *, hull: bool) -> tuple[Floats, Floats]:
     """Quality and log rate, both rising."""
     if (rates <= 0).any():
         raise UnusableCurveError(f"{name} has a bitrate of 0")
     rates, qualities = np.unique([rates, qualities], axis=1)  # By rising rate, and a repeated point once.
+    counts = _unsaturated(qualities)
+    rates, qualities = rates[counts], qualities[counts]
     if hull:
         on_hull = convex_hull(rates, qualities)
         rates, qualities = rates[on_hull], qualities[on_hull]
     if len(rates) < FEWEST_POINTS:
-        raise UnusableCurveError(f"{name} has under {FEWEST_POINTS} points{' on its convex hull' if hull else ''}")
+        where = " on its convex hull" if hull else "" if counts.all() else " that are not saturated"
+        raise UnusableCurveError(f"{name} has under {FEWEST_POINTS} points{where}")
     if (np.diff(qualities) <= 0).any() or (np.diff(rates) <= 0).any():
         raise UnusableCurveError(f"{name} is not monotonic: its quality does not always rise with its bitrate")
     return qualities, np.log(rates)
@@ -53,9 +73,10 @@ def bd_rate(anchor: tuple[Floats, Floats], test: tuple[Floats, Floats], *, hull:
     """
     from scipy.interpolate import PchipInterpolator
 
-    curves = [_curve(*anchor, "the anchor's curve", hull=hull), _curve(*test, "the codec's curve", hull=hull)]
-    low, high = max(quality[0] for quality, _ in curves), min(quality[-1] for quality, _ in curves)
-    if high <= low:
-        raise UnusableCurveError("the curves do not overlap in quality")
+    curves = [_curve(*anchor, "the anchor's curve", hull=hull), _curve(*test, "the other curve", hull=hull)]
+    lowest, low = sorted(quality[0] for quality, _ in curves)
+    high, highest = sorted(quality[-1] for quality, _ in curves)
+    if high - low < _LEAST_OVERLAP * (highest - lowest):
+        raise UnusableCurveError(THIN)
     of_anchor, of_test = (PchipInterpolator(*curve).integrate(low, high) for curve in curves)
     return 100 * float(np.expm1((of_test - of_anchor) / (high - low)))

@@ -31,7 +31,7 @@ PAIR_COLUMNS = (
 )
 LABEL_COLUMNS = ("mos", "dmos", "mos_std", "mos_ci95", "n_ratings", "prefer_dmos")
 TEXT_COLUMNS = {
-    *("clip", "source", "dis", "ref", "dataset", "pixfmt", "ref_pixfmt"),
+    *("clip", "source", "dis", "ref", "dataset", "setting", "pixfmt", "ref_pixfmt"),
     *("competitor", "status", "message", "encoding_error", "rater"),
 }
 VIDEO_SUFFIXES = (
@@ -43,7 +43,7 @@ MEDIA_SUFFIXES = (*VIDEO_SUFFIXES, *PICTURE_SUFFIXES)
 
 # What --columns may name.
 ROLES = (
-    *("clip", "source", "dataset", "codec", "kbps", "width", "height", "fps"),
+    *("clip", "source", "dataset", "codec", "setting", "kbps", "width", "height", "fps"),
     *("frame", "rater", "vote", "competitor", "score", *LABEL_COLUMNS, *PAIR_COLUMNS),
 )
 RATER = "rater|subject|subj|user|observer|viewer|voter|assessor|participant|worker"
@@ -68,7 +68,7 @@ USUAL_HEADERS = {
 
 _CONDITION = re.compile(
     r"(.*_)?(width|height|resolution|fps|framerate|rate|crf|qp|cq|[km]?bps|bitrate|k?bytes|size|duration|"
-    r"frames|depth|bitdepth|preset|gop|id|hrc|time|seconds|version|[km]b(it|/s|it/s))"
+    r"frames|depth|bitdepth|preset|gop|id|hrc|time|seconds|cpu_s|version|[km]b(it|/s|it/s))"
     r"|(.*(time|duration|latency|delay|stall|cpu|wall|cod(e|ing))_)?ms|bpp|(d?mos_)?(var|ci(95)?_(low|high|lower|"
     r"upper|lo|hi|min|max)|\d\d_?%?_?ci)|d?mos_(z|z_?score|normali[sz]ed|(re)?scaled|se|sem|variance)|plcc|sro?cc|kro?cc"
 )
@@ -117,6 +117,20 @@ def codec_column(clips: pd.DataFrame) -> str | None:
     """Such as `codec` or `encoder`. Of several, one that tells the clips apart comes first."""
     named = [column for column in clips if _CODEC.fullmatch(slug(str(column)))]
     return min(named, key=lambda column: (clips[column].nunique() < 2, column != "codec"), default=None)
+
+
+def settings_of(clips: pd.DataFrame) -> pd.Series:
+    """What tells one ladder of a source from another: its `setting`, codec or `preset`, or as many as it takes."""
+    columns = [column for column in ("setting", codec_column(clips), "preset") if column in clips]
+    texts = clips[columns].astype("str").replace(r"^(\d+)\.0$", r"\1", regex=True)
+    names = pd.Series("", clips.index)
+    for column in columns:
+        joined = (names + " " + texts[column].fillna("")).str.strip()
+        if joined[joined != ""].nunique() > max(1, names[names != ""].nunique()):
+            names = joined
+    if (names != "").any():
+        return names.mask(names == "")
+    return next((texts[column] for column in columns if texts[column].notna().any()), names)
 
 
 def find_name(name: str, among: Iterable[str]) -> str | None:

@@ -19,7 +19,7 @@ from benchkit.wording import few, printable
 # Marks for "as above" and for "unknown". Each would otherwise be one more source, made of all the others' clips.
 _NO_SOURCE = r"""(?i)"|''|[〃″”–—?]|--?|ditto|idem|#?n/a"""
 # A column that is told one of these roles stays under its own header too, for --by and --group.
-_CONDITION_ROLES = ("source", "dataset", "codec", "kbps")
+_CONDITION_ROLES = ("source", "dataset", "codec", "setting", "kbps")
 
 
 class Table:
@@ -46,8 +46,8 @@ class Table:
             self.note(f"lines {few(totals.index)} were left out as summary rows: {few(totals)}.")
             self.frame = self.frame.drop(index=totals.index)
         self._type_columns()
-        for column in ("source", "dataset", names.codec_column(self.frame) or "codec", "ref"):
-            if column in self.frame and column not in self.numeric:
+        for column in ("source", "dataset", "setting", names.codec_column(self.frame), "preset", "ref"):
+            if column and column in self.frame and column not in self.numeric:
                 self.tidy_names(column)
         if "group" in self.frame and not options.group:
             self.note(
