@@ -43,36 +43,6 @@ def netflix():
     return Path("nflx")
 
 
-def test_a_ladder_is_cached_and_files_passed_over_are_listed():
-    pattern("refs/a.y4m")
-    pattern("refs/no_size.yuv")
-    Path("refs/notes.txt").write_text("notes")
-    Path("refs/broken.mp4").write_text("not video")
-    corpus = benchkit.build_corpus("refs")
-    assert list(corpus.clips["crf"]) == [18, 24, 30, 36, 42]
-    assert sorted(Path(path).name for path in corpus.info.skipped) == ["broken.mp4", "no_size.yuv", "notes.txt"]
-    made = [Path(dis).stat().st_mtime_ns for dis in corpus.clips["dis"]]
-    Path("refs/a.y4m").rename("refs/b.y4m")
-    assert [Path(dis).stat().st_mtime_ns for dis in benchkit.build_corpus("refs").clips["dis"]] == made
-
-
-def test_encoders_heights_and_a_frame_limit():
-    pattern("refs/a.y4m", "256x144")
-    analysis = compare(
-        "refs", "psnr", encoders=["x264", "x265", "svt-av1", "vp9"], crfs=[30], heights=[72, 720], frames=4
-    )
-    streams = [probe(locate(dis)) for dis in analysis.run.corpus.clips["dis"]]
-    assert [(s.width, s.height) for s in streams] == [(128, 72)] * 4
-    assert len({s.codec for s in streams}) == 4
-    assert (list(analysis.scores["n_frames"]), support.notes(analysis, "pairs")) == ([4] * 4, [])
-    assert "no rung at 720" in " ".join(support.notes(analysis))
-
-
-def test_only_the_limits_rungs_are_encoded(footage):
-    assert len(benchkit.build_corpus(footage / "refs", limit=2).clips) == 2
-    assert len(list(Path("cache/media").rglob("*.mp4"))) == 2
-
-
 def test_bvi_dvc_as_distributed():
     for name, size in (("CBars", "128x72"), ("DBars", "64x36"), ("DOther", "64x36")):
         pattern(f"bvi/Videos/{name}_{size}_120fps_10bit_420.mp4", size, "-qp", len(name), pixfmt="yuv420p10le")

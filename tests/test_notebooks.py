@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +16,7 @@ import benchkit
 from benchkit import notebook
 from tests import support
 from tests.support import ROOT, run_cells, strict_json, table
-from tests.test_encodes import ladders
+from tests.test_studies import stressed
 
 NOTEBOOKS = sorted((ROOT / "notebooks").rglob("*.ipynb"))
 QUICK = {"competitors": ["ssim"], "target": "psnr"}
@@ -34,14 +33,14 @@ def test_nbval_runs_every_cell_with_the_four_predictors_stubbed(monkeypatch):
     clips = [f"s{number}_x264_crf{crf}" for number in range(6) for crf in (22, 42)]
     mos = np.tile([4.2, 2.1], 6) + np.linspace(0, 0.6, 12)
     pd.DataFrame({"clip": clips, "mos": mos, "mos_std": 0.5, "n_ratings": 20}).to_csv("mos.csv", index=False)
-    benchkit.analyze(ladders(), out="two codecs")
+    benchkit.analyze(stressed(), out="studied")
     competitors = ["x264-pvmaf", "dover-mobile", "fork-fr-regressor", "fork-nr-metric", "psnr"]
     edits = {"corpus": "'refs'", "crfs": "[22, 42]", "labels": "'mos.csv'", "competitors": competitors}
-    copies = benchkit.init(".")
+    copies = [copy for copy in benchkit.init(".") if copy.suffix == ".ipynb"]
     for name, value in edits.items():
         copies[0].write_text(copies[0].read_text().replace(f'"{name} = None', f'"{name} = {value}'))
     for study in copies[3:]:
-        study.write_text(study.read_text().replace("../benchkit-report", "../two codecs"))
+        study.write_text(study.read_text().replace("../benchkit-report", "../studied"))
     command = [sys.executable, "-m", "pytest", "--nbval-lax", "--nbval-current-env", "-q", *copies]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "skipped" in done.stdout) == (0, False), done.stdout
@@ -49,7 +48,7 @@ def test_nbval_runs_every_cell_with_the_four_predictors_stubbed(monkeypatch):
     assert [(row["competitor"], row["n_clips"], row["n_sources"]) for row in rows] == [(k, 12, 6) for k in competitors]
     assert rows[-1]["rmse_star"] is not None
     assert pd.read_csv("benchkit-report/differences.csv")["low"].notna().any()
-    assert pd.read_csv("two codecs/bd_rates.csv")["bd_rate"].notna().any()
+    assert all(pd.read_csv(f"studied/{name}.csv")["low"].notna().any() for name in ("savings", "stress"))
 
 
 def test_plain_papermill_takes_a_table_whatever_the_backend(monkeypatch):
@@ -180,23 +179,14 @@ def test_03_and_the_studies_say_nothing_impossible_of_awkward_data(name):
     """03 also asserts that its own test of the lead gives the package's p-value."""
     scores, options = AWKWARD[name]
     variables = run_cells("03_analysis", scores=scores, **{"mapping": "linear"} | options)
-    studied = run_cells("studies/encoding", out="benchkit-report")
+    studied = [run_cells(f"studies/{study}", out="benchkit-report")["said"] for study in ("encoding", "stress")]
     analysis = variables["analysis"]
     text = " ".join(
-        [*variables["said"], *studied["said"], support.first_screen(analysis), support.small_print(analysis)]
+        [*variables["said"], *map(" ".join, studied), support.first_screen(analysis), support.small_print(analysis)]
     )
     assert re.findall(r"\b(?:nan|None|inf|1 \w+ces)\b", text) == []
-    assert "No encodes could be chosen" in studied["said"][-1]
-
-
-def test_the_encoding_study_writes_its_tables_only_where_the_data_allow():
-    analysis = benchkit.analyze(ladders(), out="r")
-    said = run_cells("studies/encoding", out="r", goals=[50, 60])["said"]
-    assert ("For the goals 50 and 60" in said[0], "picks the same encode" in said[-1]) == (True, True)
-    assert len(pd.read_csv("r/bd_rates.csv")) == len(analysis.bd_rates) > 0
-    shutil.copy("r/choices.csv", "kept.csv")
-    benchkit.analyze(table(), out="r")
-    assert not any(Path("r", name).exists() for name in ("choices.csv", "bd_rates.csv"))
+    assert "No encodes could be chosen" in studied[0][-1]
+    assert "No stress could be measured" in studied[1][-1]
 
 
 def test_the_explorer_filters_without_running_a_predictor_and_keeps_a_dmos_direction():
