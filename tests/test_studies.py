@@ -58,7 +58,7 @@ def test_stress_names_the_fooled_the_blind_and_the_stand_in_that_leaves():
     assert "vmaf +6.0 (+6.0 to +6.0) and model" in line(said, "Fooled by sharpen")
     assert "neg by up to 6" in line(said, "Rising under sharpen at some CRFs only")
     assert ("vmaf" in line(said, "Blind to grey"), "distance" in line(said, "Blind to grey")) == (True, False)
-    assert line(said, "model leaves the target under block.").endswith("worst under block: 8.0 (8.0 to 8.0).")
+    assert line(said, "model is furthest from the target under block, with a raw RMSE of 8.0").endswith("under block.")
 
 
 def test_stress_labels_nobody_with_too_few_sources_and_names_what_it_could_not_pair():
