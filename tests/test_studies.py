@@ -69,6 +69,21 @@ def test_stress_labels_nobody_with_too_few_sources_and_names_what_it_could_not_p
     assert line(said, "Not measured").endswith("block.")
 
 
+def test_stress_pairs_a_clip_with_the_plain_encode_of_its_own_rung():
+    frame = stressed().rename(columns={"crf": "qp"}).assign(codec="x264")
+    better = frame.query("setting == 'plain'").assign(clip=lambda f: f["clip"] + "b", codec="av1", vmaf=99)
+    studied("stress", pd.concat([frame.query("setting != 'grey' or qp == 30"), better]), metrics=["model"])
+    assert list(pd.read_csv("r/stress.csv")["change"][:3]) == pytest.approx([6, 0, -8])
+    assert "No stress could be measured" in studied("stress", frame.rename(columns={"qp": "level"}), metrics=["model"])
+
+
+def test_a_ladders_setting_without_a_filter_fools_nobody():
+    frame = stressed().assign(encoded_by="ffmpeg", filter=lambda f: f["setting"].map({"grey": "hue"}))
+    said = studied("stress", frame, metrics=["model"])
+    assert ("Fooled by" in said, "Blind to grey" in said) == (False, True)
+    assert line(said, "Not taken as a stress").endswith("sharpen and block.")
+
+
 def test_the_stress_study_brings_its_ladder_and_its_command_names_none():
     support.pattern("refs/a.y4m", frames=4)
     flags = ["--competitors", "ssim", "--target", "psnr", "--crfs", 20, "--out", "r"]
@@ -85,7 +100,7 @@ def test_savings_have_an_interval_by_source_and_the_encode_time():
         [-10, -10, -10, 1]
     )
     assert savings.loc["sharpen", "bd_rate"] == pytest.approx(100 * (2**-0.5 - 1))
-    assert line(said, "By vmaf, sharpen saves bitrate against plain").endswith("takes 3 times the CPU time.")
+    assert line(said, "By vmaf, sharpen saves bitrate against plain").endswith("take 3 times the CPU time.")
     assert "costs bitrate" in line(said, "By vmaf, block")
 
 
@@ -94,7 +109,15 @@ def test_beating_a_fixed_crf_takes_six_sources_and_no_doubt(sources, gaps, is_sh
     frame = stressed(sources).assign(vmaf=lambda f: f["vmaf"] + 12 * (f["source"].str[1].astype(int) % 2) - 12)
     frame["exact"] = frame["vmaf"].mask(frame.index < gaps) + 1e-6
     said = studied("encoding", frame, metrics=["exact"], same_scale=["exact"])
-    assert said.endswith("Shown to beat it: exact." if is_shown else "No predictor is shown to beat it.")
+    assert ("Shown to beat it: exact." if is_shown else "No predictor is shown to beat it. That takes six") in said
+
+
+def test_a_predictor_that_always_picks_one_crf_does_not_beat_a_fixed_crf():
+    """The sources split evenly between two CRFs, so the one chosen on the other sources is always wrong."""
+    frame = ladders(8).query("codec == 'x264'").assign(crf=[40, 34, 28, 22] * 8, naive=[60, 70, 80, 90] * 8)
+    frame["vmaf"] -= 10 * (frame["source"] > "s3")
+    said = studied("encoding", frame, metrics=["naive"], same_scale=["naive"], goals=[75])
+    assert ("does in 0%" in said, said.endswith("No predictor is shown to beat it.")) == (True, True)
 
 
 def test_the_encoding_study_writes_its_tables_only_where_the_data_allow():

@@ -203,6 +203,7 @@ def rungs(found: Found, options: Options, candidates: list[Encoder], pool: Pool)
                     "frame_limit": options.frames,
                     "codec": setting.encoder,
                     "setting": name,
+                    "filter": setting.filter or None,
                     "crf": crf,
                     "height": plan.height,
                     "encoded_as": setting.options.get("-pix_fmt", pixfmt),

@@ -30,7 +30,7 @@ ENCODERS: dict[Encoder, Defaults] = {
 _DEMO_CRFS = (28, 34, 40, 46)  # Of x264. Below 26, VMAF saturates on the demo.
 # Arguments that would overrule a key, or be ignored in silence, and the key to use instead
 _KEYS = {
-    r"-(crf|qp|q|qscale|b|vb) .*|\S+(-params|opts) (.*:)?(crf|qp|bitrate|tbr|rc)=.*": "crfs",
+    r"-(crf|qp|q|qscale) .*|-v?b (?!0$).*|\S+(-params|opts) (.*:)?(crf|qp|bitrate|tbr|rc)=.*": "crfs",
     r"-(c|codec|vcodec|f) .*": "encoder",
     r"-(vf|filter|filter_complex|lavfi|i|map) .*": "filter",
 }
@@ -119,7 +119,7 @@ def _default_crfs(encoder: Encoder, *, demo: bool) -> tuple[int, ...]:
 def of(options: Options) -> dict[str, Setting]:
     """The settings by name, each with its CRFs. Without a file, each encoder is one."""
     if options.ladder and options.encoders:
-        raise InputError(f"--encoders cannot go with the ladder {options.ladder}. Give each setting its `encoder`.")
+        raise InputError(f"--encoders cannot go with the ladder {options.ladder}. A ladder file names each `encoder`.")
     settings: dict[str, Setting] = {name: Setting(encoder=name) for name in options.encoders or ("x264",)}
     if options.ladder:
         settings = _read(options.ladder, options.crfs)
