@@ -219,9 +219,9 @@ def test_an_edited_03_decides_the_exit_code_and_studies_join_the_report():
     )
     assert done.code == 5, done.err
     (verdict,) = strict_json(Path("r/verdict.json").read_text())
-    assert (verdict["details"][-2], "picks the same encode" in verdict["details"][-1]) == ("Yes.", True)
+    assert (verdict["details"][-3], "picks the same encode" in verdict["details"][-1]) == ("Yes.", True)
     text = Page("r/report.html").text
-    assert text.index("Yes.") < text.index("Our question") < text.index("Would it pick the same codec?")
+    assert text.index("Yes.") < text.index("Our question") < text.index("What does each setting save")
     assert ("- Yes." in Path("r/summary.md").read_text(), "- Yes." in done.err) == (True, True)
     assert (set(pd.read_csv("r/choices.csv")["goal"]), Path("r/figures/f").exists()) == ({50}, True)
 
