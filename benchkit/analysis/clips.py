@@ -53,10 +53,13 @@ def breakdown(comparison: Comparison) -> pd.DataFrame:
     """By the columns that were named; and without `--by`, by each that has a few values."""
     clips, named = comparison.sample.clips, _named(comparison)
     most = min(conditions.FEW_VALUES, len(clips) / 3)
-    usual = [name for name in comparison.run.corpus.conditions if 2 <= clips[name].nunique() <= most]
-    # A ladder's `setting` may split the clips just as its `codec` does.
-    usual = list({clips[name].factorize()[0].tobytes(): name for name in reversed(usual)}.values())
-    for name in sorted(usual, key=list(clips).index)[:_MOST_COLUMNS] if not comparison.options.by else ():
+    usual: dict[
+        bytes, str
+    ] = {}  # The first that splits the clips in each way. A `setting` may just repeat the `codec`.
+    for name in comparison.run.corpus.conditions if not comparison.options.by else ():
+        if 2 <= clips[name].nunique() <= most:
+            usual.setdefault(clips[name].factorize()[0].tobytes(), name)
+    for name in list(usual.values())[:_MOST_COLUMNS]:
         if all(each.column != name for each in named):
             named += conditions.split(comparison.sample, name)
     return _within(comparison, named)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -24,10 +24,7 @@ _LADDER = ["source", "reference", "codec"]
 _NEAR_CEILING = 0.05  # Of the target's scale
 _FEWEST_SHOWING = 3  # Sources in which an amount is above 0
 _GOAL_QUANTILES = (0.4, 0.6, 0.8)
-_CHOICE_COLUMNS = (
-    *(*_LADDER, "goal", "competitor", "clip", "target_clip"),
-    *("true_score", "extra_rate", "shortfall"),
-)
+_CHOICE_COLUMNS = (*_LADDER, "goal", "competitor", "clip", "target_clip", "true_score", "extra_rate", "shortfall")
 _SUMMARY_COLUMNS = ("competitor", "statistic", "value", "low", "high", "n_cases")
 
 
@@ -100,7 +97,7 @@ class Encodes:
         rows = self.sample.clips.index.get_indexer(self.points.index)
         unit, quality = self.comparison.unit[rows], self.sample.target_sign * self.points["truth"].to_numpy()
         # Sources may differ in size. That matters only where a ladder has several sizes to choose from.
-        has_formats = any(len(set(self._formats[members])) > 1 for members in self._ladders.values())
+        has_formats = any(map(self._has_formats, self._ladders.values()))
         rungs = self.points.assign(crf=self.sample.clips["crf"], format=self._formats * has_formats)
         said = np.full(len(rungs), np.nan)
         for alike in rungs.groupby(["codec", "crf", "format"]).indices.values():
@@ -176,7 +173,7 @@ class Encodes:
             rows += self._summary(key, cases, own["source"])
         return _summary_frame(rows)
 
-    def _bd_rows(self, key: str) -> Iterator[tuple[Any, ...]]:
+    def _bd_rows(self, key: str, compare: Callable[..., Any] = bd_rate.bd_rate) -> Iterator[tuple[Any, ...]]:
         sample, rate = self.sample, self.points["rate"].to_numpy()
         is_target = key == sample.target
         scores = sample.target_sign * sample.truth if is_target else sample.signs[key] * sample.scores[key]
@@ -195,7 +192,7 @@ class Encodes:
                 if np.isnan(quality[both]).any():
                     raise bd_rate.UnusableCurveError("some of the encodes have no score")
                 curves = [(rate[each], quality[each]) for each in (of_anchor, members)]
-                yield *ladder, key, bd_rate.bd_rate(*curves, hull=len(set(self._formats[both])) > 1), None
+                yield *ladder, key, compare(*curves, hull=self._has_formats(both)), None
             except bd_rate.UnusableCurveError as error:
                 yield *ladder, key, np.nan, str(error)
 
@@ -205,6 +202,10 @@ class Encodes:
         clips = self.sample.clips.loc[self.points.index]
         columns = [name for name in clips if _FORMAT.fullmatch(slug(name))]
         return clips.groupby(columns, dropna=False).ngroup().to_numpy() if columns else np.zeros(len(clips))
+
+    def _has_formats(self, members: np.ndarray) -> bool:
+        """Whether these points differ in size or frame rate."""
+        return len(set(self._formats[members])) > 1
 
     @cached_property
     def bd_rates(self) -> pd.DataFrame:
@@ -235,7 +236,7 @@ class Encodes:
         for members in self._ladders.values() if len(points) else ():
             own = points.iloc[members]
             hull = bd_rate.convex_hull(own["rate"].to_numpy(), self.sample.target_sign * own["truth"].to_numpy())
-            on_hull.iloc[members[hull] if len(set(self._formats[members])) > 1 else members] = True
+            on_hull.iloc[members[hull] if self._has_formats(members) else members] = True
         unit = "unit not stated" if self.unitless else "kb/s"
         source = [name if n == 1 else f"{name} (reference {n})" for name, n in points[_LADDER[:2]].to_numpy()]
         points = points.assign(source=source, unit=unit, target=self.sample.target, on_curve=on_hull)
@@ -258,7 +259,7 @@ class Encodes:
                 f"The column {self.unitless!r} states no unit, so only ratios of its values are used. "
                 "Name it kbps or bps to have rates in kb/s."
             )
-        curves = list(self._bd_rows(self.sample.target)) if self.anchor else []
+        curves = list(self._bd_rows(self.sample.target, bd_rate.comparable)) if self.anchor else []
         thin = [f"{source} ({codec})" for source, _, codec, *_, reason in curves if reason == bd_rate.THIN]
         if thin and (options.anchor or any(reason is None for *_, reason in curves)):
             yield f"No BD-rate by {self.sample.target} for {few(thin)} against {self.anchor}: {bd_rate.THIN}."

@@ -67,15 +67,17 @@ def _measured(pair: Pair, context: Context) -> _Rate:
     has_rate = plan.dis.fps or (plan.ref and plan.ref.fps)
     if not has_rate or plan.dis.codec == "rawvideo":
         return _Rate()
-    found = []
-    for side, video in pairing.sides(pair).items():
-        if _is_coded(video):
-            part = (plan.stream(side), pairing.skipped(side, pair.alignment), pair.alignment.frame_limit)
-            key = key_of("packets", context.cache.digest(video.path), part, context.ffmpeg_sha256)
-            found.append(context.cache.remembered("pairs", key, _Packets, partial(_packets, video, *part, context)))
-    # An encode may have lost the timing of a reference whose frame rate varies.
-    fps = next((packets.count / packets.seconds for packets in found if packets.seconds), plan.fps)
-    return _Rate(kbps=8 * found[0].total_bytes * fps / found[0].count / 1000 if found[0].count else None)
+    limit = pair.alignment.frame_limit
+    timed = own = _packets(pair.dis, plan.dis, pairing.skipped("dis", pair.alignment), limit, context)
+    if not own.count:
+        return _Rate()
+    # An encode may have lost the timing of a reference whose frame rate varies. All its encodes share one reading.
+    if not own.seconds and pair.ref and _is_coded(pair.ref):
+        part = (plan.stream("ref"), pairing.skipped("ref", pair.alignment), limit)
+        key = key_of("packets", context.cache.digest(pair.ref.path), part, context.ffmpeg_sha256)
+        timed = context.cache.remembered("pairs", key, _Packets, partial(_packets, pair.ref, *part, context))
+    fps = timed.count / timed.seconds if timed.seconds else plan.fps
+    return _Rate(kbps=8 * own.total_bytes * fps / own.count / 1000)
 
 
 def _kbps(row: dict[str, Any], context: Context) -> float | None:

@@ -65,8 +65,8 @@ class Rung:
         return size if needs_file else 0
 
     def key(self, context: Context) -> str:
-        setting = self.setting
-        how = self.maker.identity if self.maker else ENCODERS[setting.encoder][:2]
+        setting, defaults = self.setting, ENCODERS[self.setting.encoder]
+        how = self.maker.identity if self.maker else (defaults.highest_crf, defaults.args)
         made_from = (self.ref_sha256, self.ref.raw, self.plan.width, self.plan.height, self.plan.pixfmt, self.frames)
         # What is usual is left out, as keys must last.
         unusual = filter(None, [self.plan.dis.index, setting.args, setting.filter])

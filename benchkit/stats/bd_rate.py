@@ -7,6 +7,8 @@ import numpy as np
 
 from benchkit.stats.mappings import Floats, Masks
 
+Curve = tuple[Floats, Floats]
+
 FEWEST_POINTS = 4
 _LEAST_OVERLAP = 0.1  # Of the qualities that either curve reaches
 _SATURATED = 0.01  # How near the top of its curve a point is, as a share of the curve's range
@@ -48,7 +50,7 @@ def _unsaturated(qualities: Floats) -> Masks:
     return (finite > of_cheaper) | (finite < top - _SATURATED * (top - bottom))
 
 
-def _curve(rates: Floats, qualities: Floats, name: str, *, hull: bool) -> tuple[Floats, Floats]:
+def _curve(rates: Floats, qualities: Floats, name: str, *, hull: bool) -> Curve:
     """Quality and log rate, both rising."""
     if (rates <= 0).any():
         raise UnusableCurveError(f"{name} has a bitrate of 0")
@@ -66,17 +68,23 @@ def _curve(rates: Floats, qualities: Floats, name: str, *, hull: bool) -> tuple[
     return qualities, np.log(rates)
 
 
-def bd_rate(anchor: tuple[Floats, Floats], test: tuple[Floats, Floats], *, hull: bool = False) -> float:
+def comparable(anchor: Curve, test: Curve, *, hull: bool = False) -> tuple[list[Curve], float, float]:
+    """Both curves as quality and log rate, and the qualities between which they overlap. It needs no scipy."""
+    curves = [_curve(*anchor, "the anchor's curve", hull=hull), _curve(*test, "the other curve", hull=hull)]
+    lowest, low = sorted(quality[0] for quality, _ in curves)
+    high, highest = sorted(quality[-1] for quality, _ in curves)
+    if high - low < _LEAST_OVERLAP * (highest - lowest):
+        raise UnusableCurveError(THIN)
+    return curves, low, high
+
+
+def bd_rate(anchor: Curve, test: Curve, *, hull: bool = False) -> float:
     """In percent, from each curve's rates and qualities. It is negative if `test` saves rate.
 
     Log rate is interpolated over quality by PCHIP, and averaged over the qualities that both curves reach.
     """
     from scipy.interpolate import PchipInterpolator
 
-    curves = [_curve(*anchor, "the anchor's curve", hull=hull), _curve(*test, "the other curve", hull=hull)]
-    lowest, low = sorted(quality[0] for quality, _ in curves)
-    high, highest = sorted(quality[-1] for quality, _ in curves)
-    if high - low < _LEAST_OVERLAP * (highest - lowest):
-        raise UnusableCurveError(THIN)
+    curves, low, high = comparable(anchor, test, hull=hull)
     of_anchor, of_test = (PchipInterpolator(*curve).integrate(low, high) for curve in curves)
     return 100 * float(np.expm1((of_test - of_anchor) / (high - low)))

@@ -145,8 +145,9 @@ class Run(Brief):
     def tables_read(self) -> dict[Path, str]:
         """The manifest, the ladder file and the labels, each with its SHA-256 when it was read."""
         about = self.corpus.info
-        found: dict[Any, Any] = {self.info.options.get("labels"): about.labels and about.labels.sha256}
-        found = {path: about.digests.get(path or "") for path in map(about.options.get, ("corpus", "ladder"))} | found
+        manifest, ladder = about.options.get("corpus"), about.options.get("ladder")
+        found = {path: about.digests.get(path or "") for path in (manifest, ladder)}
+        found[self.info.options.get("labels")] = about.labels.sha256 if about.labels else None
         return {Path(original(name)): sha256 for name, sha256 in found.items() if name and sha256}
 
     def _lines(self) -> list[str]:
