@@ -77,6 +77,14 @@ def test_stress_pairs_a_clip_with_the_plain_encode_of_its_own_rung():
     assert "No stress could be measured" in studied("stress", frame.rename(columns={"qp": "level"}), metrics=["model"])
 
 
+def test_stress_findings_hold_at_each_qp_and_unpaired_clips_count_in_each_data_set():
+    frame = stressed().rename(columns={"crf": "qp"})
+    sets = {"whole": frame, "cut": frame.query("setting != 'plain' or qp > 30")}
+    said = studied("stress", sets, metrics=["neg"])
+    assert "neg by up to 6" in line(said, "Rising under sharpen of whole at some CRFs only")
+    assert "24 clips of sharpen, grey and block" in line(said, "Not measured")
+
+
 def test_a_ladders_setting_without_a_filter_fools_nobody():
     frame = stressed().assign(encoded_by="ffmpeg", filter=lambda f: f["setting"].map({"grey": "hue"}))
     said = studied("stress", frame, metrics=["model"])
