@@ -12,9 +12,11 @@ from typing import Any
 import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import display
+from matplotlib.figure import Figure
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 
 from benchkit import plots
+from benchkit.analysis.overall import latex
 from benchkit.api import Place
 from benchkit.api.comparing import last_analysis
 from benchkit.errors import InputError
@@ -26,7 +28,7 @@ from benchkit.reporting.summary import first_screen
 from benchkit.reporting.tables import with_intervals
 from benchkit.store import folder as folders
 from benchkit.store.corpus import Corpus
-from benchkit.system import progress
+from benchkit.system import files, progress
 from benchkit.tables.own_csv import write_csv
 from benchkit.wording import STATISTICS, counted, listing, original
 
@@ -37,6 +39,7 @@ __all__ = [
     "counted",
     "first_screen",
     "last_analysis",
+    "latex",
     "listing",
     "locate",
     "save",
@@ -123,8 +126,12 @@ def say(text: str) -> None:
     display(Blocks([Block("text", text)]))
 
 
-def save(frame: pd.DataFrame, out: Place, name: str) -> None:
-    """Write a CSV file into the run folder, if the frame has rows. No spreadsheet will run its text."""
+def save(frame: pd.DataFrame | Figure | str, out: Place, name: str) -> None:
+    """Write a table, a figure or text into the run folder, unless it is empty. No spreadsheet will run a table."""
     with folders.replacing(Path(original(str(out))), [name]) as draft:
-        if len(frame):
+        if isinstance(frame, Figure):
+            frame.savefig(draft / name)
+        elif isinstance(frame, str) and frame:
+            files.write_text(draft / name, frame)
+        elif len(frame):
             write_csv(frame, draft / name)

@@ -211,7 +211,7 @@ class Options(AnalysisOptions, RunOptions, CorpusOptions):
     scores: Place | Places | None = Field(None, description="tables of existing scores, or run folders")
     notebooks: Place | None = Field(None, description="folder of edited notebooks, to run in place of the shipped ones")
     title: str | None = Field(None, description="of the report (default: the data's name)")
-    study: Names = Field((), description="further notebooks to run: encoding, stress, or a file of your own")
+    study: Names = Field((), description="further notebooks to run: encoding, stress, paper, or a file of your own")
     out: Place | None = Field(None, description="folder to write to (for a report, by default benchkit-report)")
 
     _functions: dict[str, FunctionMetric] = PrivateAttr(default_factory=dict)

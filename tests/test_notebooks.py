@@ -48,7 +48,7 @@ def test_nbval_runs_every_cell_with_the_four_predictors_stubbed(monkeypatch):
     assert [(row["competitor"], row["n_clips"], row["n_sources"]) for row in rows] == [(k, 12, 6) for k in competitors]
     assert rows[-1]["rmse_star"] is not None
     assert pd.read_csv("benchkit-report/differences.csv")["low"].notna().any()
-    assert all(pd.read_csv(f"studied/{name}.csv")["low"].notna().any() for name in ("savings", "stress"))
+    assert all(pd.read_csv(f"studied/{name}.csv")["low"].notna().any() for name in ("savings", "stress", "paper"))
 
 
 def test_plain_papermill_takes_a_table_whatever_the_backend(monkeypatch):
@@ -179,7 +179,8 @@ def test_03_and_the_studies_say_nothing_impossible_of_awkward_data(name):
     """03 also asserts that its own test of the lead gives the package's p-value."""
     scores, options = AWKWARD[name]
     variables = run_cells("03_analysis", scores=scores, **{"mapping": "linear"} | options)
-    studied = [run_cells(f"studies/{study}", out="benchkit-report")["said"] for study in ("encoding", "stress")]
+    studies = ("encoding", "stress", "paper")
+    studied = [run_cells(f"studies/{study}", out="benchkit-report")["said"] for study in studies]
     analysis = variables["analysis"]
     text = " ".join(
         [*variables["said"], *map(" ".join, studied), support.first_screen(analysis), support.small_print(analysis)]

@@ -21,7 +21,7 @@ from benchkit.system import shipped
 print(bool(blocks.template("report.html.j2")), shipped.commit() == {shipped.commit()!r})"""
     env = os.environ | {"PYTHONPATH": str(Path("site").absolute())}
     done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True)
-    assert done.stdout.split() == [str(Path("site/benchkit/__init__.py").absolute()), "6", "22", "0", "True", "True"]
+    assert done.stdout.split() == [str(Path("site/benchkit/__init__.py").absolute()), "7", "22", "0", "True", "True"]
 
 
 def test_the_pins_name_no_host():

@@ -9,6 +9,7 @@ import pandas as pd
 from benchkit.analysis import sample
 from benchkit.analysis.comparison import Comparison
 from benchkit.analysis.sample import OVERALL
+from benchkit.system.privacy import publishable
 from benchkit.wording import STATISTICS, listing
 
 _MOST_CONFLICTS = 3
@@ -31,8 +32,14 @@ class Leaderboard(pd.DataFrame):  # type: ignore[misc]
 
 
 def latex(name: str) -> str:
-    """The name as text."""
-    return pd.DataFrame([name]).style.format(escape="latex").hide().hide(axis=1).to_string().strip().translate(_LATEX)
+    """A name or a sentence as LaTeX that prints it, without any absolute path or secret.
+
+    Examples
+    --------
+    >>> notebook.latex("ms_ssim [ours]")
+    """
+    table = pd.DataFrame([" ".join(publishable(str(name)).split())])
+    return table.style.format(escape="latex").hide().hide(axis=1).to_string().strip().translate(_LATEX)
 
 
 def pooled(comparisons: Sequence[Comparison]) -> Comparison:
