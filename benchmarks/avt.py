@@ -18,6 +18,7 @@ PUBLISHED = {
     "video_name": "clip",
     "src": "source",
     "MOS": "mos",
+    "CI": "mos_ci95",
     "video_codec": "codec",
     "video_height": "height",
     "video_frame_rate": "fps",
