@@ -108,11 +108,11 @@ STATISTICS = {
 }
 
 
-def amount(value: float, decimals: int = 3, *, signed: bool = False) -> str:
+def amount(value: float, decimals: int) -> str:
     """With so many decimals, or more if it would otherwise show as 0."""
     if math.isfinite(value) and abs(value) > 1e-9:
         decimals = max(decimals, min(6, -math.floor(math.log10(abs(value)))))
-    return format(value, f"{'+' if signed else ''}z.{decimals}f")
+    return f"{value:z.{decimals}f}"
 
 
 def confidence(alpha: float) -> str:

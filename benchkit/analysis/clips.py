@@ -34,7 +34,7 @@ def curves(comparison: Comparison) -> pd.DataFrame:
     """Points on each competitor's fitted mapping. `curve` numbers them, since each group has its own."""
     sample, rows = comparison.sample, []
     for key in comparison.compared if comparison.options.mapping != "none" else ():
-        for number, (_, x, y) in enumerate(comparison.fit(key).curves):
+        for number, (x, y) in enumerate(comparison.fit(key).curves):
             rows += [(key, number, *point) for point in zip(sample.signs[key] * x, sample.target_sign * y, strict=True)]
     return pd.DataFrame(rows, columns=["competitor", "curve", "score", "mapped"])
 

@@ -16,7 +16,7 @@ from benchkit.schema import Mapping, Statistic
 from benchkit.stats import agreement, differences, krasula, replicates, uncertainty
 from benchkit.stats.agreement import Indices
 from benchkit.stats.differences import Difference
-from benchkit.stats.mappings import Floats, Masks
+from benchkit.stats.mappings import Floats, Masks, all_clips
 from benchkit.stats.uncertainty import Estimate
 from benchkit.store.corpus import keys
 from benchkit.store.run import Run
@@ -159,7 +159,7 @@ class Comparison:
     def _losses(self, key: str, among: Masks, statistic: str) -> Floats:
         """Each of these clips' part of 1 - r, or of the mean squared error."""
         x, y, groups = self._x[key][among], self._y[among], self._groups(among)
-        everything = np.ones((1, len(x)), bool)
+        everything = all_clips(x)
         if statistic == "rmse_raw" or (statistic == "rmse" and self.options.mapping == "none"):
             return self.raw_errors(key)[among] ** 2 / len(x)
         if statistic == "srocc":
@@ -282,14 +282,12 @@ class Comparison:
             "n_clips": len(x),
             "krocc": agreement.pool(taus, np.array([len(members) for members in groups], float)).item(),
         }
-        ci95, standard_error = (
-            None if part is None else part[among] for part in self._once("spread", self.sample.spread)
-        )
-        truth = self.sample.truth.to_numpy()[among]
-        row |= agreement.errors(self.mapped[key].to_numpy()[among], truth, self.fit(key).freedom, ci95)
         for name in WITH_INTERVALS:
             row |= {name: self.estimate(key, name).value, f"{name}_ci": self.estimate(key, name).interval}
-        if standard_error is not None:
+        if spread := self._once("spread", self.sample.spread):
+            ci95, standard_error = (part[among] for part in spread)
+            mapped, truth = self.mapped[key].to_numpy()[among], self.sample.truth.to_numpy()[among]
+            row |= agreement.beyond_intervals(mapped, truth, self.fit(key).freedom, ci95)
             if among.tobytes() not in pairs:  # They are large, so only the last are kept.
                 pairs.clear()
                 pairs[among.tobytes()] = krasula.Pairs(y, standard_error, groups, self.options.seed)

@@ -135,7 +135,7 @@ def on_data_set(comparison: Comparison, verdict: Verdict) -> Iterator[Note]:
         yield from _weighty("statistics", [*_about_scores(comparison, verdict), *_about_sample(comparison)])
     if comparison.options.has_checks:
         yield from _weighty("statistics", _about_checks(comparison))
-    if len(sample.clips) > krasula.MOST_CLIPS and sample.spread()[1] is not None:
+    if len(sample.clips) > krasula.MOST_CLIPS and sample.spread():
         yield Note(f"Krasula's AUCs use a seeded sample of {krasula.MOST_CLIPS} clips.", "statistics")
     for kind in sample.machines.unique():
         yield Note(f"Measured on {kind}. A cached result keeps the runtime measured when it ran.", "cost")

@@ -125,16 +125,16 @@ class Sample:
         values = self.clips[self.group][among]
         return list(values.groupby(values).indices.values())
 
-    def spread(self) -> tuple[Floats | None, Floats | None]:
+    def spread(self) -> tuple[Floats, Floats] | None:
         """Each clip's 95% half-width and standard error, if the target is opinion scores that come with them."""
         if self.target not in ("mos", "dmos"):
-            return None, None
+            return None
         columns = self.clips.reindex(columns=["mos_ci95", "mos_std", "n_ratings"]).astype(float)
         stated, std, count = columns.to_numpy().T
         with np.errstate(invalid="ignore", divide="ignore"):
             error = std / np.sqrt(count)
         ci95 = np.where(np.isnan(stated), stdtrit(count - 1, 0.975) * error, stated)
-        return (ci95, np.where(np.isnan(error), stated / 1.96, error)) if np.isfinite(ci95).any() else (None, None)
+        return (ci95, np.where(np.isnan(error), stated / 1.96, error)) if np.isfinite(ci95).any() else None
 
 
 def resolve(names: Iterable[str], run: Run) -> list[str]:

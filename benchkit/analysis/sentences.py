@@ -46,10 +46,10 @@ def worded(verdict: Verdict, comparison: Comparison, parts: Sequence[Comparison]
     )
 
 
-def _names(keys: Sequence[str], most: int = 3) -> str:
+def _names(keys: Sequence[str]) -> str:
     """For a headline, which has room for few."""
     named = listing(shortened(key, _LONGEST_NAME) for key in keys)
-    return named if len(keys) <= most and len(named) <= 2 * _LONGEST_NAME else f"{len(keys)} predictors"
+    return named if len(keys) <= 3 and len(named) <= 2 * _LONGEST_NAME else f"{len(keys)} predictors"
 
 
 class _Words:

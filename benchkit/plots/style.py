@@ -101,7 +101,7 @@ def name_rows(names: Iterable[object], ax: Axes) -> None:
     ax.set_ylim(max(1, len(labels)) - 0.5, -0.5)
 
 
-def table_of(data: Data, name: str, columns: Iterable[str], dataset: str | None = None) -> pd.DataFrame:
+def table_of(data: Data, name: str, columns: Iterable[str], dataset: str | None) -> pd.DataFrame:
     """The analysis's table of that name, or the frame that was given in its place."""
     frame = getattr(data, name) if isinstance(data, Analysis) else data
     if not isinstance(frame, pd.DataFrame):

@@ -136,7 +136,7 @@ def why_not_running(metric: Metric, cache: Cache) -> str | None:
     key = key_of("trial", build.sha256, metric, metric.revision, metric.model_file and cache.digest(metric.model_file))
     if not (trial := cache.get("tools", key, _Trial)):
         with cache.scratch() as work:
-            graph = metric.graph("[a]", "[b]", "log.json", 1, work=work)
+            graph = metric.graph("[a]", "[b]", "log.json", threads=1, plan=None, work=work)
             pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
             try:
                 ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)

@@ -1,4 +1,7 @@
-"""How well one predictor agrees with the target. Both are oriented so that higher is better."""
+"""How well one predictor agrees with the target. Both are oriented so that higher is better.
+
+`keep` is a boolean array of samples by clips.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,16 +11,15 @@ from benchkit.stats.mappings import Floats, Masks, all_clips, undefined_as_nan
 FEWEST_CLIPS = 3
 
 Indices = NDArray[np.intp]
-Counts = Masks | Indices  # Samples by clips: how often each sample holds each clip.
 
 
-def varies(values: Floats, keep: Counts) -> Masks:
+def varies(values: Floats, keep: Masks) -> Masks:
     low, high = np.where(keep, values, np.inf).min(1), np.where(keep, values, -np.inf).max(1)
     return high - low > 1e-12 * np.maximum(abs(low), abs(high))
 
 
 @undefined_as_nan
-def pearson(a: Floats, b: Floats, keep: Counts) -> Floats:
+def pearson(a: Floats, b: Floats, keep: Masks) -> Floats:
     """One correlation of the scores `a` with the target `b` for each sample.
 
         r = sum(a b) / sqrt(sum(a²) sum(b²)), with both centred on the sample's mean
@@ -31,7 +33,7 @@ def pearson(a: Floats, b: Floats, keep: Counts) -> Floats:
     return np.where(is_defined, np.where(is_constant, 0, r.clip(-1, 1)), np.nan)
 
 
-def midranks(values: Floats, keep: Counts) -> Floats:
+def midranks(values: Floats, keep: Masks) -> Floats:
     """Each clip's rank among the kept clips, for each sample."""
     order = np.argsort(values, kind="stable")
     _, tie, sizes = np.unique(values, return_inverse=True, return_counts=True)
@@ -39,7 +41,7 @@ def midranks(values: Floats, keep: Counts) -> Floats:
     return (kept.cumsum(1) - (kept - 1) / 2)[:, tie]
 
 
-def spearman(x: Floats, y: Floats, keep: Counts | None = None) -> Floats:
+def spearman(x: Floats, y: Floats, keep: Masks | None = None) -> Floats:
     keep = all_clips(x) if keep is None else keep
     return pearson(midranks(x, keep), midranks(y, keep), keep) if len(x) else np.full(len(keep), np.nan)
 
@@ -85,17 +87,13 @@ def pool(correlations: Floats, sizes: Floats) -> Floats:
     return np.where(abs(plain) > 1 - 1e-12, np.sign(plain), np.tanh(np.nansum(z * sizes, 0) / total))
 
 
-def errors(mapped: Floats, y: Floats, freedom: int, ci95: Floats | None) -> dict[str, float]:
-    """RMSE; and given each clip's 95% half-width, RMSE* and the outlier ratio of ITU-T P.1401.
+def beyond_intervals(mapped: Floats, y: Floats, freedom: int, ci95: Floats) -> dict[str, float]:
+    """RMSE* and the outlier ratio of ITU-T P.1401, from each clip's 95% half-width.
 
-    RMSE = sqrt(sum(error²) / freedom). RMSE* counts only the part of each error that lies beyond the half-width.
+    RMSE* = sqrt(sum(beyond²) / freedom), where `beyond` is the part of an error that lies beyond the half-width.
     """
     fitted = np.isfinite(mapped)
-    if not freedom or not fitted.any():
+    if not freedom or not fitted.any() or not np.isfinite(ci95[fitted]).all():
         return {}
-    error = abs(y - mapped)[fitted]
-    found = {"rmse": np.sqrt((error**2).sum() / freedom)}
-    if ci95 is not None and np.isfinite(ci95[fitted]).all():
-        beyond = np.maximum(0, error - ci95[fitted])
-        found |= {"rmse_star": np.sqrt((beyond**2).sum() / freedom), "outlier_ratio": (beyond > 0).mean()}
-    return found
+    beyond = np.maximum(0, abs(y - mapped) - ci95)[fitted]
+    return {"rmse_star": np.sqrt((beyond**2).sum() / freedom), "outlier_ratio": (beyond > 0).mean()}

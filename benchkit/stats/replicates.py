@@ -53,7 +53,7 @@ class Fit:
     """`plcc` and `rmse` have a value for each sample. The rest is NaN where there were too few clips to fit.
 
     `mapped` is each clip's score on the target's scale, and `held_out` the same by a fit that lacks its source.
-    `freedom` is the number of clips less the fitted parameters. `curves` has each fitted group's clips and curve.
+    `freedom` is the number of clips less the fitted parameters. `curves` has points on each fitted group's curve.
     """
 
     plcc: Floats
@@ -61,7 +61,7 @@ class Fit:
     mapped: Floats
     held_out: Floats
     freedom: int
-    curves: list[tuple[Indices, Floats, Floats]]
+    curves: list[tuple[Floats, Floats]]
 
 
 @undefined_as_nan
@@ -88,6 +88,6 @@ def fit(x: Floats, y: Floats, keep: Masks, mapping: Mapping, groups: Sequence[In
         lacking = (~masks).argmax(0)  # The sample without each clip, or 0 if there is none.
         held_out[members] = np.where(lacking > 0, fitted[lacking, np.arange(len(scores))], np.nan)
         at = np.linspace(scores.min(), scores.max(), 200)
-        drawn.append((members, at, curves(at)[0].copy()))
+        drawn.append((at, curves(at)[0].copy()))
     rmse = np.sqrt(squares.sum(0) / freedom.sum(0))
     return Fit(agreement.pool(plcc, sizes), rmse, mapped, held_out, int(freedom[:, 0].sum()), drawn)

@@ -111,15 +111,16 @@ class Corpus(Brief):
         clips, joined = labels.join(self.clips.drop(columns=before.columns if before else [], errors="ignore"))
         return Corpus(tidy(clips), self.info.model_copy(update={"labels": joined}), self.functions)
 
-    def write(self, folder: Path, names: tuple[str, str]) -> None:
-        write_csv(self.clips, folder / names[0])
-        files.write_json(folder / names[1], self.info.model_dump(mode="json"))
+    def write(self, folder: Path) -> None:
+        manifest, record = MANIFEST_FILES
+        write_csv(self.clips, folder / manifest)
+        files.write_json(folder / record, self.info.model_dump(mode="json"))
 
     def save(self, folder: str | Path) -> None:
         """Write manifest.csv and corpus.json. A run that is there keeps the clips that it scored."""
         folder = Path(folder)
         with folders.replacing(folder, MANIFEST_FILES) as draft:
-            self.write(draft, MANIFEST_FILES)
+            self.write(draft)
             if (folder / "run.json").exists() and not (folder / SCORED_FILES[1]).exists():
                 for name, scored in zip(MANIFEST_FILES, SCORED_FILES, strict=True):
                     shutil.copyfile(folder / name, draft / scored)

@@ -232,7 +232,7 @@ class Run(Brief):
     def save(self, folder: str | Path) -> None:
         """Write the run folder."""
         with folders.replacing(Path(folder), (*RUN_FILES, *MANIFEST_FILES)) as draft:
-            self.corpus.write(draft, MANIFEST_FILES)
+            self.corpus.write(draft)
             self.write_scores(draft / "scores.csv")
             write_csv(self.frames, draft / "frames.csv")
             files.write_json(draft / "run.json", self.info.model_dump(mode="json"))

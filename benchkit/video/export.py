@@ -64,7 +64,7 @@ def frame_args(
     alignment: Alignment,
     limit: int | None = None,
     *,
-    work: Path = Path(),
+    work: Path,
     rgb: str | None = None,
     then: str = "null",
 ) -> list[str]:

@@ -146,7 +146,7 @@ class Metric(Record):
         if options := self._options(plan):
             yield f"CAMBI told of the encode: {', '.join(options)}"
 
-    def graph(self, dis: str, ref: str, log: str, threads: int, plan: Plan | None = None, work: Path = Path()) -> str:
+    def graph(self, dis: str, ref: str, log: str, threads: int, plan: Plan | None, work: Path) -> str:
         """The filter, from two labelled pads to a log in the working folder `work`."""
         before, steps = "", []
         if plan and self.needs_rate:
