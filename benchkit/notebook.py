@@ -17,7 +17,7 @@ from matplotlib_inline.backend_inline import set_matplotlib_formats
 
 from benchkit import plots
 from benchkit.analysis.overall import latex
-from benchkit.api import Place
+from benchkit.api.arguments import Place
 from benchkit.api.comparing import last_analysis
 from benchkit.errors import InputError
 from benchkit.options import CORPUS_SOURCES, Options

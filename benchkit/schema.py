@@ -15,6 +15,8 @@ Direction = Literal["higher", "lower"]
 Kind = Literal["full-reference", "no-reference", "in-encoder"]
 Status = Literal["ok", "unavailable", "not_applicable", "failed", "not_measured"]
 Statistic = Literal["srocc", "plcc", "rmse", "rmse_raw"]
+Side = Literal["dis", "ref"]
+ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 STATUSES: tuple[Status, ...] = get_args(Status)
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
 
@@ -134,7 +136,7 @@ class Plan(Record):
     def transfer(self) -> str | None:
         return (self.ref.transfer if self.ref else None) or self.dis.transfer
 
-    def stream(self, side: Literal["dis", "ref"]) -> Stream:
+    def stream(self, side: Side) -> Stream:
         return self.ref if side == "ref" and self.ref else self.dis
 
 

@@ -3,12 +3,10 @@
 Heavy modules are imported where they are needed, so that the command starts quickly.
 """
 
-from benchkit.api.arguments import Place
 from benchkit.api.comparing import analyze, build_corpus, compare, init, list_wrappers, report, run
 from benchkit.api.one_pair import describe_worst_frames, list_backends, list_models, score
 
 __all__ = [
-    "Place",
     "analyze",
     "build_corpus",
     "compare",

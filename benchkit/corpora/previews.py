@@ -23,24 +23,27 @@ class _Information(Record):
     ti: float
 
 
+def _measured(pair: Pair, context: Context) -> _Information:
+    plan = pairing.plan(pair)
+    graph = f"{decoding.pad(0, plan.dis)}{pairing.chain('dis', plan, pair.alignment)},siti,metadata=print:file=log"
+    with context.cache.scratch() as work:
+        inputs = decoding.input_args(pair.dis, "dis", plan, work)
+        args = [*inputs, "-filter_complex", graph, *ffmpeg.EVERY_FRAME, *ffmpeg.DISCARD]
+        ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
+        log = (work / "log").read_text()
+    series = {name: re.findall(rf"lavfi.siti.{name}=([\d.]+)", log) for name in ("si", "ti")}
+    if not all(series.values()):
+        raise ToolError("ffmpeg's siti filter gave no values.")
+    return _Information(**{name: max(map(float, values)) for name, values in series.items()})
+
+
 def _preview(row: dict[str, object], context: Context) -> tuple[Path, _Information]:
-    given, cache = pair_of(row | {"dis": row["ref"]} if pd.isna(row["dis"]) else row), context.cache
+    cache = context.cache
+    given = pair_of(row | {"dis": row["ref"]} if pd.isna(row["dis"]) else row)
     pair = Pair(dis=given.ref or given.dis, alignment=Alignment(frame_limit=FRAMES))
     key = key_of("siti", stills.pair_key(pair, cache))
-    if (known := cache.get("pairs", key, _Information)) is None:
-        plan = pairing.plan(pair)
-        graph = f"{decoding.pad(0, plan.dis)}{pairing.chain('dis', plan, pair.alignment)},siti,metadata=print:file=log"
-        with cache.scratch() as work:
-            inputs = decoding.input_args(pair.dis, "dis", plan, work)
-            args = [*inputs, "-filter_complex", graph, *ffmpeg.EVERY_FRAME, "-f", "null", "-"]
-            ffmpeg.run(args, cwd=work, timeout_s=context.timeout_s, allow_cut=True)
-            log = (work / "log").read_text()
-        series = {name: re.findall(rf"lavfi.siti.{name}=([\d.]+)", log) for name in ("si", "ti")}
-        if not all(series.values()):
-            raise ToolError("ffmpeg's siti filter gave no values.")
-        known = _Information(**{name: max(map(float, values)) for name, values in series.items()})
-        cache.put("pairs", key, known)
-    return stills.files(pair, "dis", [0], cache)[0], known
+    information = cache.remembered("pairs", key, _Information, lambda: _measured(pair, context))
+    return stills.files(pair, "dis", [0], cache)[0], information
 
 
 def previews(corpus: Corpus, pool: Pool) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,7 @@ from benchkit.system import files
 from benchkit.tables import labels, logs
 from benchkit.tables.names import LABEL_COLUMNS, PAIR_COLUMNS, find_name, is_condition, named_among
 from benchkit.tables.table import Table, from_frame, read_table
-from benchkit.wording import few, printable
+from benchkit.wording import few, moment, printable
 
 Wrappers = Mapping[str, Competitor]
 Parts = tuple[pd.DataFrame, pd.DataFrame, dict[str, Competitor]]  # Clips, scores and competitors
@@ -179,7 +178,7 @@ def run_of(table: Table, wrappers: Wrappers) -> Run:
         benchkit=__version__,
         options=options,
         competitors=about,
-        scored_at=f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC" if is_file else None,
+        scored_at=moment(path.stat().st_mtime) if is_file else None,
         digests={printable(path): files.sha256(path)} if path.is_file() else {},
         stopping=Stopping(looks=looks, used=sources_of(clips).nunique()) if looks else None,
     )

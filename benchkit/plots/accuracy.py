@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from benchkit.analysis.analysis import Analysis
 from benchkit.analysis.comparison import ERRORS
+from benchkit.analysis.sample import OVERALL
 from benchkit.errors import unknown
 from benchkit.plots import style
 from benchkit.plots.style import BLUE, GREY, INK, Data, Drawn, label
@@ -86,7 +87,7 @@ def _leads_of(data: Data, dataset: str | None, statistic: str | None) -> pd.Data
     """With `lead` above 0 where `first` is the better. An Analysis gives the overall ones, unless a set is named."""
     frame = style.table_of(data, "differences", ["first", "second", "statistic", "difference", "low", "high"], dataset)
     if isinstance(data, Analysis) and data.overall.is_overall and not dataset:
-        frame = frame[frame["dataset"] == "overall"]
+        frame = frame[frame["dataset"] == OVERALL]
     frame = _of_statistic(frame, statistic, data)
     if frame["statistic"].isin(ERRORS).any():
         return frame.assign(lead=-frame["difference"], low=-frame["high"], high=-frame["low"])

@@ -9,11 +9,11 @@ from typing import Any
 from benchkit import __version__
 from benchkit.errors import BenchkitError, RefusedError, UnavailableError
 from benchkit.predictors.registry import About
-from benchkit.schema import CheckedPair, Pair, Plan, Result, Scores, Status, Usage
+from benchkit.schema import ROLES, CheckedPair, Pair, Plan, Result, Scores, Side, Status, Usage
 from benchkit.scoring.models import Model
 from benchkit.system import machine, progress
 from benchkit.system.cache import key_of
-from benchkit.video import colour, export, measure, pairing
+from benchkit.video import colour, export, measure
 from benchkit.video.measure import Measured
 from benchkit.video.metrics import Metric
 from benchkit.workers.context import Context, T
@@ -162,14 +162,14 @@ class CheckedJob(Job):
     checked: CheckedPair
 
     @property
-    def sides(self) -> list[pairing.Side]:
+    def sides(self) -> list[Side]:
         """The videos that its predictor is given."""
         return ["dis"] if self.predictor.about.kind == "no-reference" else ["ref", "dis"]
 
     def rgb_steps(self, packing: export.Packing) -> list[str]:
         """How they become RGB in that packing, in words, if they do."""
         depth = {"rgb24": 8, "rgb48le": 16}.get(export.rgb_format(packing, self.checked) or "")
-        return [f"{pairing.ROLES[side]}: {colour.rgb_steps(side, self.checked, depth)}" for side in self.sides if depth]
+        return [f"{ROLES[side]}: {colour.rgb_steps(side, self.checked, depth)}" for side in self.sides if depth]
 
     def keep(
         self,

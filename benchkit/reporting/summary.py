@@ -1,6 +1,7 @@
 """The report's first screen, which is also summary.md, and the other files that hold an analysis's results."""
 
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,10 @@ import pandas as pd
 
 from benchkit.analysis import checks
 from benchkit.analysis.analysis import Analysis
+from benchkit.analysis.sample import OVERALL
 from benchkit.analysis.verdict import Verdict
 from benchkit.reporting import reproduce, tables
 from benchkit.reporting.blocks import Block, Blocks
-from benchkit.store.run import now
 from benchkit.system import files
 from benchkit.tables.own_csv import write_csv
 from benchkit.wording import STATISTICS, confidence, listing
@@ -79,7 +80,7 @@ def answer(analysis: Analysis) -> Blocks:
 def by_data_set(analysis: Analysis) -> Iterator[Block]:
     if analysis.overall.is_overall:
         board = pd.DataFrame(analysis.leaderboard)
-        board = board[["overall", *board.columns[:-1]]].map("{:z.3f}".format, na_action="ignore")
+        board = board[[OVERALL, *board.columns[:-1]]].map("{:z.3f}".format, na_action="ignore")
         heading = f"{STATISTICS[analysis.verdict.statistic]} in each data set"
         headlines = [f"{verdict.dataset}: {verdict.headline}" for verdict in analysis.verdicts]
         yield Block("heading", heading, headlines, board.fillna("not measured").rename_axis("Predictor"))
@@ -96,7 +97,7 @@ def first_screen(analysis: Analysis) -> Blocks:
     return Blocks(
         [
             Block("title", analysis.options.title or f"Video-quality predictors on {run.corpus.name}"),
-            Block("note", f"Data: {run.origin}. This report was made on {now()[:10]}."),
+            Block("note", f"Data: {run.origin}. This report was made on {datetime.now(UTC):%Y-%m-%d}."),
             *answer(analysis),
             Block("note", " ".join(_terms(analysis))),
             Block("text", table=tables.ranking(analysis.overall, analysis.verdict)),

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
@@ -22,14 +23,14 @@ from benchkit.running import collect, schedule
 from benchkit.schema import Note, Pair
 from benchkit.scoring import models
 from benchkit.store.corpus import keys, pair_of
-from benchkit.store.run import SCORE_COLUMNS, Run, RunInfo, Stopping, now
+from benchkit.store.run import SCORE_COLUMNS, Run, RunInfo, Stopping
 from benchkit.system import privacy
 from benchkit.system.files import anchored
 from benchkit.tables.labels import default_labels
 from benchkit.tables.names import need_cuts, need_name, need_names, settings_of
 from benchkit.tables.roles import need_told
 from benchkit.video import measure
-from benchkit.wording import original, printable
+from benchkit.wording import moment, original, printable
 from benchkit.workers.context import Context
 from benchkit.workers.pool import Pool
 
@@ -188,7 +189,7 @@ class Runner:
             notes=[Note(text, "predictors", is_weighty=True) for text in mismatches + notes if text],
             cached=sum(row in clips.index for row in self.cached),
             exit_code=_exit_code(cells, {*lineup.named, self.target}),
-            scored_at=now(),
+            scored_at=moment(time.time()),
             digests={video: self.digests[video] for video in _videos(clips) if video in self.digests},
             variables=self._variables(),
             stopping=stopping,

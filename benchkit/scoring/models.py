@@ -139,7 +139,7 @@ def why_not_running(metric: Metric, cache: Cache) -> str | None:
             graph = metric.graph("[a]", "[b]", "log.json", threads=1, plan=None, work=work)
             pictures = "testsrc2=s=384x324:r=1:d=1,format=yuv420p,split[a][b]"
             try:
-                ffmpeg.run(["-filter_complex", f"{pictures};{graph}", "-f", "null", "-"], cwd=work, timeout_s=60)
+                ffmpeg.run(["-filter_complex", f"{pictures};{graph}", *ffmpeg.DISCARD], cwd=work, timeout_s=60)
                 # libvmaf adds the options that it knows to a feature's name.
                 is_early = metric.feature == "cambi" and "cambi_encbd" not in (work / "log.json").read_text()
                 trial = _Trial(problem="Its CAMBI is an early one, which gives other scores." if is_early else None)

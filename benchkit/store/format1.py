@@ -8,12 +8,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from benchkit.system import privacy
+from benchkit.wording import moment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,7 @@ def record(stored: Json, path: Path) -> Json:
     if b"dmos" not in path.with_name("scores.csv").read_bytes().partition(b"\n")[0]:
         stored["options"].pop("dmos", None)  # It could be given where it had no effect.
     if not stored.get("scored_at") and "scores" not in stored["options"]:
-        stored["scored_at"] = f"{datetime.fromtimestamp(path.stat().st_mtime, UTC):%Y-%m-%d %H:%M} UTC or before"
+        stored["scored_at"] = f"{moment(path.stat().st_mtime)} or before"
     return stored
 
 

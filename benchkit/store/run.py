@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +30,6 @@ SCORE_COLUMNS = (
 )
 ABOUT_COLUMNS = ("kind", "scale", "direction", "params", "gflops", "target_differs")
 LOOKS_COLUMN, ABSENT_COLUMN = "planned_looks", "n_absent"
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 class Competitor(Record):

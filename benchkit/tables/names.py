@@ -75,7 +75,6 @@ _CONDITION = re.compile(
 # With decimals, `nr` is a no-reference metric, and `model_test` a model.
 _WHOLE_CONDITION = re.compile(r"no\.?|nr\.?|w|h|group|(.*_)?(res|ms|test|session|trial|order|num|idx|lev|level|type)")
 _CODEC = re.compile(r"(video_|v|dis_)?(codec|encoder)(_name)?")
-RATE_UNITS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}  # In kb/s.
 _RATE_IN_HEADER = re.compile(r"(?i)(?<=\S)\s*[(\[]\s*(?:in )?([km]?)(?-i:b)(?:ps|it/s|/s)\s*[)\]]$")
 _UNIT_IN_HEADER = re.compile(
     r"(?i)(?<=\S)\s*[(\[]\s*(in )?"

@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from benchkit.tables.names import RATE_UNITS, slug
+from benchkit.tables.names import slug
 
+_IN_KBPS = {"bps": 0.001, "kbps": 1.0, "mbps": 1000.0}
 _UNIT = r"([km]?)b(?:ps|/s|it(?:/s)?)"
 _NAME = rf"((video|actual|real|measured|avg|average|mean)_)?(bit_?rate|(bit_?rate|rate|br)?_?{_UNIT})|bpp"
 # 2.5 Mbps, or as ffmpeg takes it, 500k. Three decimals of kb/s could be thousands.
@@ -21,7 +22,7 @@ def is_named(column: str) -> bool:
 def factor(column: str, default: float = 1.0) -> float:
     """What turns the unit in its name into kb/s."""
     found = re.search(f"{_UNIT}$", slug(column))
-    return RATE_UNITS[f"{found[1]}bps"] if found else default
+    return _IN_KBPS[f"{found[1]}bps"] if found else default
 
 
 def _columns(clips: pd.DataFrame) -> list[str]:
@@ -39,7 +40,7 @@ def stated_kbps(clips: pd.DataFrame) -> pd.Series:
         else:
             found = clips[column].astype("str").str.extract(_CELL)
             kbps = kbps.fillna(
-                found[0].str.replace(",", ".").astype(float) * (found[1].str.lower() + "bps").map(RATE_UNITS)
+                found[0].str.replace(",", ".").astype(float) * (found[1].str.lower() + "bps").map(_IN_KBPS)
             )
     return kbps
 

@@ -4,11 +4,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from benchkit.errors import RefusedError
-from benchkit.schema import Plan, Stream
+from benchkit.schema import ROLES, Plan, Side, Stream
 from benchkit.video.formats import Sampling, depth_of, is_grey, is_rgb
-
-Side = Literal["dis", "ref"]
-ROLES: dict[Side, str] = {"dis": "distorted clip", "ref": "reference"}
 
 # ffmpeg's quicker defaults move SSIMULACRA 2 by three points.
 ACCURATE = "accurate_rnd+full_chroma_int"

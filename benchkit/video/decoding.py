@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from benchkit.errors import RefusedError
-from benchkit.schema import Alignment, Plan, Stream, Video
+from benchkit.schema import ROLES, Alignment, Plan, Side, Stream, Video
 from benchkit.system import privacy
 from benchkit.video import ffmpeg, pairing
-from benchkit.video.pairing import Side
 
 _OPENING_FRAMES = 8
 
@@ -21,7 +20,7 @@ def input_args(video: Video, side: Side, plan: Plan, work: Path, threads: int = 
         from benchkit.video import pictures
 
         decoded = work / f"{side}.picture"
-        pictures.shown(video.path, pairing.ROLES[side])[0].save(decoded, "ppm")
+        pictures.shown(video.path, ROLES[side])[0].save(decoded, "ppm")
         return ["-f", "ppm_pipe", *ffmpeg.input_args(Video(path=decoded))]
     cropping = ["-apply_cropping", "codec"] if stream.crop_ignored else []
     return [*cropping, *ffmpeg.input_args(video, threads)]
@@ -75,7 +74,7 @@ def run(
             raise
         any_cut, with_gap = False, None
         for number, (side, video) in enumerate(videos.items()):
-            stream, name = plan.stream(side), f"{pairing.ROLES[side]} {video.path.name}"
+            stream, name = plan.stream(side), f"{ROLES[side]} {video.path.name}"
             if video.raw or stream.is_picture:
                 continue
             frames = alignment.frame_limit and alignment.frame_limit + pairing.skipped(side, alignment)

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Literal
 
 from benchkit.errors import ToolError
-from benchkit.schema import Alignment, CheckedPair, Pair, Plan, Usage, Video
+from benchkit.schema import Alignment, CheckedPair, Pair, Plan, Side, Usage, Video
 from benchkit.system import process
 from benchkit.video import decoding, ffmpeg, pairing
 from benchkit.video.formats import Sampling
-from benchkit.video.pairing import Side
 
 Packing = Literal["raw", "y4m", "container", "rgb", "rgb48", "tiff"]
 

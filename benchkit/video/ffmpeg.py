@@ -68,8 +68,10 @@ class Build(Record):
 def build(cache: Cache) -> Build:
     """Which ffmpeg this is and what it can do."""
     sha256 = cache.digest(executable())
-    if known := cache.get("tools", sha256, Build):
-        return known
+    return cache.remembered("tools", sha256, Build, lambda: _asked(sha256))
+
+
+def _asked(sha256: str) -> Build:
     done = process.run([executable(), "-filters"], timeout_s=60)
     version = re.search(r"ffmpeg version (\S+)", done.stderr)
     if done.returncode or not version:
@@ -81,9 +83,7 @@ def build(cache: Cache) -> Build:
             "Unset BENCHKIT_FFMPEG, or set it to a newer build."
         )
     filters = frozenset(re.findall(r"^ [A-Z.]{2,3} (\w+) ", done.stdout, re.M))
-    found = Build(sha256=sha256, version=version[1], filters=filters)
-    cache.put("tools", sha256, found)
-    return found
+    return Build(sha256=sha256, version=version[1], filters=filters)
 
 
 def lacks(filter_name: str) -> str:

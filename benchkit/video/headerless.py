@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchkit.errors import RefusedError
-from benchkit.schema import Video
+from benchkit.schema import ROLES, Side, Video
 from benchkit.video.formats import depth_of, raw_frame_bytes
-from benchkit.video.pairing import ROLES, Side
 from benchkit.video.shifts import Floats
 
 _REMEDY = "State its width, height and pixfmt."

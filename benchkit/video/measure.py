@@ -6,7 +6,7 @@ from pathlib import Path
 
 import PIL
 
-from benchkit.schema import CheckedPair, Pair, Plan, Usage
+from benchkit.schema import ROLES, CheckedPair, Pair, Plan, Usage
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import decoding, ffmpeg, headerless, pairing, pixels
 from benchkit.video.formats import has_picture_suffix, is_grey
@@ -25,7 +25,7 @@ def pair_key(pair: Pair, cache: Cache, ffmpeg_sha256: str) -> str:
     """Everything that decides which frames a predictor sees. File names are no part of it."""
     content = []
     for side, video in pairing.sides(pair).items():
-        check_file(video, pairing.ROLES[side])
+        check_file(video, ROLES[side])
         decoder = f"Pillow {PIL.__version__}" if has_picture_suffix(video.path) else None
         content.append((cache.digest(video.path), video.raw or decoder))
     return key_of(content, pair.alignment, ffmpeg_sha256, pairing.RECIPE_VERSION)
@@ -143,13 +143,13 @@ def check_key(pair_key: str) -> str:
 
 def checked(pair: Pair, cache: Cache, *, timeout_s: float | None = None) -> CheckedPair:
     """The outcome of the pair's checks, from the cache if they have been run."""
+
+    def check() -> CheckedPair:
+        with cache.scratch() as work:
+            return measure(pair, pairing.plan(pair), [], work, timeout_s=timeout_s).pair
+
     key = check_key(pair_key(pair, cache, ffmpeg.build(cache).sha256))
-    if known := cache.get("pairs", key, CheckedPair):
-        return known
-    with cache.scratch() as work:
-        outcome = measure(pair, pairing.plan(pair), [], work, timeout_s=timeout_s).pair
-    cache.put("pairs", key, outcome)
-    return outcome
+    return cache.remembered("pairs", key, CheckedPair, check)
 
 
 def alone(pair: Pair, plan: Plan, metric: Metric, frames: int, work: Path, timeout_s: float | None) -> Usage:

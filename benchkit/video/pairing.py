@@ -4,13 +4,10 @@ import re
 from collections.abc import Iterator
 
 from benchkit.errors import RefusedError
-from benchkit.schema import Alignment, Pair, Plan, Stream, Video
+from benchkit.schema import ROLES, Alignment, Pair, Plan, Side, Stream, Video
 from benchkit.video import colour
-from benchkit.video.colour import ROLES, Side
 from benchkit.video.formats import Sampling, depth_of, is_grey, is_rgb
 from benchkit.video.probe import probe
-
-__all__ = ["ROLES", "Side"]
 
 # Part of every cache key, so raising it reruns every job. For a change to one metric, raise `Metric.revision`.
 RECIPE_VERSION = 1

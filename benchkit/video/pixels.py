@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from benchkit.schema import Pair, Plan, Stream, Video
+from benchkit.schema import Pair, Plan, Side, Stream, Video
 from benchkit.video import pairing, shifts
 from benchkit.video.formats import depth_of
-from benchkit.video.pairing import Side
 from benchkit.video.shifts import Finding, Floats
 
 GRID_WIDTH, GRID_HEIGHT = 96, 54

@@ -8,12 +8,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from benchkit.errors import ToolError
-from benchkit.schema import Pair
+from benchkit.schema import ROLES, Pair, Side
 from benchkit.system import swap
 from benchkit.system.cache import Cache, key_of
 from benchkit.video import colour, export, ffmpeg, measure, pairing
 from benchkit.video.formats import has_picture_suffix
-from benchkit.video.pairing import Side
 from benchkit.video.probe import probe
 
 Picture = NDArray[np.uint8]
@@ -42,7 +41,7 @@ def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[P
             ffmpeg.run([*args, "-compression_level", "3", "%d.png"], cwd=work, allow_cut=True)
             for number, frame in enumerate(wanted, 1):
                 if not (made := work / f"{number}.png").exists():
-                    raise ToolError(f"The {pairing.ROLES[side]} has no frame {frame}.")
+                    raise ToolError(f"The {ROLES[side]} has no frame {frame}.")
                 swap.move(made, paths[frame])
     return [paths[frame] for frame in frames]
 
