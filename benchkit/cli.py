@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import json
 import logging
 import os
@@ -182,8 +183,6 @@ def _cache(args: Args) -> int:
 
 
 def _mcp(_args: Args) -> int:
-    import importlib.util
-
     if not importlib.util.find_spec("mcp"):
         raise InputError("The MCP server needs its SDK: install benchkit with its `mcp` extra.")
     from benchkit.mcp.server import serve
@@ -220,9 +219,8 @@ def parser() -> argparse.ArgumentParser:
     compare = command("compare", _compare, "run the wrappers and print the table", *shared)
     of_report = ("out", "notebooks", "study", "title", "scores", "metrics")
     report = command("report", _report, "the same through the notebooks, to one HTML file", *of_report, *shared)
-    analyze = command(
-        "analyze", _analyze, "the table for scores that already exist", "metrics", "limit", *ANALYSIS_OPTIONS
-    )
+    of_analyze = ("metrics", "limit", *ANALYSIS_OPTIONS)
+    analyze = command("analyze", _analyze, "the table for scores that already exist", *of_analyze)
     analyze.add_argument(
         "scores",
         nargs="+",
@@ -278,11 +276,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Idle BLAS threads would spin on cores that the jobs need; the arrays here are small.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.basicConfig(format="%(message)s", handlers=[progress.Warnings()])
-    wanted = [
-        signal.SIGINT,
-        signal.SIGTERM,
-        *([signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []),
-    ]
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it.
+        wanted.append(signal.SIGHUP)
     previous = {number: signal.signal(number, _interrupt) for number in wanted}
     try:
         return args.run(args)

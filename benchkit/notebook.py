@@ -70,9 +70,10 @@ def _with_functions(options: dict[str, Any]) -> dict[str, Any]:
     functions = pickle.loads(Path(os.environ[FUNCTIONS]).read_bytes()) if FUNCTIONS in os.environ else {}
     for name in options.keys() & {"competitors", "target", "baseline"} if functions else ():
         keys = options[name]
-        options[name] = (
-            [functions.get(key, key) for key in keys] if name == "competitors" else functions.get(keys, keys)
-        )
+        if name == "competitors":
+            options[name] = [functions.get(key, key) for key in keys]
+        else:
+            options[name] = functions.get(keys, keys)
     return options
 
 

@@ -84,11 +84,8 @@ class Analysis(Brief):
                 f"If a lower {target} is better, give --lower-is-better {target}."
             )
         for comparison in comparisons:
-            if (
-                comparison.statistic == "rmse"
-                and options.mapping == "none"
-                and len(comparison.stand_ins) < len(comparison.compared)
-            ):
+            has_other_scales = len(comparison.stand_ins) < len(comparison.compared)
+            if comparison.statistic == "rmse" and options.mapping == "none" and has_other_scales:
                 raise InputError("--rank-by rmse with --mapping none would compare errors on different scales.")
         checks.refuse_if_idle(comparisons)
         if (options.goals or options.anchor) and not any(each.can_choose for each in self._encodes.values()):
@@ -165,8 +162,8 @@ class Analysis(Brief):
         if self.overall.is_overall:
             found += [Note(text, "statistics", True) for text in overall.cautions(self.comparisons, self.overall)]
         own = {each: list(notes.on_data_set(each, self._decided[each])) for each in self.comparisons}
+        is_asked = bool(self.options.goals or self.options.anchor)
         for comparison, encodes in self._encodes.items():
-            is_asked = bool(self.options.goals or self.options.anchor)
             own[comparison] += [Note(text, is_weighty=is_asked) for text in encodes.notes()]
         counts = Counter(note for each in own.values() for note in each)
         for comparison, each in own.items():
@@ -315,7 +312,7 @@ class Analysis(Brief):
         --------
         >>> analysis.to_rate("vmaf", "psnr", n=8)
         """
-        about, run = self.run.info.competitors, self.run
+        run, about = self.run, self.run.info.competitors
         named = [need_name("competitor", name, about) for name in (first, second) if name]
         if len(set(named)) < len(named) or n < 1:
             raise InputError("to_rate takes two different predictors, and an n of 1 or more.")
@@ -326,9 +323,8 @@ class Analysis(Brief):
         def of(comparison: Comparison) -> pd.DataFrame:
             # Clips that nobody has rated count too.
             outcomes = comparison.sample.outcomes
-            scores = outcomes[outcomes["competitor"].isin(pair)].pivot(
-                index="row", columns="competitor", values="score"
-            )
+            of_pair = outcomes[outcomes["competitor"].isin(pair)]
+            scores = of_pair.pivot(index="row", columns="competitor", values="score")
             own = run.corpus.clips.assign(source=sources_of(run.corpus.clips))
             known = comparison.sample.signs | {comparison.sample.target: comparison.sample.target_sign}
             signs = [known.get(key, -1 if key in lower else 1) for key in pair]

@@ -53,9 +53,8 @@ def breakdown(comparison: Comparison) -> pd.DataFrame:
     """By the columns that were named; and without `--by`, by each that has a few values."""
     clips, named = comparison.sample.clips, _named(comparison)
     most = min(conditions.FEW_VALUES, len(clips) / 3)
-    usual: dict[
-        bytes, str
-    ] = {}  # The first that splits the clips in each way. A `setting` may just repeat the `codec`.
+    # The first that splits the clips in each way. A `setting` may just repeat the `codec`.
+    usual: dict[bytes, str] = {}
     for name in comparison.run.corpus.conditions if not comparison.options.by else ():
         if 2 <= clips[name].nunique() <= most:
             usual.setdefault(clips[name].factorize()[0].tobytes(), name)

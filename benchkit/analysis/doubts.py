@@ -165,12 +165,11 @@ def _other_clips(comparison: Comparison) -> Iterator[Doubt]:
 
 def _sources(comparison: Comparison) -> Iterator[Doubt]:
     if unnamed := comparison.sample.n_unnamed:
-        yield _doubt(
-            "sources",
-            None,
+        message = (
             f"No source is named for {unnamed:,} of {counted(len(comparison.sample.clips), 'clip')}, so there is no "
-            "interval. Give --columns source=HEADER, or --columns source=clip if no two clips share their footage.",
+            "interval. Give --columns source=HEADER, or --columns source=clip if no two clips share their footage."
         )
+        yield _doubt("sources", None, message)
 
 
 def _direction(comparison: Comparison) -> Iterator[Doubt]:
@@ -192,12 +191,11 @@ def _direction(comparison: Comparison) -> Iterator[Doubt]:
     strongest_first = sorted(keys, key=lambda key: comparison.estimate(key, "srocc").value)
     remedies = [_turning(strongest_first, [sample.signs[key] for key in keys])]
     if len(overturns) >= len(comparison.order) / 2:
-        of_dmos = f"--dmos {'lower' if sample.target_sign > 0 else 'higher'}"
-        of_target = _turning([sample.target], [sample.target_sign])
-        remedies.append(
-            f"if it is {sample.target} that is reversed, "
-            + (f"give {of_dmos}" if sample.target == "dmos" else of_target)
-        )
+        if sample.target == "dmos":
+            of_target = f"give --dmos {'lower' if sample.target_sign > 0 else 'higher'}"
+        else:
+            of_target = _turning([sample.target], [sample.target_sign])
+        remedies.append(f"if it is {sample.target} that is reversed, {of_target}")
     runs = f"{listing(strongest_first, 4)} {'runs' if len(keys) == 1 else 'run'} against {sample.target}"
     message = f"{runs}. To turn {'it' if len(keys) == 1 else 'them'} round, {'; or, '.join(remedies)}."
     yield from (_doubt("direction", key, message, blocks_win=overturns[key]) for key in keys)

@@ -112,9 +112,8 @@ class Encodes:
             return self.sample.target_sign * self.sample.scores.loc[self.points.index, key].to_numpy()
         mapping = "logistic4" if comparison.options.mapping == "none" else comparison.options.mapping
         held_out = comparison.fit(key, mapping, grouped=self.sample.group == "dataset").held_out
-        return (
-            pd.Series(held_out, self.sample.clips.index[comparison.scored(key)]).reindex(self.points.index).to_numpy()
-        )
+        scored = self.sample.clips.index[comparison.scored(key)]
+        return pd.Series(held_out, scored).reindex(self.points.index).to_numpy()
 
     def _choice_rows(self, key: str, said: Floats) -> Iterator[tuple[Any, ...]]:
         sign = self.sample.target_sign
@@ -145,10 +144,8 @@ class Encodes:
         """The mean of each series, where it is defined, with an interval by source. Booleans give a share."""
         for name, values in cases.items():
             if len(values):
-                keep = replicates.samples(
-                    replicates.units(sources[values.index].to_numpy(), self.comparison.options.seed)
-                )
-                means = replicates.means(values.to_numpy(float), keep)
+                unit = replicates.units(sources[values.index].to_numpy(), self.comparison.options.seed)
+                means = replicates.means(values.to_numpy(float), replicates.samples(unit))
                 if values.dtype == bool:
                     found = uncertainty.of_share(means, len(values), self.comparison.alpha)
                 elif values.astype(bool).groupby(sources).any().sum() >= _FEWEST_SHOWING:
@@ -160,9 +157,8 @@ class Encodes:
     def choice_summary(self) -> pd.DataFrame:
         """Cases in which neither the competitor nor the target finds an encode that reaches the goal are left out."""
         rows: list[tuple[Any, ...]] = []
-        for key, own in self.choices.dropna(subset=["clip", "target_clip"], how="all").groupby(
-            "competitor", sort=False
-        ):
+        reached = self.choices.dropna(subset=["clip", "target_clip"], how="all")
+        for key, own in reached.groupby("competitor", sort=False):
             shortfall = own["shortfall"].dropna()
             cases = {
                 "same_encode": (own["clip"] == own["target_clip"]).astype(bool),

@@ -240,14 +240,8 @@ def ranked(run: Run, options: AnalysisOptions) -> list[str]:
 def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: AnalysisOptions) -> dict[str, str]:
     """The columns of a table that would win by being the target, or other viewers' scores; each with the reason."""
     about, found = run.info.competitors, {}
-    told = (
-        *options.metrics,
-        *options.competitors,
-        *options.same_scale,
-        *options.lower_is_better,
-        options.baseline or "",
-    )
-    named = named_among(told, list(about))
+    told = options.metrics + options.competitors + options.same_scale + options.lower_is_better
+    named = named_among([*told, options.baseline or ""], list(about))
     for key in scores:
         if about[key].kind or about[key].scale or key in named:
             continue
@@ -268,9 +262,8 @@ def _not_predictors(run: Run, scores: pd.DataFrame, truth: pd.Series, options: A
 def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: AnalysisOptions) -> Sample:
     by, about = keys(clips), run.info.competitors
     outcomes = run.scores.merge(clips[by].assign(row=clips.index), on=by)
-    scores = outcomes.pivot(index="row", columns="competitor", values="score").reindex(
-        index=clips.index, columns=list(about)
-    )
+    scores = outcomes.pivot(index="row", columns="competitor", values="score")
+    scores = scores.reindex(index=clips.index, columns=list(about))
     target = _target(run, clips, options)
     truth = (scores[target] if target in about else clips[target]).astype(float)
     truth = truth.where(np.isfinite(truth))
@@ -289,7 +282,7 @@ def select(run: Run, clips: pd.DataFrame, dataset: str | None, options: Analysis
     signs = {key: -1 if key in lower else 1 for key in competitors}
 
     notes = [f"{key} was left out, since {why}. To rank it, name it in --metrics." for key, why in unranked.items()]
-    if others := merging.bystanders(run, options):
+    if others := merging.came_with_baseline(run, options):
         notes.append(f"{listing(others, 12)} came only with the baseline's scores, and had to be left out.")
     target_sign = -1 if target in lower else 1
     scale = _scale(run, target, truth)

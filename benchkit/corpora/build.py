@@ -87,9 +87,9 @@ def draft(options: Options, lineup: Lineup, pool: Pool, built: Corpus | None = N
     if labels:
         clips, joined = labels.join(clips)
     digests = {printable(rung.ref.path): rung.ref_sha256 for rung in planned.values()}
-    digests |= {
-        printable(path): files.sha256(path) for path in (options.corpus, options.ladder) if path and path.is_file()
-    }
+    for path in (options.corpus, options.ladder):
+        if path and path.is_file():
+            digests[printable(path)] = files.sha256(path)
     info = CorpusInfo(
         digests=digests,
         options=options.chosen(),

@@ -155,12 +155,9 @@ def _makers(named: dict[str, Setting], candidates: list[Encoder], found: Found) 
         elif own:
             makers.append(maker)
     if first := {maker.wrapper.encoder: maker.key for maker in reversed(makers)}:
-        found.notes.append(
-            Note(
-                f"The ladder is encoded at 8-bit 4:2:0, its {' and '.join(map(str, first))} rungs by "
-                f"{' and '.join(first.values())}, so that all score the same bitstreams."
-            )
-        )
+        whose = f"its {' and '.join(map(str, first))} rungs by {' and '.join(first.values())}"
+        text = f"The ladder is encoded at 8-bit 4:2:0, {whose}, so that all score the same bitstreams."
+        found.notes.append(Note(text))
     return makers
 
 

@@ -90,9 +90,8 @@ def read_dataset(path: Path, options: Options) -> Found:
                 "ref": str(ref),
                 "dis": str(dis),
             }
-            found.rows.append(
-                names | _columns(of_ref, of_dis, ref, dis) | labels[index] | {"is_reference": is_reference}
-            )
+            columns = _columns(of_ref, of_dis, ref, dis)
+            found.rows.append(names | columns | labels[index] | {"is_reference": is_reference})
     known = {row[side] for row in found.rows for side in ("ref", "dis")}
     for video in sorted(video for name in ("ref", "dis") for video in (path.parent / name).absolute().glob("*")):
         if str(video) not in known and str(video) not in found.skipped:

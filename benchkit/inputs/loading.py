@@ -132,10 +132,8 @@ def _refuse_other_models(run: Run, given: Options) -> None:
     for name in filter(None, (*given.competitors, *given.metrics, given.target, given.baseline)):
         if (key := model_key(name)) == name or key not in run.info.competitors:
             continue
-        versions, folder = run.info.competitors[key].versions, Path(original(name)).parent
-        hashes = {
-            folder / each.removeprefix(_HASH_OF): versions[each] for each in versions if each.startswith(_HASH_OF)
-        }
+        versions, home = run.info.competitors[key].versions, Path(original(name)).parent
+        hashes = {home / each.removeprefix(_HASH_OF): versions[each] for each in versions if each.startswith(_HASH_OF)}
         if not hashes or any(not path.is_file() or files.sha256(path) != hashes[path] for path in hashes):
             raise InputError(
                 f"{name} is not the model that this run scored as {key}, and an analysis scores no video. To judge "

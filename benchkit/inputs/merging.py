@@ -78,7 +78,7 @@ def without_added(run: Run) -> Run:
     return Run(run.corpus, scores, frames, info)
 
 
-def _moved(rows: pd.DataFrame, other: pd.DataFrame, ours: pd.DataFrame, at: dict[int, int]) -> pd.DataFrame:
+def _under_our_names(rows: pd.DataFrame, other: pd.DataFrame, ours: pd.DataFrame, at: dict[int, int]) -> pd.DataFrame:
     """Rows about the `other` clips, under the names of the matching ones of `ours`."""
     link = other.loc[list(at.values()), keys(other)].assign(row=list(at))
     rows = rows.astype(dict.fromkeys(keys(other), str)).merge(link, on=keys(other)).drop(columns=keys(other))
@@ -123,15 +123,13 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
             raise InputError(f"Two of the files in --add-scores are called {stem}, and both have {key}. Rename one.")
         if other.is_imported and key in competitors:  # A table does not say what its namesake's wrapper does.
             about = about.model_copy(update=competitors[key].model_dump(include={"kind", "scale", "direction"}))
-        update: dict[str, Any] = {
-            "added_from": printable(path),
-            "target_differs": about.target_differs or len(gaps) > 0,
-        }
-        competitors[new] = other.as_declared(key, about).model_copy(update=update)
+        origin = {"added_from": printable(path), "target_differs": about.target_differs or len(gaps) > 0}
+        competitors[new] = other.as_declared(key, about).model_copy(update=origin)
     if not renamed:
         raise InputError(f"{path} has no competitor with a score, other than the target.")
 
-    scores, frames = (_respelt(_moved(rows, theirs, ours, at), renamed) for rows in (other.scores, other.frames))
+    scores = _respelt(_under_our_names(other.scores, theirs, ours, at), renamed)
+    frames = _respelt(_under_our_names(other.frames, theirs, ours, at), renamed)
     scores = pd.concat([run.scores, completed(scores, ours, list(renamed.values()), "not_measured")], ignore_index=True)
     frames = pd.concat([run.frames, frames], ignore_index=True) if len(frames) else run.frames
     notes += other.notes if other.is_imported else [Note(f"{stem} is the run of {other.origin}.")]
@@ -146,7 +144,7 @@ def with_added(run: Run, other: Run, path: Path, target: str | None) -> Run:
     return Run(run.corpus, scores, frames, info.model_copy(update=update))
 
 
-def bystanders(run: Run, options: AnalysisOptions) -> list[str]:
+def came_with_baseline(run: Run, options: AnalysisOptions) -> list[str]:
     """Where the competitors were named: the added ones that merely came along with the baseline.
 
     In a check of this run against an earlier one, they could fail it, or turn raw RMSE into SROCC.
@@ -162,5 +160,5 @@ def bystanders(run: Run, options: AnalysisOptions) -> list[str]:
 
 
 def added_rivals(run: Run, options: AnalysisOptions) -> list[str]:
-    passed_over = bystanders(run, options)
+    passed_over = came_with_baseline(run, options)
     return [key for key, about in run.info.competitors.items() if about.added_from and key not in passed_over]

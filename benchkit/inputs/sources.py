@@ -64,6 +64,5 @@ def named(run: Run, columns: Mapping[str, str]) -> Run:
             notes = [*notes, Note(f"These sources are the same footage, and count as one: {alike}.", is_weighty=True)]
     corpus = replace(run.corpus, clips=tidy(clips), info=about.model_copy(update={"readings": readings}))
     sources = run.scores[keys(clips)].merge(clips.reindex(columns=[*keys(clips), "source"]), "left")["source"]
-    return Run(
-        corpus, run.scores.assign(source=sources.array), run.frames, run.info.model_copy(update={"notes": notes})
-    )
+    info = run.info.model_copy(update={"notes": notes})
+    return Run(corpus, run.scores.assign(source=sources.array), run.frames, info)

@@ -190,6 +190,5 @@ def frontier(data: Data, *, dataset: str | None = None, ax: Axes | None = None) 
     columns = ["competitor", "ms_per_clip", "statistic", "value", "low", "high", "is_target"]
     frame = style.table_of(data, "costs", columns, dataset)
     count = frame["competitor"].nunique()
-    return style.panels(
-        frame, ["dataset"], _frontier, ax, height=2.3 + count / 12, width=style.WIDTH * (1 + (count > 15))
-    )
+    width = 2 * style.WIDTH if count > 15 else style.WIDTH
+    return style.panels(frame, ["dataset"], _frontier, ax, height=2.3 + count / 12, width=width)

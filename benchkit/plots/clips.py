@@ -66,9 +66,8 @@ def scatter(
 
     count = len(frame.drop_duplicates(["dataset", "competitor"]))
     size = 3.2 if count == 1 else 2.0
-    drawn = style.panels(
-        frame, ["dataset", "competitor"], draw, ax, height=size, width=1.2 * size, across=4 if count > 4 else 2
-    )
+    across = 4 if count > 4 else 2
+    drawn = style.panels(frame, ["dataset", "competitor"], draw, ax, height=size, width=1.2 * size, across=across)
     style.legend(looks, drawn)
     return drawn
 

@@ -23,14 +23,10 @@ def rate_quality(
     --------
     >>> plots.rate_quality(analysis, sources=["park"])
     """
-    frame = style.table_of(
-        data, "rate_curves", ["source", "codec", "rate", "unit", "target", "truth", "on_curve"], dataset
-    )
-    shown = (
-        sources
-        or frame.drop_duplicates(["dataset", "source"]).groupby("dataset", dropna=False).head(_MOST_SOURCES)["source"]
-    )
-    frame = frame[frame["source"].isin(shown)]
+    columns = ["source", "codec", "rate", "unit", "target", "truth", "on_curve"]
+    frame = style.table_of(data, "rate_curves", columns, dataset)
+    first_few = frame.drop_duplicates(["dataset", "source"]).groupby("dataset", dropna=False).head(_MOST_SOURCES)
+    frame = frame[frame["source"].isin(sources or first_few["source"])]
     looks = style.looks(frame["codec"].unique())
 
     def draw(own: pd.DataFrame, ax: Axes) -> None:

@@ -195,9 +195,8 @@ def _supervised(work: Callable[[], Scores], key: str, timeout_s: float) -> tuple
             process.raise_if_stopped()
     finally:
         if not ended:  # This ends it at its next line of Python.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread.ident or 0), ctypes.py_object(process.Cancelled)
-            )
+            ident = ctypes.c_ulong(thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(process.Cancelled))
     if isinstance(ended[0], BaseException):
         raise ended[0]
     scores, cpu_s = ended[0]

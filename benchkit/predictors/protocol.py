@@ -107,11 +107,8 @@ def read_payload(path: Path, wrapper: Wrapper) -> Scores:
 def flags(plan: Plan, videos: Mapping[Any, Any], work: Path) -> Flags:
     """`videos` has something with a `path` for "dis", and perhaps for "ref"."""
     paths = {side: videos[side].path for side in sorted(videos)}
-    return (
-        paths
-        | {name: getattr(plan, name) for name in ("width", "height", "fps", "pixfmt")}
-        | {"out": work / "out.json"}
-    )
+    geometry = {name: getattr(plan, name) for name in ("width", "height", "fps", "pixfmt")}
+    return paths | geometry | {"out": work / "out.json"}
 
 
 def colour(plan: Plan | None) -> dict[str, str]:

@@ -31,12 +31,11 @@ def _page(analysis: Any, steps: list[driver.Step], cells: dict[str, list[Any]], 
     from benchkit.reporting import page, reproduce, small_print, summary
 
     found = {step.path.name: page.sections(cells[step.path.name], step.folder) for step in steps}
-    built = (
-        Options.of(**json.loads((staging / folders.CORPUS_OPTIONS).read_bytes())).chosen() if CORPUS in found else {}
-    )
-    is_other = any(built.get(name) != analysis.run.info.options.get(name) for name in CorpusOptions.model_fields)
-    for section in found.get(CORPUS, ()) if is_other else ():
-        section.parts.insert(1, _OTHER_DATA)
+    if CORPUS in found:
+        built = Options.of(**json.loads((staging / folders.CORPUS_OPTIONS).read_bytes())).chosen()
+        if any(built.get(name) != analysis.run.info.options.get(name) for name in CorpusOptions.model_fields):
+            for section in found[CORPUS]:
+                section.parts.insert(1, _OTHER_DATA)
     middle = [section for name in sorted(found, key=(CORPUS, RUN).__contains__) for section in found[name]]
     closing = (small_print.blocks(analysis), reproduce.blocks(analysis, asked))
     return page.render(summary.first_screen(analysis), middle, *closing)

@@ -69,9 +69,8 @@ def blocks(analysis: Analysis) -> Blocks:
     samples, options = [each.sample for each in analysis.comparisons], analysis.options
     signs = [sign for sample in samples for sign in (*sample.signs.items(), (sample.target, sample.target_sign))]
     lower = few(dict.fromkeys(key for key, sign in signs if sign < 0), 30) or "none"
-    lists[_HEADINGS["statistics"]].append(
-        f"Mapping: {options.mapping}. Seed: {options.seed}. Lower is better: {lower}."
-    )
+    settings = f"Mapping: {options.mapping}. Seed: {options.seed}. Lower is better: {lower}."
+    lists[_HEADINGS["statistics"]].append(settings)
     lists["Licences, versions and settings"] = list(_competitors(analysis.run))
     lists["SHA-256 of the inputs"] = list(_checksums(analysis.run))
     lists["How the tables were read"] = list(_readings(analysis.columns))

@@ -47,9 +47,9 @@ def commentary(analysis: Analysis) -> Blocks:
     found = [with_intervals(analysis.estimates, _RAW_ERRORS)]
     if analysis.options.by or analysis.options.check_by:
         found.append(analysis.breakdown.dropna(axis=1, how="all").round(3).set_index("competitor"))
-    notes = [
-        line for kind in ("inputs", "pairs", "left out") for line in small_print.notes(analysis, kind, _MOST_NOTES)
-    ]
+    notes = []
+    for kind in ("inputs", "pairs", "left out"):
+        notes += small_print.notes(analysis, kind, _MOST_NOTES)
     if cached := analysis.run.info.cached:
         notes.append(f"{cached} results came from the cache; their runtimes are those measured when they ran.")
     further = [*summary.by_data_set(analysis), *(Block("text", table=table) for table in found)]

@@ -58,9 +58,8 @@ class Collector:
         self._traces[cell] = (np.array(outcome.frame_idx, np.int32), np.array(outcome.frame_scores))
         key, caveats = cell[1], said.get("caveats", [])
         self._caveats[key] |= dict.fromkeys(map(str, caveats if isinstance(caveats, list) else [caveats]))
-        self.versions[key] |= outcome.versions | {
-            name: str(said[name]) for name in ("model", "version") if name in said
-        }
+        self.versions[key] |= outcome.versions
+        self.versions[key] |= {name: str(said[name]) for name in ("model", "version") if name in said}
 
     def cells(self, clips: pd.DataFrame, competitors: list[str]) -> pd.DataFrame:
         """The columns of scores.csv and the further facts, indexed by cell."""

@@ -81,9 +81,8 @@ def _pair(row: dict[str, object], context: Context) -> tuple[Pair, str] | Unscor
 
 
 def _exit_code(cells: pd.DataFrame, named: set[str | None]) -> int:
-    absent, scored, failed = (
-        set(cells["competitor"][cells["status"] == each]) for each in ("unavailable", "ok", "failed")
-    )
+    who, status = cells["competitor"], cells["status"]
+    absent, scored, failed = (set(who[status == each]) for each in ("unavailable", "ok", "failed"))
     if absent & named:
         return UnavailableError.exit_code
     # A tool that scored some clips is installed, whatever it said about the others.

@@ -95,9 +95,5 @@ def of_share(replicates: Floats, cases: int, alpha: float = ALPHA) -> Estimate:
     t = _quantile(sources, alpha)
     centre = (share + t**2 / (2 * count)) / (1 + t**2 / count)
     half_width = t * np.sqrt(share * (1 - share) / count + t**2 / (4 * count**2)) / (1 + t**2 / count)
-    return Estimate(
-        share,
-        float(np.clip(centre - half_width, 0, share)),
-        float(np.clip(centre + half_width, share, 1)),
-        standard_error,
-    )
+    low, high = np.clip(centre - half_width, 0, share), np.clip(centre + half_width, share, 1)
+    return Estimate(share, float(low), float(high), standard_error)

@@ -199,9 +199,8 @@ class Run(Brief):
         taken = {*SCORE_COLUMNS, *ABOUT_COLUMNS} - set(by)
         carried = carried.rename(columns={column: f"condition_{column}" for column in taken})
         competitors = {key: self.as_declared(key, about) for key, about in self.info.competitors.items()}
-        about = pd.DataFrame(
-            [c.model_dump(include=set(ABOUT_COLUMNS)) for c in competitors.values()], list(competitors), ABOUT_COLUMNS
-        )
+        facts = [each.model_dump(include=set(ABOUT_COLUMNS)) for each in competitors.values()]
+        about = pd.DataFrame(facts, list(competitors), ABOUT_COLUMNS)
         rows = self.scores.join(about, on="competitor").merge(carried, on=by, how="left")
         if self.info.stopping:
             rows[LOOKS_COLUMN] = "+".join(map(str, self.info.stopping.looks))

@@ -19,15 +19,6 @@ def notebooks() -> list[Path]:
 def commit() -> str:
     """The one that this copy was made from, or nothing. hatch_build.py writes it into a wheel."""
     if (_ROOT / ".git").exists() and shutil.which("git"):
-        command = [
-            "git",
-            "-C",
-            str(_ROOT),
-            "describe",
-            "--always",
-            "--abbrev=10",
-            "--exclude=*",
-            "--dirty= with changes",
-        ]
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+        describe = ["describe", "--always", "--abbrev=10", "--exclude=*", "--dirty= with changes"]
+        return subprocess.run(["git", "-C", _ROOT, *describe], capture_output=True, text=True).stdout.strip()
     return "".join(path.read_text() for path in _ROOT.glob("commit.txt"))

@@ -99,10 +99,10 @@ def _is_unique(table: Table, column: str) -> bool:
 
 def _own_names(table: Table) -> list[str]:
     """The column that is headed as the clips' names, or else those of text that differs in every row."""
+    if headed := list(table.frame.filter(["clip", "dis"])):
+        return headed[:1]
     text = [column for column in candidates(table) if column not in table.numeric and _is_unique(table, column)]
-    return list(table.frame.filter(["clip", "dis"]))[:1] or [
-        c for c in text if not table.frame[c].str.match(_TIME).all()
-    ]
+    return [column for column in text if not table.frame[column].str.match(_TIME).all()]
 
 
 def possible_names(table: Table) -> set[str]:

@@ -20,12 +20,7 @@ ALIGNMENT_COLUMNS = {
 }
 # These say which frames are scored.
 PAIR_COLUMNS = (
-    "dis",
-    "ref",
-    "pixfmt",
-    "ref_width",
-    "ref_height",
-    "ref_pixfmt",
+    *("dis", "ref", "pixfmt", "ref_width", "ref_height", "ref_pixfmt"),
     *ALIGNMENT_COLUMNS.values(),
     "encoding_error",
 )

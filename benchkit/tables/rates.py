@@ -39,9 +39,9 @@ def stated_kbps(clips: pd.DataFrame) -> pd.Series:
             kbps = kbps.fillna(clips[column] * factor(column, np.nan))
         else:
             found = clips[column].astype("str").str.extract(_CELL)
-            kbps = kbps.fillna(
-                found[0].str.replace(",", ".").astype(float) * (found[1].str.lower() + "bps").map(_IN_KBPS)
-            )
+            numbers = found[0].str.replace(",", ".").astype(float)
+            units = found[1].str.lower() + "bps"
+            kbps = kbps.fillna(numbers * units.map(_IN_KBPS))
     return kbps
 
 

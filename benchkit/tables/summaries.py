@@ -73,9 +73,9 @@ def summary_rows(cells: pd.DataFrame, path: Path) -> pd.Series:
         if not blocks:
             continue
         rounding = np.array([0.51 / 10 ** len(re.sub(r"^[^.,]*|\D", "", text)[:30]) for text in texts[at]])
-        if any(_sums_up(numbers[at], rounding, block, is_labelled=at in foot) for block in blocks) or (
-            at in foot and (at - 1 in found or re.fullmatch(rf"(?i)({_STATISTIC})\.?:?", label))
-        ):
+        is_confirmed = any(_sums_up(numbers[at], rounding, block, is_labelled=at in foot) for block in blocks)
+        is_statistic = re.fullmatch(rf"(?i)({_STATISTIC})\.?:?", label)
+        if is_confirmed or (at in foot and (at - 1 in found or is_statistic)):
             found.append(at)
         elif at in foot:
             raise InputError(

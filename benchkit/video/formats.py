@@ -140,10 +140,9 @@ def locate(
     pixfmt = full_pixfmt(pixfmt) if pixfmt else pixfmt_in(path.stem)
     fps = fps_in(path.stem) if fps is None else fps
     assumed = tuple(name for name, value in (("pixfmt", pixfmt), ("fps", fps)) if value is None)
+    fps = 24.0 if fps is None else fps
     try:
-        raw = RawFormat(
-            width=size[0], height=size[1], pixfmt=pixfmt or "yuv420p", fps=24.0 if fps is None else fps, assumed=assumed
-        )
+        raw = RawFormat(width=size[0], height=size[1], pixfmt=pixfmt or "yuv420p", fps=fps, assumed=assumed)
     except ValidationError as error:
         raise RefusedError(f"{path.name}: {first_problem(error)}") from error
     return Video(path=path, raw=raw)

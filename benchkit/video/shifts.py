@@ -77,9 +77,8 @@ def in_space(lines: Floats, way: str) -> Finding | None:
     length = dis.shape[1]
     steps = [0, *(sign * step for step in _PIXELS if step <= length // 8 for sign in (1, -1))]
     edges = np.linspace(max(steps), length - max(steps), 7).astype(int)
-    errors = np.array(
-        [[(dis[:, a:b] - ref[:, a + k : b + k]).var() for k in steps] for a, b in itertools.pairwise(edges)]
-    )
+    parts = itertools.pairwise(edges)
+    errors = np.array([[(dis[:, a:b] - ref[:, a + k : b + k]).var() for k in steps] for a, b in parts])
     errors *= 1 + np.abs(steps) / 64  # In a ruined picture, some far shift will match better by chance.
     gain_db = 10 * np.log10((errors[:, 0].mean() + 2) / (errors.min(1).mean() + 2))
     if gain_db < 1:

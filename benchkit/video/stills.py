@@ -28,16 +28,13 @@ def pair_key(pair: Pair, cache: Cache) -> str:
 def files(pair: Pair, side: Side, frames: Sequence[int], cache: Cache) -> list[Path]:
     """PNG files of the given paired frames, in the order given, at the size at which they are scored."""
     key = pair_key(pair, cache)
-    paths = {
-        frame: cache.path("stills", key_of(key, side, frame, colour.RGB_RECIPE), ".png") for frame in sorted(frames)
-    }
+    paths = {n: cache.path("stills", key_of(key, side, n, colour.RGB_RECIPE), ".png") for n in sorted(frames)}
     if wanted := [frame for frame, path in paths.items() if not path.is_file()]:
         video, plan = pairing.sides(pair)[side], pairing.plan(pair)
         select = "select='" + "+".join(f"eq(n,{frame})" for frame in wanted) + "'"
         with cache.scratch() as work:
-            args = export.frame_args(
-                video, side, plan, pair.alignment, wanted[-1] + 1, work=work, rgb="rgb24", then=select
-            )
+            limit = wanted[-1] + 1
+            args = export.frame_args(video, side, plan, pair.alignment, limit, work=work, rgb="rgb24", then=select)
             ffmpeg.run([*args, "-compression_level", "3", "%d.png"], cwd=work, allow_cut=True)
             for number, frame in enumerate(wanted, 1):
                 if not (made := work / f"{number}.png").exists():
