@@ -203,7 +203,7 @@ class Scores(Record):
 
 
 class Result(Scores):
-    """One (clip, wrapper) job. `measured` is the job as it ran; `cost` is the competitor alone."""
+    """One job: a predictor on a pair. `measured` is the job as it ran; `cost` is the competitor alone."""
 
     competitor: str
     pair: CheckedPair

@@ -1,4 +1,4 @@
-"""Counts, lists and amounts in sentences."""
+"""Names, lists, amounts and times as a person reads them."""
 
 import html
 import math

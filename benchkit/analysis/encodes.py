@@ -1,4 +1,4 @@
-"""Whether a predictor would make the target's encoding decisions: which encode to pick, and which codec."""
+"""Whether a predictor would make the target's encoding decisions: which encode to pick, and which setting."""
 
 import math
 import re

@@ -153,8 +153,8 @@ def analyze(scores: Any, **options: Any) -> Analysis:
     Parameters
     ----------
     scores
-        A DataFrame or a table, wide or long; a `Run` or its folder; or a folder of libvmaf
-        logs. A list of these is several data sets, and a dict gives each its name.
+        A DataFrame or a table, wide or long; a `Run` or its folder; or a folder of libvmaf logs.
+        A list of these is several data sets, and a dict gives each its name.
 
     Examples
     --------

@@ -14,7 +14,7 @@ _MOST_SOURCES = 6
 def rate_quality(
     data: Data, *, sources: list[str] | None = None, dataset: str | None = None, ax: Axes | None = None
 ) -> Drawn:
-    """True quality against bitrate for each encoder, from `Analysis.rate_curves`.
+    """True quality against bitrate for each setting, from `Analysis.rate_curves`.
 
     Each source gets a panel, by default the first six; on your own Axes they are drawn together. Where a ladder has
     several heights, the line is its convex hull.

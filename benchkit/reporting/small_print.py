@@ -1,4 +1,4 @@
-"""The report's last section: the notes that do not stand beside the verdict, and what went in."""
+"""The report's small print: the notes that do not stand beside the verdict, and what went in."""
 
 import hashlib
 from collections.abc import Iterator

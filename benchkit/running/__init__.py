@@ -1,1 +1,1 @@
-"""Scoring a corpus: one job for each clip and wrapper, and one stored result for each job."""
+"""Scoring a corpus: one job for each clip and predictor, and one stored result for each job."""

@@ -1,1 +1,1 @@
-"""Accuracy and uncertainty, over arrays and frames, with no I/O. See docs/statistics.md."""
+"""Accuracy and uncertainty, over arrays, with no I/O. See docs/statistics.md."""

@@ -33,7 +33,7 @@ LOOKS_COLUMN, ABSENT_COLUMN = "planned_looks", "n_absent"
 
 
 class Competitor(Record):
-    """`ranked` is off for a wrapper that ran only because it is the target.
+    """`ranked` is off for one that has scores only because it is the target or the baseline.
 
     `added_from` is for --add-scores, and `target_differs` says that the target has other scores in that file.
     `wrong_when` is for scores of an earlier release, which got them wrong on such video.
@@ -125,7 +125,7 @@ class Run(Brief):
 
     @property
     def columns(self) -> pd.DataFrame:
-        """How each table was read: `table, header, role, why`. A run of an earlier release has no rows."""
+        """How each table was read: `table, header, role, why`. An earlier release recorded only --clip-column."""
         return pd.DataFrame(map(vars, self.readings), columns=["table", "header", "role", "why"])
 
     @property

@@ -1,4 +1,4 @@
-"""The only place that starts a tool: timeout, process group, bounded output, resource use."""
+"""Running a tool: timeout, process group, bounded output, resource use."""
 
 import contextlib
 import functools
