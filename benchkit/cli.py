@@ -115,7 +115,7 @@ def _score(args: Args) -> int:
     if args.json:
         print(json.dumps(result.model_dump(mode="json"), indent=2, allow_nan=False))
     else:
-        print(f"VMAF {result.vmaf:.4f} ({result.model}, {len(result.frames)} frames, {result.backend_used})")
+        print(result.headline)
         _say(*(f"Note: {step}" for step in result.conversions))
     _say(*(f"Warning: {line}" for line in (*result.warnings, result.mismatched_model_warning) if line))
     return 0

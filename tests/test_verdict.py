@@ -297,3 +297,8 @@ def test_an_unchanged_model_passes_and_does_not_lead():
 def test_a_gate_with_an_empty_value_does_not_pass(gate):
     stand_ins().to_csv("t.csv", index=False)
     assert main("analyze", "t.csv", gate, "").code == 2
+
+
+def test_the_spread_between_sources_is_blamed_only_where_there_are_enough():
+    details = [" ".join(benchkit.analyze(table(count), mapping="linear").verdict.details) for count in (3, 10)]
+    assert [("Still open" in text, "varies too much" in text) for text in details] == [(True, False), (True, True)]

@@ -264,7 +264,8 @@ class _Words:
             yield f"{it} is shown to be ahead of {nearest} by {by}{others}."
         not_open = {*verdict.closer, *doubts.blocking(verdict.doubts), *self.level}
         if each := [f"{key} ({self._behind(key)})" for key in verdict.undecided if key not in not_open]:
-            yield f"Still open, since the gap varies too much between sources: {listing(each, 3)}."
+            why = "" if self.has_too_few else ", since the gap varies too much between sources"
+            yield f"Still open{why}: {listing(each, 3)}."
         if comparison.is_overall:
             return
         table = comparison.table.loc[comparison.order]

@@ -51,10 +51,13 @@ class PairScore(Provenance):
     fps: float | None = None  # How fast libvmaf ran, not the video's rate.
     aggregate_metrics: dict[str, float | None] = {}
 
+    @property
+    def headline(self) -> str:
+        return f"VMAF {self.vmaf:.4f} ({self.model}, {counted(len(self.frames), 'frame')}, {self.backend_used})"
+
     def __repr__(self) -> str:
-        headline = f"VMAF {self.vmaf:.4f} ({self.model}, {counted(len(self.frames), 'frame')}, {self.backend_used})"
         warnings = filter(None, [*self.warnings, self.mismatched_model_warning])
-        return "\n".join([headline, *(f"Warning: {line}" for line in warnings)])
+        return "\n".join([self.headline, *(f"Warning: {line}" for line in warnings)])
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"
