@@ -6,16 +6,15 @@ from pathlib import Path
 from unittest import mock
 
 import avt
-import numpy as np
 import pandas as pd
+from intervals import METRICS, SIZES
+from verdicts import shuffled
 
 import benchkit
 from benchkit import notebook
 
 STUDY = Path(__file__).parents[1] / "notebooks/studies/paper.ipynb"
-METRICS = ["vmaf", "psnr", "ms_ssim"]
 STATISTICS = ["krocc", "rmse_star", "outlier_ratio", "auc_ds", "auc_bw"]
-SIZES = (6, 17)
 
 
 def evaluate(clips, metrics):
@@ -26,7 +25,7 @@ def evaluate(clips, metrics):
         for cell in json.loads(STUDY.read_bytes())["cells"]:
             if cell["cell_type"] == "code" and "evaluate" not in variables:
                 exec("".join(cell["source"]), variables)
-    figures, pairs = variables["evaluate"](variables["data"].pipe(variables["with_units"]), STATISTICS)
+    figures, pairs = variables["evaluate"](variables["sets"][""], STATISTICS)
     return figures.set_index(["statistic", "competitor"]), pairs.set_index("statistic")
 
 
@@ -46,19 +45,14 @@ def coverage(population, count):
 
 
 def shows_lead(population, sources, random):
-    clips = avt.drawn(population, sources, random)
-    is_swapped = random.integers(2, size=sources)[clips.groupby("source").ngroup()].astype(bool)
-    first, second = np.where(is_swapped, clips[["a", "b"]].T, clips[["b", "a"]].T)
-    return evaluate(clips.assign(a=first, b=second), ["a", "b"])[1]["p"] <= 0.05
+    _, pairs = evaluate(*shuffled(METRICS[:2], population, sources, random))
+    return pairs["p"] <= 0.05
 
 
 def ties(population, count):
-    """VMAF and PSNR are mapped to MOS, and swapped at random on each source."""
-    predictions = benchkit.analyze(population[["source", "mos", "vmaf", "psnr"]]).predictions
-    a, b = (own["mapped"].to_numpy() for _, own in predictions.groupby("competitor"))
-    print(f"A lead is shown in a tie, in % of {count} trials")
+    print(f"A lead is shown in a tie of two, in % of {count} trials")
     for sources in SIZES:
-        shown = pd.concat(avt.trials(partial(shows_lead, population.assign(a=a, b=b), sources), count), axis=1)
+        shown = pd.concat(avt.trials(partial(shows_lead, population, sources), count), axis=1)
         print(f"{sources} sources", (100 * shown.mean(axis=1)).round(1).to_string(), sep="\n")
 
 

@@ -41,7 +41,7 @@ def test_the_studys_methods_give_the_packages_values(options):
     frame = rated().assign(twin=lambda f: -f["twin"].mask(f.index < 3).round(1))
     analysis = benchkit.analyze(frame, lower_is_better=["twin"], **options, out="r")
     variables = run_cells("studies/paper", out="r")
-    figures, _ = variables["evaluate"](variables["sets"][""], list(variables["HEADINGS"]))
+    figures, _ = variables["evaluate"](variables["sets"][""], list(variables["METHODS"]))
     both = analysis.estimates.merge(figures, on=["competitor", "statistic"])
     assert len(both.query("competitor == 'good'")) == 8
     assert list(both["value_y"]) == pytest.approx(list(both["value_x"]))
@@ -49,7 +49,7 @@ def test_the_studys_methods_give_the_packages_values(options):
     written = paper()
     assert list(written.loc["good", "value"][both["statistic"][:8]]) == pytest.approx(list(both["value_x"][:8]))
     assert (("twin", "rmse") in written.index) == ("mapping" not in options)
-    assert written.loc["good"].loc[list(variables["HEADINGS"])].eval("low <= value <= high and low < high").all()
+    assert written.loc["good"].loc[list(variables["METHODS"])].eval("low <= value <= high and low < high").all()
 
 
 def test_an_interval_is_the_jackknife_of_the_statistic_itself():
@@ -91,7 +91,7 @@ def test_a_lead_on_every_source_has_the_least_p_that_the_sources_allow():
     [
         (rated(5), "takes six named sources"),
         (rated().drop(columns="source"), "takes six named sources"),
-        (rated().assign(poor=lambda f: f["poor"].mask(f.index == 0)), "withholds every lead of or over poor"),
+        (rated().assign(poor=lambda f: f["poor"].mask(f.index == 0)), "No lead is claimed for or over poor"),
     ],
 )
 def test_nobody_is_marked_as_behind_on_few_sources_or_in_doubt(frame, why):
@@ -100,11 +100,30 @@ def test_nobody_is_marked_as_behind_on_few_sources_or_in_doubt(frame, why):
     assert why in Path("r/paper.tex").read_text()
 
 
+@pytest.mark.parametrize(("n_scored", "mark"), [(61, r"\textbf"), (24, r"\underline")])
+def test_one_that_scored_fewer_clips_is_the_best_only_if_shown_to_be_ahead_on_those(n_scored, mark):
+    frame = rated().assign(good=lambda f: f["good"].where(f.index < n_scored))
+    studied("paper", frame, metrics=["good", "poor"], accept=["gaps"])
+    assert [cell.startswith(mark) for cell in cells("good")[:4]] == [True] * 4
+    assert "good scored fewer clips, and can be the best only if" in Path("r/paper.tex").read_text()
+
+
+def test_the_results_open_with_the_verdicts_leader_and_a_stand_ins_bias_shows_in_its_raw_rmse():
+    frame = rated().assign(good=lambda f: f["mos"] + 1)
+    studied("paper", frame, metrics=["good", "twin"], same_scale=["good", "twin"])
+    assert cells("good")[3:5] == [r"\textbf{0.000}", "1.000"]
+    error = np.sqrt(np.mean((frame["twin"] - frame["mos"]) ** 2))
+    assert (
+        f"{{Results.}} twin ranks first by raw RMSE, with {error:.3f}, and is shown to be ahead of 1"
+        in Path("r/paper.tex").read_text()
+    )
+
+
 def test_the_two_tests_disagree_where_one_source_makes_the_difference():
     frame = rated().assign(twin=lambda f: f["good"] + 2 * (f["source"] == "s0") * np.resize([1, -1], len(f)))
     frame["twin"] = frame["twin"].where(frame["source"] == "s0", frame["mos"])
     said = studied("paper", frame, metrics=["good", "twin"])
-    assert "only P.1401's test by clip finds a difference, as between good and twin in PLCC" in said
+    assert "Only a test by clip finds 2 differences, such as that between good and twin in PLCC" in said
     assert "only the test by source speaks for other footage" in Path("r/paper.tex").read_text()
 
 
@@ -132,14 +151,17 @@ def test_the_gaps_the_ceiling_and_the_top_follow_their_definitions():
     assert list(paper().loc["poor", "value"][["ideal_gap", "practical_gap"]]) == pytest.approx(expected)
     assert f"ceiling of {np.sqrt(1 - 0.6**2 / 20 / frame['mos'].var()):.3f} on PLCC" in said
     top = frame.query("mos >= 3.5")
-    assert f"({len(top)} clips), poor has the best SROCC, {stats.spearmanr(top['poor'], top['mos'])[0]:.3f}." in said
+    assert (
+        f"({len(top)} clips), poor ranks first by SROCC, with {stats.spearmanr(top['poor'], top['mos'])[0]:.3f}."
+        in said
+    )
 
 
 def test_a_table_gets_the_parts_that_it_allows_and_a_method_that_claims_no_other():
-    said = studied("paper", table(3).assign(mos=lambda f: 20 * f["mos"]))
+    said = studied("paper", table(3).assign(mos=lambda f: 20 * f["mos"]), votes="bt500")
     assert set(paper().loc["good"].index) == {"plcc", "srocc", "krocc", "rmse", "srocc_within_source"}
     assert all(need in said for need in ("mos_std and n_ratings", "five-point scale", "needs five named sources"))
-    assert re.findall("Krasula|RMSE{|Pinson|jackknife|In brackets", Path("r/paper.tex").read_text()) == []
+    assert re.findall("screened|Krasula|RMSE{|Pinson|jackknife|In brackets", Path("r/paper.tex").read_text()) == []
 
 
 def test_overall_figures_pool_the_data_sets_and_never_mix_scales():
@@ -153,6 +175,8 @@ def test_overall_figures_pool_the_data_sets_and_never_mix_scales():
     said = studied("paper", {"a": first, "b": second.assign(mos=20 * second["mos"], mos_std=12)})
     assert "rmse" not in paper().loc["good"].query("dataset == 'overall'").index
     assert "There is no overall RMSE" in said
+    studied("paper", {"a": first, "b": second.drop(columns="mos_std")})
+    assert set(paper().query("dataset == 'overall'").loc["good"].index) == {"plcc", "srocc", "krocc", "rmse"}
 
 
 def test_figures_are_one_column_wide_with_embedded_fonts():
@@ -184,7 +208,7 @@ def test_the_published_values_on_avt_nvc():
     gaps = paper()["value"].unstack().loc[["vmaf", "psnr"], ["ideal_gap", "practical_gap"]]
     assert list(gaps.to_numpy().flat) == pytest.approx([12.4797, 6.6558, 6.2034, 3.1957], abs=5e-5)
     assert variables["ceiling"](variables["sets"][""]) == pytest.approx(0.991839, abs=5e-7)
-    assert "vmaf has the best SROCC, 0.643" in " ".join(variables["said"])
+    assert "vmaf ranks first by SROCC, with 0.643" in " ".join(variables["said"])
     found = p_values().set_index("statistic")
     assert (f"{found.loc['rmse', 'p_by_clip']:.0e}", found.loc["plcc", "p_by_source"]) == ("2e-10", 0.0625)
 
@@ -199,3 +223,4 @@ def test_the_published_values_on_avt_uhd1():
     assert variables["ceiling"](variables["sets"]["test2"]) == pytest.approx(0.993990, abs=5e-7)
     (odd,) = variables["on_sources"]
     assert re.match(r"The source water_netflix of test1 looks wrong.* 0\.850 with it.* 0\.895 without it", odd)
+    assert odd.endswith("39.8 with it, and 15.5 without.")
