@@ -123,7 +123,7 @@ def test_the_two_tests_disagree_where_one_source_makes_the_difference():
     frame = rated().assign(twin=lambda f: f["good"] + 2 * (f["source"] == "s0") * np.resize([1, -1], len(f)))
     frame["twin"] = frame["twin"].where(frame["source"] == "s0", frame["mos"])
     said = studied("paper", frame, metrics=["good", "twin"])
-    assert "Only a test by clip finds 2 differences, such as that between good and twin in PLCC" in said
+    assert "Only a test by clip finds 2 differences. One is between good and twin in PLCC" in said
     assert "only the test by source speaks for other footage" in Path("r/paper.tex").read_text()
 
 
